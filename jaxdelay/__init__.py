@@ -1,0 +1,1 @@
+"""Simulate, sweep and fit networks whose edges take time."""
