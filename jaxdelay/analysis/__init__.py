@@ -1,0 +1,28 @@
+"""Measures of brain dynamics, for use inside `jit`, `vmap`, `grad`, `sweep` and `fit`.
+
+Series are arrays `[time, node]`, sampled every `period` ms; frequencies are in Hz. Degenerate
+input, such as a constant node, gives finite values and gradients. NaN in the input gives NaN.
+"""
+
+from jaxdelay.analysis._connectivity import fc_correlation, fc_dynamics, functional_connectivity
+from jaxdelay.analysis._distances import ks_distance, wasserstein_distance
+from jaxdelay.analysis._filters import band_pass, hilbert_envelope, hilbert_phase
+from jaxdelay.analysis._spectra import peak_frequency, power_spectrum
+from jaxdelay.analysis._synchrony import metastability, order_parameter, phase_locking, synchrony
+
+__all__ = [
+    "band_pass",
+    "fc_correlation",
+    "fc_dynamics",
+    "functional_connectivity",
+    "hilbert_envelope",
+    "hilbert_phase",
+    "ks_distance",
+    "metastability",
+    "order_parameter",
+    "peak_frequency",
+    "phase_locking",
+    "power_spectrum",
+    "synchrony",
+    "wasserstein_distance",
+]
