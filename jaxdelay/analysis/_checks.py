@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 
@@ -65,8 +66,9 @@ def as_positive(value: float, name: str, units: str) -> float:
             f"`{name}` cannot be traced. Pass a Python number, and under jax.jit list it in "
             "`static_argnames`."
         )
-    if jnp.ndim(value) != 0 or not 0 < float(value) < math.inf:
-        raise ValueError(f"`{name}` must be one positive number, in {units}, but is {value}.")
+    number = np.asarray(value)
+    if number.ndim != 0 or number.dtype.kind not in "fiu" or not 0 < number < math.inf:
+        raise ValueError(f"`{name}` must be one positive number, in {units}, but is {value!r}.")
     return float(value)
 
 

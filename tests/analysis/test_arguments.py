@@ -22,6 +22,8 @@ MISTAKES = {
     "lasts only 100 ms": lambda: analysis.power_spectrum(SERIES, 1.0, segment=200.0),
     "`period` must be one positive": lambda: analysis.peak_frequency(SERIES, 0.0),
     "in ms, but is nan": lambda: analysis.peak_frequency(SERIES, np.nan),
+    "in ms, but is None": lambda: analysis.peak_frequency(SERIES, None),
+    "in ms, but is array": lambda: analysis.peak_frequency(SERIES, np.arange(100.0)),
     "`period` cannot be traced": lambda: jax.jit(analysis.peak_frequency)(SERIES, 1.0),
     "high < 0.25 Hz, the Nyquist": lambda: analysis.band_pass(SERIES, 2000.0, 8, 12),
     "12 to 8 Hz": lambda: analysis.band_pass(SERIES, 1.0, 12, 8),
