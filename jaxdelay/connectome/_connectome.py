@@ -73,8 +73,8 @@ class Connectome:
         """
         if self.lengths is None:
             raise ValueError(
-                "This connectome has no `lengths`, so its delays are unknown. Build it with "
-                "`Connectome(weights, lengths)`, or with `lengths=0.0` for no delays."
+                "This connectome has no `lengths`, so its delays are unknown. Pass them to "
+                "`Connectome` or `load_connectome`, or pass `lengths=0.0` for no delays."
             )
         matrix = matrices.to_dense(self.weights) if dense else self.weights
         weights = matrices.stored(matrix)

@@ -1,0 +1,92 @@
+import sys
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from jaxdelay.readers import load_connectome
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+GRAPHML = """<?xml version="1.0" encoding="UTF-8"?>
+<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+  <key id="n" for="node" attr.name="name" attr.type="string"/>
+  <key id="w" for="edge" attr.name="weight" attr.type="double"><default>1</default></key>
+  <key id="l" for="edge" attr.name="length" attr.type="double"/>
+  <graph edgedefault="directed">
+    <node id="n0"><data key="n"> V1 </data></node>
+    <node id="n1"><data key="n">V2</data></node>
+    <node id="n2"><data key="n">MT</data></node>
+    <edge source="n0" target="n1"><data key="w">2.5</data><data key="l">7</data></edge>
+    <edge source="n1" target="n2"><data key="l">9</data></edge>
+  </graph>
+</graphml>
+"""
+GEXF = """<?xml version="1.0" encoding="UTF-8"?>
+<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2">
+  <graph defaultedgetype="directed">
+    <attributes class="edge"><attribute id="0" title="length" type="double"/></attributes>
+    <nodes>
+      <node id="0" label=" V1 "/>
+      <node id="1" label="V2"/>
+      <node id="2" label="MT"/>
+    </nodes>
+    <edges>
+      <edge id="0" source="0" target="1" weight="2.5">
+        <attvalues><attvalue for="0" value="7"/></attvalues>
+      </edge>
+      <edge id="1" source="1" target="2">
+        <attvalues><attvalue for="0" value="9"/></attvalues>
+      </edge>
+    </edges>
+  </graph>
+</gexf>
+"""
+both = pytest.mark.parametrize(
+    ("text", "name"), [(GRAPHML, "g.graphml"), (GEXF, "g.gexf")], ids=["graphml", "gexf"]
+)
+
+
+@both
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_directed(write, text, name, mark):
+    conn = load_connectome(write(mark + text, name))
+    assert conn.labels == ("V1", "V2", "MT")
+    assert_array_equal(conn.edges(), [[1, 2], [0, 1], [2.5, 1], [7, 9]])
+
+
+@both
+def test_undirected(write, text, name):
+    conn = load_connectome(write(text.replace('"directed"', '"undirected"'), name))
+    assert_array_equal(conn.weights, [[0, 2.5, 0], [2.5, 0, 1], [0, 1, 0]])
+
+
+@both
+def test_another_attribute_as_weights(write, text, name):
+    conn = load_connectome(write(text, name), 0.0, weights="length")
+    assert_array_equal(conn.edges()[2], [7, 9])
+
+
+@both
+def test_cut_short(write, text, name):
+    with pytest.raises(ValueError, match="cannot be read as G"):
+        load_connectome(write(text[:400], name))
+
+
+@both
+def test_without_networkx(write, monkeypatch, text, name):
+    monkeypatch.setitem(sys.modules, "networkx", None)
+    with pytest.raises(ImportError, match=r"jaxdelay\[graphs\]"):
+        load_connectome(write(text, name))
+
+
+def test_an_edge_without_a_length(write):
+    path = write(GRAPHML.replace('<data key="l">9</data>', ""), "g.graphml")
+    with pytest.raises(ValueError, match="from 'V2' to 'MT' has no number for 'length'"):
+        load_connectome(path)
+    assert_array_equal(load_connectome(path, missing=4.0).edges()[3], [7, 4])
+
+
+def test_a_second_graph_is_not_dropped(write):
+    text = GRAPHML.replace("</graphml>", '<graph edgedefault="directed"/></graphml>')
+    with pytest.raises(ValueError, match="several graphs"):
+        load_connectome(write(text, "g.graphml"))
