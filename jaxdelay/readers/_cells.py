@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
-_COMMENT = re.compile(r'\s*"?(#(?!N/A)|%|//)[#%\s]*')
+# A spreadsheet's error values start with "#" too.
+_COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//)[#%\s]*')
 _NUMBER = re.compile(
-    r"[-+\u2212]?(([.,]?\d+([.,]\d*|[ '\xa0\u202f]\d{3})*)(e[-+\u2212]?\d+)?|inf|infinity|nan)",
+    r"[-+\u2212]?(([.,]?\d+([.,]\d*|[ ']\d{3})*)(e[-+\u2212]?\d+)?|inf|infinity|nan)",
     re.IGNORECASE,
 )
-_SPACED_GROUP = re.compile(r"(?<=\d)[ '\xa0\u202f](?=\d{3}(?!\d))")
+_SPACED_GROUP = re.compile(r"(?<=\d)[ '](?=\d{3}(?!\d))")
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 # Numbers in which the mark could group thousands.

@@ -5,6 +5,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePath
@@ -85,4 +86,5 @@ def decode(data: bytes) -> str:
         raise ValueError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from error
     if "\0" in text:
         raise ValueError("it holds zero bytes, which text does not. Save the file as UTF-8 text.")
-    return text
+    # Names that look the same must be the same, or one region would become two.
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")

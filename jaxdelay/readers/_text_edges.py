@@ -60,7 +60,7 @@ def stated_layout(table: Table, ends: tuple[str | int, str | int] | None) -> Lay
 
 def evident_layout(table: Table) -> Layout | None:
     """The layout of a table without a header that can only be a list of edges."""
-    last = table.rows[-1]
+    last = _typical(table.rows)
     if last.width < 2:
         return None
     sample = [row for row in table.rows[-50:] if _pattern(row) == _pattern(last)]
@@ -117,8 +117,8 @@ def _is_sentence(row: Row, found: list[list[int]], table: Table) -> bool:
 
 
 def _by_position(rows: list[Row], ends: tuple[int, int], stated: bool) -> Layout:
-    """Takes the edges to start at the first row that looks like the last."""
-    last = rows[-1]
+    """Takes the edges to start at the first row that looks like most of the last."""
+    last = _typical(rows)
     if max(ends) >= last.width:
         raise ValueError(
             f"`ends` is {ends}, but line {last.line} has {last.width} cells. Count them from 0."
@@ -126,7 +126,11 @@ def _by_position(rows: list[Row], ends: tuple[int, int], stated: bool) -> Layout
     start = next(i for i, row in enumerate(rows) if _pattern(row) == _pattern(last))
     nodes = {row.cells[i] for row in rows[start:] for i in ends if i < len(row.cells)}
     # A row above that names one of the nodes is a faulty edge rather than a title.
-    faulty = (i for i, row in enumerate(rows[:start]) if row.cells[0] in nodes or _all_numbers(row))
+    faulty = (
+        i
+        for i, row in enumerate(rows[:start])
+        if _all_numbers(row) or nodes & {row.cells[0], *filter(is_text, row.cells[1:2])}
+    )
     start = next(faulty, start)
     width = last.width
     if start and rows[start - 1].width == width:
@@ -138,6 +142,13 @@ def _by_position(rows: list[Row], ends: tuple[int, int], stated: bool) -> Layout
             )
         return Layout(header, ends, rows[start:], True)
     return Layout([f"column {i + 1}" for i in range(width)], ends, rows[start:], stated)
+
+
+def _typical(rows: list[Row]) -> Row:
+    """One of the last rows, with the pattern that is commonest among them."""
+    sample = rows[:-51:-1]
+    patterns = [_pattern(row) for row in sample]
+    return sample[patterns.index(max(patterns, key=patterns.count))]
 
 
 def _pattern(row: Row) -> tuple[int, list[bool]]:

@@ -26,7 +26,12 @@ def read_matrix(table: Table, options: Options) -> Stored:
         if row.width > width and _is_data(row):
             width = row.width
     if not width:
-        raise NotSquareError("it has no rows of numbers")
+        last = rows[-1]
+        text = next(filter(is_text, last.cells[1:]), last.cells[0])
+        raise NotSquareError(
+            f"it has no rows of numbers with at most a label in front: line {last.line} has "
+            f"{text[:40]!r}"
+        )
     named = _has_row_labels(rows, width)
     size = width - named
     above, body = rows[:-size], rows[-size:]

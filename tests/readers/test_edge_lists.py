@@ -19,7 +19,7 @@ WEIGHTS = [[0, 0.5, 0], [6, 0, 0], [0, 3, 0]]
         "Source , Target , Weight\r\n" + ROWS.replace(",", "   , "),
         "\ufeffWorm wiring\n\nfrom,to,weight,\n" + ROWS.replace("\n", ",\n\n"),
         "pre_id;post_id;weight\n" + ROWS.replace(",", ";").replace(".", ","),
-        "# target source weight\nb a 2\na b 0.5\nc b 3\nb a 4\n".replace("b a 2", "b a 2.0"),
+        "# target source weight\nb a 2\na b 0.5\nc b 3\nb a 4\n",
         ",weight,type,target,source\n0,6,x,b,a\n1,0.5,y,a,b\n2,3,x,c,b\n",
         ROWS,
         ROWS.replace(",", "\t"),
@@ -30,6 +30,11 @@ def test_edges_become_target_by_source_and_repeats_add_up(write, text):
     conn = load_connectome(write(text), 0.0)
     assert conn.labels == ("a", "b", "c")
     assert_array_equal(conn.weights, WEIGHTS)
+
+
+def test_names_that_look_the_same_are_one_node(write):
+    text = "source,target\n\xe1rea 4,b\nb,a\u0301rea\xa04\n"
+    assert load_connectome(write(text), 0.0).labels == ("\xe1rea 4", "b")
 
 
 def test_against_networkx(tmp_path):
@@ -135,6 +140,7 @@ def test_blank_weight(write):
         ("source,target,weight\na,b,strong\n", {}, "line 2 has 'strong'"),
         ("source,target,weight\na,b,inf\n", {}, "line 2 has an infinite"),
         ("a,b\n" + ROWS, {}, "line 1 has no number"),
+        (ROWS + "x,y\n", {"ends": (0, 1)}, "line 5 has no number"),
         ("a,b\nb,c\n", {}, r"`ends=\(0, 1\)`"),
     ],
 )

@@ -121,6 +121,8 @@ def test_rows_and_columns_with_other_names(write):
         (BARE.replace("0.25,", ""), "line 2 has 2 cells"),
         (BARE.replace("-3", "3 mm"), "line 2 has '3 mm'"),
         (BARE.replace("1.5", "#DIV/0!"), "line 1 has '#DIV/0!'"),
+        ("#REF!" + BARE[1:], "line 1 has '#REF!'"),
+        (BARE.replace("\n", ",left\n"), "line 3 has 'left'"),
         ("0;0.5\n0,25;0\n", "line 2 has '0,25'.*decimal mark"),
         (",a,Total\na,1,1\nTotal,1,1\n", "Remove the totals"),
         (LABELLED.replace("V1", "\xe9").encode("latin-1"), "line 1 is not UTF-8"),
