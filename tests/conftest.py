@@ -13,3 +13,8 @@ def x64():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(params=["xla", "fused"])
+def engine(request):
+    return request.param

@@ -1,0 +1,128 @@
+"""Checks on the numbers that users pass, whether concrete or traced."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Module = TypeVar("Module", bound=eqx.Module)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether any part of `value` is only known when a transformed function runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def as_numbers(name: str, value: Any, *, minimum: float = -math.inf) -> Any:
+    """A float64 NumPy copy of `value`, checked to be finite, or a float tracer.
+
+    Concrete values stay on the host, where delays can be rounded in float64 even under `jit`.
+    """
+    if is_traced(value):
+        return jnp.asarray(value, float)
+    try:
+        if value is None or isinstance(value, str) or np.iscomplexobj(value):
+            raise TypeError
+        array = np.array(value, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"`{name}` is {value!r}. Pass a real number or an array.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"`{name}` holds NaN or infinity. Replace those with finite numbers.")
+    if (array < minimum).any():
+        raise ValueError(f"`{name}` goes down to {array.min():g}. Use {minimum:g} or more.")
+    return array
+
+
+def as_node_values(name: str, value: Any, size: int, *, minimum: float = -math.inf) -> Any:
+    """`as_numbers`, for one value or one for each of `size` nodes."""
+    array = as_numbers(name, value, minimum=minimum)
+    if array.shape not in ((), (size,)):
+        raise ValueError(
+            f"`{name}` has shape {array.shape}. Pass one value, or one for each node: ({size},). "
+            "To try several values, use `sweep` or `jax.vmap`."
+        )
+    return array
+
+
+def as_time(name: str, value: Any, *, allow_zero: bool = False) -> float:
+    """A span of time in ms that decides the shape of arrays, and so cannot be traced."""
+    if is_traced(value):
+        raise TypeError(
+            f"`{name}` is traced, but it decides the shape of arrays. "
+            "Pass a plain number, and keep it out of the arguments of `jit`, `vmap` and `grad`."
+        )
+    array = as_numbers(name, value)
+    if array.shape or array < 0 or (array == 0 and not allow_zero):
+        least = "of 0 or more" if allow_zero else "above 0"
+        raise ValueError(f"`{name}` is {value!r}. Pass one time in ms, {least}.")
+    return float(array)
+
+
+def whole_steps(name: str, time: float, dt: float) -> int:
+    """`time` in steps, which must be a whole number up to float32 rounding."""
+    steps = round(time / dt)
+    if abs(time / dt - steps) > min(2e-7 * steps, 0.05):
+        below, above = math.floor(time / dt) * dt, math.ceil(time / dt) * dt
+        choices = f"{below:.10g} or {above:.10g}" if below else f"{above:.10g}"
+        raise ValueError(
+            f"`{name}` is {time:.10g} ms, which is not a multiple of dt = {dt:g} ms. "
+            f"Use {choices}, or change `dt`."
+        )
+    return steps
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not among the `known` ones."""
+    known = list(known)
+    endings = {choice.rpartition(".")[2]: choice for choice in known}
+    close = difflib.get_close_matches(str(name), [*known, *endings], n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    choices = f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+    return f"There is no {kind} named {name!r}.{hint} {choices}"
+
+
+def parameter_names(module: eqx.Module) -> list[str]:
+    """The fields of `module` that hold real numbers, rather than settings or other modules."""
+    return [
+        field.name
+        for field in dataclasses.fields(module)
+        if not field.metadata.get("static")
+        and field.type not in (int, bool, "int", "bool")
+        and _is_numeric(getattr(module, field.name))
+    ]
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(_is_numeric(item) for item in value)
+    return eqx.is_array_like(value) and not isinstance(value, bool)
+
+
+def replace(module: Module, **fields: Any) -> Module:
+    """A copy of `module` with other values in some fields, static ones too, and no checks."""
+    copy = object.__new__(type(module))
+    for field in dataclasses.fields(module):
+        object.__setattr__(copy, field.name, fields.get(field.name, getattr(module, field.name)))
+    return copy
+
+
+def with_node_parameters(module: Module, size: int) -> Module:
+    """`module` with each parameter checked: one value, one for each node, or a shared matrix."""
+    checked = {}
+    for field in parameter_names(module):
+        name, value = f"{type(module).__name__}.{field}", getattr(module, field)
+        array = as_numbers(name, value)
+        is_matrix = array.ndim > 1 and not _is_declared_scalar(module, field)
+        checked[field] = array if is_matrix else as_node_values(name, array, size)
+    return replace(module, **checked)
+
+
+def _is_declared_scalar(module: eqx.Module, name: str) -> bool:
+    field = next(field for field in dataclasses.fields(module) if field.name == name)
+    return field.type in (float, "float") or isinstance(field.default, int | float)

@@ -1,0 +1,8 @@
+"""What an edge does with a continuous signal."""
+
+from jaxdelay.couplings._base import AbstractCoupling, AbstractPairwiseCoupling
+from jaxdelay.couplings._custom import Custom
+from jaxdelay.couplings._linear import Difference, Linear
+from jaxdelay.couplings._sine import Sine
+
+__all__ = ["AbstractCoupling", "AbstractPairwiseCoupling", "Custom", "Difference", "Linear", "Sine"]

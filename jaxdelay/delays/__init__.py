@@ -1,0 +1,1 @@
+"""From delays in ms to whole steps."""

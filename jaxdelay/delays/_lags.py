@@ -1,0 +1,48 @@
+"""Splits delays into whole steps and the fraction of a step that is left."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxdelay._values import is_traced
+
+Interpolation = Literal["linear", "nearest"]
+
+
+class Lags(NamedTuple):
+    """Each edge reads `steps` back with weight `1 - fractions`, and a step further with the rest.
+
+    `fractions` is `None` where delays are rounded.
+    """
+
+    steps: Any
+    fractions: Any
+
+
+def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
+    """The lags of `delays`. Concrete ones are worked out in float64, on the host.
+
+    The steps are still floats, so that NaN and overflow can be seen.
+    """
+    traced = is_traced(delays)
+    xp: Any = jnp if traced else np
+    exact = delays / dt
+    slack = 4 * xp.finfo(exact.dtype).eps * exact
+    if interpolation == "nearest":
+        # Rounding must not decide whether a traced delay such as 0.25 / 0.1 is a tie.
+        halves = xp.rint(2 * exact) / 2
+        exact = xp.where(traced & (abs(exact - halves) <= slack), halves, exact)
+        return Lags(xp.rint(exact), None)
+    # A delay on the grid may come out just below it. The slope is that towards longer delays.
+    steps = xp.floor(exact + slack)
+    fractions = exact - steps
+    rounding = xp.where(fractions <= slack, fractions, 0)
+    return Lags(steps, fractions - (lax.stop_gradient(rounding) if traced else rounding))
+
+
+def longest_lag(max_delay: float, dt: float) -> int:
+    """The most whole steps that `max_delay` allows, with room for rounding in float32."""
+    return math.floor(max_delay / dt * (1 + 1e-6)) + 1

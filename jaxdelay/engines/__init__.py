@@ -1,0 +1,1 @@
+"""Runs networks. `_step` defines a step, and each engine supplies the delayed sums for it."""

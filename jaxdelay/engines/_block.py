@@ -1,0 +1,100 @@
+"""A block of steps, as the turns of an engine's loop.
+
+A block of T steps takes T + 3 turns of `step`. Two come first and replay the end of the past,
+which works out the delayed sums in the very order of an unbroken run. One comes last and shows the
+final state to the monitors. So a run can be cut into blocks anywhere without changing a bit.
+"""
+
+import dataclasses
+from typing import Protocol, final
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, UInt32
+
+from jaxdelay.engines._plan import Plan
+from jaxdelay.engines._step import Carry, Feeds, Fields, Flags, Taken
+
+REPLAYED = 2
+NoiseKeys = dict[str, dict[str, UInt32[Array, "2"]]]
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """What each turn does, and which rows it reads and writes. Row -1 means none.
+
+    Attributes:
+        past: [time, node] for each variable that has a past, all of one length.
+        feeds: [step, node] for everything that comes from outside.
+        keys: The key of each noise whose draws are not among the feeds.
+        steps: The absolute step of each turn.
+        kept: How many rows of variables are taken, to become the past.
+        slots: How many rows each monitor's samples have. The last may stay unwritten.
+    """
+
+    past: Fields
+    feeds: Feeds
+    keys: NoiseKeys
+    steps: Int[Array, " turn"]
+    flags: Flags
+    past_rows: Int[Array, " turn"]
+    feed_rows: Int[Array, " turn"]
+    kept_rows: Int[Array, " turn"]
+    sample_rows: dict[str, Int[Array, " turn"]]
+    kept: int
+    slots: dict[str, int]
+
+    @classmethod
+    def of(
+        cls, plan: Plan, start: Array, length: int, past: Fields, feeds: Feeds, keys: NoiseKeys
+    ) -> "Block":
+        """The block of `length` steps from step `start`."""
+        depth = past_depth(past)
+        past = jax.tree.map(lambda rows: _pad_past(rows, depth), past)
+        turn = jnp.arange(-REPLAYED, length + 1, dtype=jnp.int32)
+        steps, observing, advancing = start + turn, turn > 0, (turn >= 0) & (turn < length)
+        emitting, sample_rows, slots = {}, {}, {}
+        for name, watch in plan.watches.items():
+            every = watch.sample_steps
+            emitting[name] = observing & (steps % watch.emit_steps == 0)
+            rows = steps // every - start // every - 1
+            sample_rows[name] = jnp.where(observing & (steps % every == 0), rows, -1)
+            slots[name] = -(-length // every)
+        kept = min(length, depth)
+        return cls(
+            past=past,
+            feeds=feeds,
+            keys=keys,
+            steps=steps,
+            flags=Flags(turn < 0, observing, emitting, advancing),
+            past_rows=jnp.where(turn < 0, depth + turn, -1),
+            feed_rows=jnp.where(advancing, turn, -1),
+            kept_rows=jnp.where(advancing, jnp.maximum(turn - (length - kept), -1), -1),
+            sample_rows=sample_rows,
+            kept=kept,
+            slots=slots,
+        )
+
+
+def past_depth(past: Fields) -> int:
+    """The number of rows that the engines give every past."""
+    return max([REPLAYED, *(len(rows) for rows in jax.tree.leaves(past))])
+
+
+def _pad_past(rows: Array, depth: int) -> Array:
+    """No edge gives weight to the padding, which only has to be safe to send."""
+    mode = "edge" if len(rows) else "constant"
+    return rows if len(rows) == depth else jnp.pad(rows, ((depth - len(rows), 0), (0, 0)), mode)
+
+
+class Engine(Protocol):
+    """Runs blocks of one plan."""
+
+    name: str
+
+    def bytes_per_step(self) -> int:
+        """Roughly what a gradient keeps for each step of a block."""
+
+    def run(self, carry: Carry, block: Block) -> tuple[Carry, Taken]:
+        """The carry after the block, and the rows that were taken on the way."""

@@ -1,0 +1,99 @@
+"""A network, rearranged for running."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple, final
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdelay.delays._lags import Lags
+from jaxdelay.engines._incoming import Incoming
+from jaxdelay.engines._link import Link, Taps
+from jaxdelay.engines._nodewise import Nodewise
+from jaxdelay.monitors import AbstractPool
+from jaxdelay.network import Network
+from jaxdelay.network._ends import Watch
+from jaxdelay.solvers import AbstractSolver
+
+
+class _Weights(eqx.Module):
+    values: Array
+
+
+class Parts(NamedTuple):
+    """The parameters that a step reads, by the name of their owner.
+
+    Attributes:
+        strengths: The summed weight into each target of a projection.
+        stimuli: The weight of each node in a stimulus.
+    """
+
+    models: dict[str, Nodewise]
+    noise: dict[str, dict[str, Nodewise]]
+    couplings: dict[str, Nodewise]
+    strengths: dict[str, Nodewise]
+    stimuli: dict[str, Nodewise]
+    monitors: dict[str, Nodewise]
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What an engine needs to know about a network.
+
+    Attributes:
+        stimuli: The population of each stimulus, and what it goes onto.
+    """
+
+    dt: float
+    solver: AbstractSolver
+    links: dict[str, Link]
+    stimuli: dict[str, tuple[str, str]]
+    watches: dict[str, Watch]
+    parts: Parts
+    taps: dict[str, Taps]
+
+    @classmethod
+    def of(cls, net: Network, lags: Mapping[str, Lags]) -> "Plan":
+        """The plan of `net`, whose delays have been split into `lags`."""
+        parts = Parts({}, {}, {}, {}, {}, {})
+        stimuli, links, taps, watches = {}, {}, {}, net._watches()
+        for owner, population in sorted(net.populations.items()):
+            size, kinds = population.size, population._noise_by_variable()
+            parts.models[owner] = Nodewise(population.model, size)
+            parts.noise[owner] = {v: Nodewise(kind, size) for v, kind in kinds.items()}
+            for name, stimulus in sorted(population.stimuli.items()):
+                stimuli[name] = owner, str(stimulus.onto)
+                parts.stimuli[name] = _per_node(stimulus.weights, size)
+        for name, route in net._routes.items():
+            projection, size = net.projections[name], net.populations[route.target].size
+            edges, (steps, fractions) = projection.edges, lags[name]
+            parts.couplings[name] = Nodewise(projection.coupling, size)
+            links[name] = Link.of(route, edges.topology, parts.couplings[name])
+            shares = [1.0] if fractions is None else [1 - fractions, fractions]
+            taps[name] = Taps(steps, jnp.stack([edges.weights * share for share in shares]))
+            strength = jnp.zeros(size)
+            if any(links[name].constants):
+                incoming = Incoming(edges.targets, size)
+                strength = incoming.sum(incoming.arrange(edges.weights, pad_with_zeros=True))
+            parts.strengths[name] = _per_node(strength, size)
+        for name, watch in watches.items():
+            monitor = net.monitors[name]
+            source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+            parts.monitors[name] = Nodewise(source, net.populations[watch.population].size)
+        return cls(net.dt, net.solver, links, stimuli, watches, parts, taps)
+
+    @property
+    def exchanges(self) -> tuple[float, ...]:
+        """How far into a step the coupling is evaluated, each time that it is."""
+        return self.solver.fractions[:1] if self.solver.hold_coupling else self.solver.fractions
+
+    def size(self, population: str) -> int:
+        """The number of nodes in a population."""
+        return self.parts.models[population].size
+
+
+def _per_node(values: Array | float, size: int) -> Nodewise:
+    return Nodewise(_Weights(jnp.broadcast_to(values, (size,))), size)

@@ -1,0 +1,275 @@
+"""One step of a network: the definition that both engines run.
+
+Step n starts from the variables x(n). It sends them over the edges, which completes the inputs at
+time n, shows both to the monitors, and then takes the solver's stages to x(n + 1).
+
+The sum over the edges has two parts. The *instant* part comes from delays shorter than a step,
+and is exchanged again at each stage. The *delayed* part is already known for time n + 1 once x(n)
+is sent, and a stage within the step interpolates it between n and n + 1.
+"""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PyTree
+
+from jaxdelay.engines._plan import Parts, Plan
+from jaxdelay.network._initial import confine
+
+Fields = dict[str, dict[str, Float[Array, " node"]]]
+Signals = dict[str, Float[Array, "node channel"]]
+
+
+class Carry(NamedTuple):
+    """What one step hands to the next.
+
+    Attributes:
+        delayed: The delayed part of each projection's sum at the start of the step.
+        drive: What stimuli and data added during the last step, for monitors of inputs.
+    """
+
+    variables: Fields
+    noise: dict[str, dict[str, PyTree]]
+    monitors: dict[str, PyTree]
+    delayed: Signals
+    drive: Fields
+
+
+class Feeds(NamedTuple):
+    """What comes from outside for one step. A waveform has one value for all nodes."""
+
+    inputs: Fields
+    waveforms: dict[str, Float[Array, " 1"]]
+    draws: Fields
+
+
+class Flags(NamedTuple):
+    """What a step does. Each flag is a traced scalar, or a plain bool that is known beforehand.
+
+    Attributes:
+        replaying: Send a row of the past instead of the variables.
+        observing: Update the monitors.
+        emitting: Take a sample, for each monitor.
+        advancing: Move the variables on.
+    """
+
+    replaying: Any
+    observing: Any
+    emitting: dict[str, Any]
+    advancing: Any
+
+
+class Taken(NamedTuple):
+    """What is kept of one step: the variables that become the past, and the monitors' samples."""
+
+    variables: Fields
+    samples: dict[str, PyTree]
+
+
+class Wires(Protocol):
+    """An engine's sums over the edges, for one step."""
+
+    def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
+        """The instant part of each sum. What stage 0 sends also enters the delay lines.
+
+        A pairwise link sends its sources' values, has its targets' values in `own`, and gets back
+        its whole sum.
+        """
+
+    def delayed(self) -> Signals:
+        """The delayed part of each sum at the end of the step, once stage 0 has been exchanged."""
+
+
+def step(
+    plan: Plan, parts: Parts, carry: Carry, past: Fields, feeds: Feeds, flags: Flags, wires: Wires
+) -> tuple[Carry, Taken]:
+    """Runs one step. `past` is the row to replay, and names the variables that have a past."""
+    start = carry.variables
+    remembered = {owner: {name: start[owner][name] for name in past[owner]} for owner in past}
+    speaking = _merge(start, _choose(flags.replaying, past, remembered))
+    instant = wires.exchange(0, send(plan, parts, speaking), _own(plan, parts, start))
+    delayed = wires.delayed()
+    coupled = _receive(plan, parts, start, instant, carry.delayed)
+    monitors, samples = _observe(plan, parts, carry, _add(coupled, carry.drive), flags)
+
+    drive = _drive(plan, parts, feeds)
+    noise, kicks = _kicks(plan, parts, carry, feeds.draws)
+    if plan.solver.hold_coupling:
+        kicks, drive = _move_into_kicks(plan, start, kicks, drive)
+    value, slopes = start, []
+    for stage, fraction in enumerate(plan.solver.fractions):
+        if 0 < stage < len(plan.exchanges):
+            instant = wires.exchange(stage, send(plan, parts, value), _own(plan, parts, value))
+            between = jax.tree.map(functools.partial(_blend, fraction), carry.delayed, delayed)
+            coupled = _receive(plan, parts, value, instant, between)
+        slopes.append(_slopes(parts, value, _add(coupled, drive)))
+        value = _advance(plan, parts, start, slopes, kicks)
+
+    kept = {owner: {name: drive[owner][name] for name in v} for owner, v in carry.drive.items()}
+    value, noise, kept = _choose(
+        flags.advancing, (value, noise, kept), (start, carry.noise, carry.drive)
+    )
+    return Carry(value, noise, monitors, delayed, kept), Taken(remembered, samples)
+
+
+def send(plan: Plan, parts: Parts, variables: Fields) -> Signals:
+    """What the sources of each projection put on its edges."""
+    sent = {}
+    for name, link in plan.links.items():
+        values = _quantities(parts, variables, link.route.source, link.route.reads)
+        terms = functools.partial(link.terms, parts.couplings[name].first)
+        sent[name] = values if link.pairwise else jax.vmap(terms)(values, values)
+    return sent
+
+
+def driven_inputs(plan: Plan, inputs: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """The inputs that data or stimuli add into, and that a monitor might see."""
+    models = {owner: model.first for owner, model in plan.parts.models.items()}
+    watched = {
+        watch.population
+        for watch in plan.watches.values()
+        if watch.quantity not in models[watch.population].variables
+    }
+    driven = {*plan.stimuli.values(), *((o, name) for o in inputs for name in inputs[o])}
+    return sorted((o, name) for o, name in driven if o in watched and name in models[o].inputs)
+
+
+def _quantities(
+    parts: Parts, variables: Fields, owner: str, names: tuple[str, ...], inputs: Any = None
+) -> Float[Array, "node name"]:
+    def read(model: Any, state: dict[str, Array], given: dict[str, Array]) -> Array:
+        state = dict.fromkeys(model.variables, jnp.zeros(())) | state
+        given = _complete(model, given)
+        known = state | given
+        if not set(names) <= set(known):
+            known |= model.derived(state, given)
+        return jnp.stack([known[name] for name in names])
+
+    return parts.models[owner].map(read, variables[owner], inputs or {})
+
+
+def _complete(model: Any, given: dict[str, Array]) -> dict[str, Array]:
+    return {name: given.get(name, jnp.zeros(())) for name in model.inputs}
+
+
+def _own(plan: Plan, parts: Parts, variables: Fields) -> Signals:
+    return {
+        name: _quantities(parts, variables, link.route.target, link.route.compares)
+        for name, link in plan.links.items()
+        if link.pairwise
+    }
+
+
+def _receive(
+    plan: Plan, parts: Parts, variables: Fields, instant: Signals, delayed: Signals
+) -> Fields:
+    inputs: Fields = {}
+    for name, link in plan.links.items():
+        sums = instant[name] if link.pairwise else instant[name] + delayed[name]
+        own = _quantities(parts, variables, link.route.target, link.route.compares)
+        strength = parts.strengths[name].each["values"]
+        values = parts.couplings[name].map(link.finish, sums, own, strength)
+        inputs = _add(inputs, {link.route.target: dict(zip(link.route.feeds, values, strict=True))})
+    return inputs
+
+
+def _observe(
+    plan: Plan, parts: Parts, carry: Carry, inputs: Fields, flags: Flags
+) -> tuple[dict[str, PyTree], dict[str, PyTree]]:
+    memories, samples = {}, {}
+    for name, (owner, quantity, signal, *_) in plan.watches.items():
+        monitor, before = parts.monitors[name], carry.monitors[name]
+        value = _quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
+        updated = monitor.map(lambda m, *args, s=signal: m.update(*args, s), before, value)
+        # Emitting from `updated` keeps an empty window, and its NaN, out of the gradient.
+        emitted, samples[name] = monitor.map(
+            lambda m, memory, _, s=signal: m.emit(memory, s), updated, value
+        )
+        after = _choose(flags.emitting[name], emitted, updated)
+        memories[name] = _choose(flags.observing, after, before)
+    return memories, samples
+
+
+def _drive(plan: Plan, parts: Parts, feeds: Feeds) -> Fields:
+    drive = feeds.inputs
+    for name, (owner, onto) in plan.stimuli.items():
+        values = parts.stimuli[name].each["values"] * feeds.waveforms[name]
+        drive = _add(drive, {owner: {onto: values}})
+    return drive
+
+
+def _kicks(plan: Plan, parts: Parts, carry: Carry, draws: Fields) -> tuple[Any, Fields]:
+    memories: dict[str, dict[str, PyTree]] = {owner: {} for owner in carry.noise}
+    kicks: Fields = {owner: {} for owner in parts.noise}
+    for owner, kinds in parts.noise.items():
+        for name, kind in kinds.items():
+            value = carry.variables[owner][name]
+            memory, kicks[owner][name] = kind.map(
+                lambda noise, *args: noise.kick(*args, plan.dt),
+                carry.noise.get(owner, {}).get(name, ()),
+                value,
+                draws.get(owner, {}).get(name, jnp.zeros_like(value)),
+            )
+            if name in carry.noise.get(owner, {}):
+                memories[owner][name] = memory
+    return memories, kicks
+
+
+def _move_into_kicks(
+    plan: Plan, variables: Fields, kicks: Fields, drive: Fields
+) -> tuple[Fields, Fields]:
+    """The Virtual Brain treats a drive onto a variable like noise, which matters to RK4."""
+    direct = {o: {n: plan.dt * v for n, v in drive[o].items() if n in variables[o]} for o in drive}
+    rest = {o: {n: v for n, v in drive[o].items() if n not in variables[o]} for o in drive}
+    return _add(kicks, direct), rest
+
+
+def _slopes(parts: Parts, variables: Fields, inputs: Fields) -> Fields:
+    def slope(model: Any, state: dict[str, Array], given: dict[str, Array]) -> dict[str, Array]:
+        drift = model.drift(state, _complete(model, given))
+        return {name: drift[name] + given[name] if name in given else drift[name] for name in state}
+
+    return {
+        owner: model.map(slope, variables[owner], inputs.get(owner, {}))
+        for owner, model in parts.models.items()
+    }
+
+
+def _advance(
+    plan: Plan, parts: Parts, start: Fields, slopes: list[Fields], kicks: Fields
+) -> Fields:
+    is_last = len(slopes) == len(plan.solver.fractions)
+    after: Fields = {owner: {} for owner in start}
+    for owner, variables in start.items():
+        model = parts.models[owner].first
+        for name, value in variables.items():
+            so_far = [slope[owner][name] for slope in slopes]
+            moved = plan.solver.advance(value, so_far, plan.dt, kicks[owner].get(name, 0.0))
+            after[owner][name] = confine(model, name, moved, wrap=is_last)
+    return after
+
+
+def _blend(fraction: float, before: Array, after: Array) -> Array:
+    return after if fraction == 1 else (1 - fraction) * before + fraction * after
+
+
+def _choose(flag: Any, yes: PyTree, no: PyTree) -> PyTree:
+    if isinstance(flag, bool):
+        return yes if flag else no
+    return jax.tree.map(functools.partial(jnp.where, flag), yes, no)
+
+
+def _merge(fields: Fields, newer: Fields) -> Fields:
+    return {owner: values | newer.get(owner, {}) for owner, values in fields.items()}
+
+
+def _add(a: Fields, b: Fields) -> Fields:
+    total = {owner: dict(values) for owner, values in a.items()}
+    for owner, values in b.items():
+        into = total.setdefault(owner, {})
+        for name, value in values.items():
+            into[name] = into[name] + value if name in into else value
+    return total

@@ -1,0 +1,58 @@
+"""What every model of a node provides."""
+
+import abc
+from collections.abc import Mapping
+from typing import ClassVar
+
+import equinox as eqx
+from jaxtyping import Array
+
+Values = Mapping[str, Array]
+
+
+class AbstractModel(eqx.Module):
+    """The equations of a single node, written for scalars.
+
+    Each numeric field is a parameter, for which a user passes one value or one for each node.
+
+    ```python
+    class Leaky(jd.models.AbstractModel):
+        tau: float = 10.0
+
+        variables = ("x",)
+        inputs = ("drive",)
+        outputs = ("x",)
+
+        def drift(self, state, inputs):
+            return {"x": (jnp.tanh(inputs["drive"]) - state["x"]) / self.tau}
+    ```
+
+    Attributes:
+        variables: The names of the state variables.
+        inputs: The names that projections, stimuli and data add into.
+        outputs: The variables or derived quantities that a projection reads unless told
+            otherwise. The first output feeds the first input, the second the second.
+        bounds: `{variable: (low, high)}`, enforced after every stage of the solver. `None`
+            leaves a side open.
+        initial: `{variable: value}` or `{variable: (low, high)}`. A range is drawn uniformly
+            from the run's key, and without a key gives its middle. Other variables start at 0.
+        phases: The variables that are angles, which are kept between 0 and 2 pi.
+    """
+
+    variables: eqx.AbstractClassVar[tuple[str, ...]]
+    inputs: ClassVar[tuple[str, ...]] = ()
+    outputs: ClassVar[tuple[str, ...]] = ()
+    bounds: ClassVar[Mapping[str, tuple[float | None, float | None]]] = {}
+    initial: ClassVar[Mapping[str, float | tuple[float, float]]] = {}
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return ()
+
+    @abc.abstractmethod
+    def drift(self, state: Values, inputs: Values) -> Values:
+        """The derivative of each variable, per ms."""
+
+    def derived(self, state: Values, inputs: Values) -> Values:
+        """Further quantities for monitors and, unless they use `inputs`, for projections."""
+        return {}

@@ -1,0 +1,100 @@
+"""The two kinds of monitor: those that watch each node alone, and those that pool samples."""
+
+import abc
+import dataclasses
+from typing import Any, final
+
+import equinox as eqx
+from jaxtyping import Array, PyTree
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Signal:
+    """What a monitor may know about the quantity that it watches.
+
+    Attributes:
+        dt: The time between its values, in ms.
+        is_phase: Whether it is an angle that wraps round.
+        labels: The name of each node.
+    """
+
+    dt: float
+    is_phase: bool
+    labels: tuple[str, ...]
+
+
+class AbstractMonitor(eqx.Module):
+    """Watches one quantity of each node, and gives a sample every `period`.
+
+    `start`, `update` and `emit` are written for a single node, and run inside the engine's loop.
+    Their memory and samples are pytrees of float scalars. A field with one axis holds a value for
+    each node.
+
+    Attributes:
+        variable: A variable, input or derived quantity: `"name"` or `"population.name"`.
+        period: The time between samples in ms, a multiple of `dt`. `None` means every step.
+    """
+
+    variable: str = eqx.field(static=True)
+    period: float | None = eqx.field(default=None, static=True)
+
+    @abc.abstractmethod
+    def start(self, signal: Signal) -> PyTree:
+        """The memory before the first step."""
+
+    @abc.abstractmethod
+    def update(self, memory: PyTree, value: Array, signal: Signal) -> PyTree:
+        """The memory after one more step, at whose end the quantity has this `value`."""
+
+    @abc.abstractmethod
+    def emit(self, memory: PyTree, signal: Signal) -> tuple[PyTree, PyTree]:
+        """The memory with which to go on, and a sample. It follows `update` every `interval`."""
+
+    def interval(self, signal: Signal) -> float | None:
+        """The time between calls of `emit`, which divides `period`.
+
+        Only the samples at multiples of `period` are kept.
+        """
+        return self.period
+
+    def combine(self, samples: PyTree, signal: Signal) -> Array:
+        """What to record, from the samples of all nodes at one time."""
+        return samples
+
+    def axes(self, signal: Signal) -> dict[str, Any]:
+        """The name of each axis of what `combine` gives, with its labels or `None`."""
+        return {"node": signal.labels}
+
+
+class AbstractPool(eqx.Module):
+    """Gathers what another monitor would record, and reports on it every `period`.
+
+    Unlike a monitor's memory, a pool's can be arrays that span nodes and times.
+
+    Attributes:
+        source: The monitor whose records are gathered.
+        period: The time between reports in ms, a multiple of the source's period.
+    """
+
+    source: AbstractMonitor
+    period: float = eqx.field(static=True)
+
+    @abc.abstractmethod
+    def start(self, record: Array) -> PyTree:
+        """The memory before the first record, given zeros of a record's shape."""
+
+    @abc.abstractmethod
+    def update(self, memory: PyTree, record: Array) -> PyTree:
+        """The memory after one more record."""
+
+    @abc.abstractmethod
+    def report(self, memory: PyTree) -> Array:
+        """What to record."""
+
+    def axes(self, signal: Signal) -> dict[str, Any]:
+        """The name of each axis of a report, with its labels or `None`."""
+        return self.source.axes(signal)
+
+
+Monitor = AbstractMonitor | AbstractPool

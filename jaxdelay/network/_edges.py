@@ -1,0 +1,168 @@
+"""A list of edges with their weights and delays."""
+
+from typing import Any, final
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay.connectome import Connectome
+from jaxdelay.network._topology import Topology
+
+
+@final
+class Edges(eqx.Module):
+    """Which nodes are joined, how strongly and how slowly.
+
+    Each quantity is one value, or one for each edge. Duplicate edges count separately.
+
+    Args:
+        sources: The index of each edge's source node.
+        targets: The index of each edge's target node.
+        weights: The weights.
+        delays: The delays in ms. By default 0, or `lengths / speed`.
+        lengths: The lengths in mm, instead of `delays`.
+        speed: The conduction speed in mm/ms, which goes with `lengths`.
+    """
+
+    topology: Topology = eqx.field(static=True)
+    weights: Any
+    lengths: Any
+    speed: Any
+    _delays: Any
+
+    def __init__(
+        self,
+        sources: Any,
+        targets: Any,
+        weights: Any = 1.0,
+        delays: Any = None,
+        *,
+        lengths: Any = None,
+        speed: Any = None,
+    ) -> None:
+        if (lengths is None) != (speed is None) or not (lengths is None or delays is None):
+            raise ValueError("Give `Edges` either `delays`, or both `lengths` and `speed`.")
+        self.topology = topology = Topology(sources, targets)
+        self.weights = _per_edge(topology, "weights", weights)
+        if lengths is None:
+            self._delays = _per_edge(topology, "delays", 0.0 if delays is None else delays)
+            self.lengths = self.speed = None
+        else:
+            self._delays = None
+            self.lengths = _per_edge(topology, "lengths", lengths)
+            self.speed = _per_edge(topology, "speed", speed)
+
+    @classmethod
+    def from_connectome(cls, connectome: Connectome, speed: Any, *, dense: bool = False) -> "Edges":
+        """The non-zero entries of a connectome, or with `dense=True` all of them."""
+        if not isinstance(connectome, Connectome):
+            raise TypeError(
+                f"`connectome` is a {type(connectome).__name__}. "
+                "Pass `Connectome(weights, lengths)` or `load_connectome(path)`."
+            )
+        targets, sources, weights, lengths = connectome.edges(dense)
+        edges = cls(sources, targets, weights, lengths=lengths, speed=1.0)
+        topology = Topology(sources, targets, (connectome.size, connectome.size))
+        return replace(edges, topology=topology)._set("speed", speed)
+
+    @classmethod
+    def from_matrix(cls, weights: Any, delays: Any = 0.0, *, dense: bool = False) -> "Edges":
+        """The non-zero entries of a [target, source] matrix, which may be a SciPy sparse one.
+
+        `delays` is one value or a matrix. With `dense=True` every entry is an edge.
+        """
+        if not sparse.issparse(weights):
+            weights = as_numbers("weights", weights)
+        if weights.ndim != 2:
+            raise ValueError(f"`weights` has shape {weights.shape}. Pass a matrix.")
+        if is_traced(weights) and not dense:
+            raise TypeError(
+                "`weights` is traced, so its non-zero entries are unknown. Pass `dense=True`, "
+                "or build the network from concrete weights and `set` the traced ones."
+            )
+        targets, sources = (np.ones(weights.shape) if dense else weights != 0).nonzero()
+        topology = Topology(sources, targets, weights.shape)
+        edges = replace(cls(sources, targets), topology=topology)
+        return edges._set("weights", weights)._set("delays", delays)
+
+    @property
+    def sources(self) -> np.ndarray:
+        return self.topology.sources
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.topology.targets
+
+    @property
+    def delays(self) -> Any:
+        """The delay of each edge in ms."""
+        return self._delays if self.lengths is None else self.lengths / self.speed
+
+    def _names(self) -> tuple[str, ...]:
+        return ("weights", "delays") + (() if self.lengths is None else ("lengths", "speed"))
+
+    def _get(self, name: str) -> Any:
+        """A quantity in the shape it was given in. A matrix is 0 where there is no edge."""
+        values, shape = getattr(self, name), self.topology.shape
+        if shape is None or values.ndim == 0:
+            return values
+        if is_traced(values):
+            return jnp.zeros(shape, values.dtype).at[self.targets, self.sources].set(values)
+        matrix = np.zeros(shape)
+        matrix[self.targets, self.sources] = values
+        return matrix
+
+    def _set(self, name: str, value: Any) -> "Edges":
+        values = _per_edge(self.topology, name, value)
+        if name != "delays":
+            return replace(self, **{name: values})
+        if self.lengths is None:
+            return replace(self, _delays=values)
+        return replace(self, lengths=values * self.speed)
+
+
+def _per_edge(topology: Topology, name: str, value: Any) -> Any:
+    """Checks one quantity. Only a speed may stay a single value."""
+    count = len(topology)
+    values = value if sparse.issparse(value) else as_numbers(name, value)
+    if values.shape == topology.shape:
+        values = _pick(topology, name, values)
+    if values.shape not in ((), (count,)):
+        matrix = f", or a [target, source] matrix: {topology.shape}" if topology.shape else ""
+        raise ValueError(
+            f"`{name}` has shape {values.shape}. "
+            f"Pass one value, or one for each edge: ({count},){matrix}."
+        )
+    if name == "speed":
+        if not is_traced(values) and (values <= 0).any():
+            raise ValueError(
+                f"`speed` goes down to {values.min():g} mm/ms. Use a speed above 0; "
+                "for edges without delay, set `lengths` to 0."
+            )
+        return values
+    values = as_numbers(name, values, minimum=-np.inf if name == "weights" else 0.0)
+    return (jnp if is_traced(values) else np).broadcast_to(values, (count,))
+
+
+def _pick(topology: Topology, name: str, matrix: Any) -> Any:
+    """The entries of `matrix` at the edges. A weight anywhere else is an error."""
+    at = topology.targets, topology.sources
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix)
+        picked = as_numbers(name, matrix[at] if len(topology) else [])
+    else:
+        picked = matrix[at]
+    if name != "weights":
+        return picked
+    message = (
+        "`weights` is non-zero where the network has no edge. The set of edges is fixed when "
+        "the network is built: build it with `dense=True` to make every entry an edge."
+    )
+    if is_traced(matrix):
+        return eqx.error_if(picked, jnp.count_nonzero(matrix) > jnp.count_nonzero(picked), message)
+    if (matrix != 0).sum() > np.count_nonzero(picked):
+        raise ValueError(message)
+    return picked

@@ -1,0 +1,134 @@
+"""Works out what the names in projections and monitors refer to."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jaxdelay._values import unknown, whole_steps
+from jaxdelay.monitors._base import AbstractPool, Monitor, Signal
+from jaxdelay.network._model_checks import variables_behind
+from jaxdelay.network._population import Population
+from jaxdelay.network._projection import Projection
+
+Populations = Mapping[str, Population]
+
+
+class Route(NamedTuple):
+    """What a projection reads and where it delivers, one entry for each signal that it carries.
+
+    Attributes:
+        reads: The quantities of the source.
+        compares: The quantities of the target that the coupling sees as `target`.
+        feeds: The inputs of the target, or variables whose derivative is driven.
+        remembers: The variables of the source whose past is needed.
+    """
+
+    source: str
+    target: str
+    reads: tuple[str, ...]
+    compares: tuple[str, ...]
+    feeds: tuple[str, ...]
+    remembers: tuple[str, ...]
+
+
+class Watch(NamedTuple):
+    """What a monitor watches, and the steps between its `emit`s, samples and records."""
+
+    population: str
+    quantity: str
+    signal: Signal
+    emit_steps: int
+    sample_steps: int
+    record_steps: int
+
+
+def find(kind: str, name: str, names: Mapping[str, tuple[str, ...]]) -> tuple[str, str]:
+    """The owner and own name for `"owner.name"`, or for a bare name that only one owner has."""
+    pairs = [(owner, item) for owner, items in names.items() for item in items]
+    found = [pair for pair in pairs if ".".join(pair) == name]
+    found = found or [pair for pair in pairs if pair[1] == name]
+    if len(found) > 1:
+        choices = ", ".join(map(".".join, found))
+        raise ValueError(f"The {kind} {name!r} is ambiguous. Choose from: {choices}.")
+    if not found:
+        raise ValueError(unknown(kind, name, map(".".join, pairs)))
+    return found[0]
+
+
+def route(name: str, projection: Projection, populations: Populations) -> Route:
+    """Checks the ends of a projection, and pairs the source's outputs with the target's inputs."""
+    source, reads = _end(name, "source", projection.source, populations)
+    target, feeds = _end(name, "target", projection.target, populations)
+    reads, feeds = reads[: len(feeds)], feeds[: len(reads)]
+    for end, owner in (("sources", source), ("targets", target)):
+        highest, size = getattr(projection.edges, end).max(initial=0), populations[owner].size
+        if highest >= size:
+            raise ValueError(
+                f"The `{end}` of {name!r} go up to node {highest}, but {owner!r} has {size} "
+                "nodes. Number them from 0."
+            )
+    compares = tuple(
+        _compared(populations[target], read, feed) for read, feed in zip(reads, feeds, strict=True)
+    )
+    for quantity in compares:
+        variables_behind(populations[target].model, quantity)
+    behind = [v for read in reads for v in variables_behind(populations[source].model, read)]
+    return Route(source, target, reads, compares, feeds, tuple(dict.fromkeys(behind)))
+
+
+def _end(name: str, end: str, text: str, populations: Populations) -> tuple[str, tuple[str, ...]]:
+    owner, _, item = str(text).partition(".")
+    if owner not in populations:
+        raise ValueError(f"In the {end} of {name!r}: {unknown('population', owner, populations)}")
+    model = populations[owner].model
+    if end == "source":
+        defaults, choices = model.outputs, (*model.variables, *populations[owner]._derived)
+    else:
+        defaults, choices = model.inputs, (*model.inputs, *model.variables)
+    if item and item not in choices:
+        raise ValueError(f"In the {end} of {name!r}: {unknown('quantity', item, choices)}")
+    if not item and not defaults:
+        raise ValueError(
+            f"The model of {owner!r} declares no {'outputs' if end == 'source' else 'inputs'}. "
+            f"Name the {end} of {name!r} in full, such as '{owner}.{choices[0]}'."
+        )
+    return owner, (item,) if item else tuple(defaults)
+
+
+def _compared(target: Population, read: str, feed: str) -> str:
+    """The target's counterpart of what the source sends."""
+    model = target.model
+    if read in (*model.variables, *target._derived):
+        return read
+    if feed in model.variables:
+        return feed
+    outputs = model.outputs or model.variables
+    return outputs[min(model.inputs.index(feed), len(outputs) - 1)]
+
+
+def watch(name: str, monitor: Monitor, populations: Populations, dt: float) -> Watch:
+    """Checks a monitor's variable and periods."""
+    if not isinstance(monitor, Monitor):
+        raise TypeError(f"Monitor {name!r} is {monitor!r}. Pass one from `jaxdelay.monitors`.")
+    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    quantities = {
+        owner: (*population.model.variables, *population.model.inputs, *population._derived)
+        for owner, population in populations.items()
+    }
+    owner, quantity = find("quantity to monitor", source.variable, quantities)
+    population = populations[owner]
+    signal = Signal(dt, quantity in population.model.phases, population.labels)
+
+    def steps(period: float | None) -> int:
+        if period is not None and not period > 0:
+            raise ValueError(f"The `period` of {name!r} is {period}. Use a time above 0, in ms.")
+        return 1 if period is None else whole_steps(f"{name}.period", period, dt)
+
+    record, sample = steps(monitor.period), steps(source.period)
+    emit = steps(source.interval(signal))
+    for longer, shorter in ((record, sample), (sample, emit)):
+        if longer % shorter:
+            raise ValueError(
+                f"The `period` of {name!r} is {longer * dt:g} ms, but it is fed every "
+                f"{shorter * dt:g} ms. Use a multiple of that."
+            )
+    return Watch(owner, quantity, signal, emit, sample, record)

@@ -1,0 +1,180 @@
+"""The description of a whole network."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal, final
+
+import equinox as eqx
+from jaxtyping import PRNGKeyArray
+
+from jaxdelay._values import as_time, replace, with_node_parameters
+from jaxdelay.connectome import Connectome
+from jaxdelay.couplings._base import Coupling
+from jaxdelay.delays._lags import Interpolation
+from jaxdelay.models import AbstractModel
+from jaxdelay.monitors import Sample
+from jaxdelay.monitors._base import Monitor
+from jaxdelay.network import _parameters as parameters
+from jaxdelay.network._edges import Edges
+from jaxdelay.network._ends import Route, Watch, route, watch
+from jaxdelay.network._initial import initial_state
+from jaxdelay.network._population import Population
+from jaxdelay.network._projection import Projection
+from jaxdelay.network._state import State
+from jaxdelay.solvers import AbstractSolver, Heun
+from jaxdelay.stimuli import AbstractStimulus
+
+
+@final
+class Network(eqx.Module):
+    """Populations, the projections between them, and what to record. It is an immutable pytree.
+
+    Args:
+        populations: The populations by name.
+        projections: The projections by name.
+        monitors: The monitors by name. By default every variable is sampled at every step, under
+            its own name; pass `{}` to record nothing.
+        dt: The step in ms.
+        solver: By default `solvers.Heun()`.
+    """
+
+    populations: dict[str, Population]
+    projections: dict[str, Projection]
+    monitors: dict[str, Monitor]
+    dt: float = eqx.field(static=True)
+    solver: AbstractSolver = eqx.field(static=True)
+    _route_items: tuple[tuple[str, Route], ...] = eqx.field(static=True, repr=False)
+
+    def __init__(
+        self,
+        populations: Mapping[str, Population],
+        projections: Mapping[str, Projection] | None = None,
+        monitors: Mapping[str, Monitor] | None = None,
+        *,
+        dt: float = 0.1,
+        solver: AbstractSolver | None = None,
+    ) -> None:
+        self.dt = as_time("dt", dt)
+        self.solver = Heun() if solver is None else solver
+        if not isinstance(self.solver, AbstractSolver):
+            raise TypeError(f"`solver` is {solver!r}. Pass an instance such as `solvers.Heun()`.")
+        self.populations = _named("populations", populations, Population)
+        if not populations:
+            raise ValueError("`populations` is empty. Pass at least one `Population`.")
+        projections = _named("projections", projections or {}, Projection)
+        routes = {name: route(name, item, populations) for name, item in projections.items()}
+        self._route_items = tuple(sorted(routes.items()))
+        self.projections = {
+            name: replace(
+                item,
+                coupling=with_node_parameters(item.coupling, populations[routes[name].target].size),
+            )
+            for name, item in projections.items()
+        }
+        monitors = _every_variable(populations) if monitors is None else monitors
+        self.monitors = _named("monitors", monitors, Monitor)
+
+    def __check_init__(self) -> None:
+        stimuli = [name for population in self.populations.values() for name in population.stimuli]
+        tunable = [name for name, item in self.monitors.items() if parameters._fields(item)]
+        owners = [*self.populations, *self.projections, *stimuli]
+        for name, count in Counter([*owners, *tunable]).items():
+            if count > 1:
+                raise ValueError(f"Two parts of the network are named {name!r}. Rename one.")
+        for name in owners:
+            if "." in name:
+                raise ValueError(f"The name {name!r} has a dot, which separates names. Remove it.")
+        self._watches()
+
+    @classmethod
+    def from_connectome(
+        cls,
+        connectome: Connectome,
+        model: AbstractModel,
+        coupling: Coupling,
+        *,
+        speed: Any = 3.0,
+        noise: Any = None,
+        dt: float = 0.1,
+        monitors: Mapping[str, Monitor] | None = None,
+        solver: AbstractSolver | None = None,
+        interpolation: Interpolation = "linear",
+        max_delay: float | None = None,
+        stimuli: Mapping[str, AbstractStimulus] | AbstractStimulus | None = None,
+        dense: bool = False,
+    ) -> "Network":
+        """A population named `nodes`, joined to itself by a projection named `edges`.
+
+        `speed` is in mm/ms, as one value or one for each edge. `dense=True` makes an edge of every
+        pair of nodes, so that zero weights can be set or fitted. The other arguments are those of
+        `Population`, `Projection` and `Network`.
+        """
+        edges = Edges.from_connectome(connectome, speed, dense=dense)
+        nodes = Population(
+            model, connectome.size, noise=noise, stimuli=stimuli, labels=connectome.labels
+        )
+        projection = Projection(
+            "nodes", "nodes", edges, coupling, interpolation=interpolation, max_delay=max_delay
+        )
+        return cls({"nodes": nodes}, {"edges": projection}, monitors, dt=dt, solver=solver)
+
+    def get(self, name: str) -> Any:
+        """A parameter, by `"owner.name"` or by a bare name that is unique."""
+        return self.dt if name == "dt" else parameters.get(self, name)
+
+    def set(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Network":
+        """A network with other parameters: `set(gain=0.2)` or `set({"nodes.omega": 0.3})`.
+
+        Values may be traced, except those of `dt` and `max_delay`.
+        """
+        values = {**(values or {}), **named}
+        net = self
+        if "dt" in values:
+            net = replace(self, dt=as_time("dt", values.pop("dt")))
+            net._watches()
+        return parameters.update(net, values)
+
+    def init(
+        self,
+        *,
+        key: PRNGKeyArray | None = None,
+        initial: Mapping[str, Any] | None = None,
+        past: Mapping[str, Any] | Literal["constant", "random"] = "constant",
+    ) -> State:
+        """The state at time 0.
+
+        Args:
+            key: Draws the noise of runs from this state, and the variables that are not given.
+            initial: Variables by name, each one value or one for each node.
+            past: `"constant"` repeats the initial values. `"random"` draws each earlier step
+                afresh. `{variable: [time, node]}` gives the values at steps of `dt`, oldest first
+                and ending with the initial value.
+        """
+        return initial_state(self, key, initial or {}, past)
+
+    @property
+    def _routes(self) -> dict[str, Route]:
+        return dict(self._route_items)
+
+    def _watches(self) -> dict[str, Watch]:
+        return {
+            name: watch(name, monitor, self.populations, self.dt)
+            for name, monitor in sorted(self.monitors.items())
+        }
+
+
+def _named(argument: str, items: Any, kind: Any) -> dict[str, Any]:
+    if not isinstance(items, Mapping) or not all(isinstance(name, str) for name in items):
+        raise TypeError(f"`{argument}` needs a name for each item. Pass a dict with string keys.")
+    for name, item in items.items():
+        if not isinstance(item, kind):
+            raise TypeError(
+                f"`{argument}[{name!r}]` is a {type(item).__name__}. Pass a {argument[:-1]}."
+            )
+    return dict(items)
+
+
+def _every_variable(populations: Mapping[str, Population]) -> dict[str, Monitor]:
+    pairs = [(owner, v) for owner, item in populations.items() for v in item.model.variables]
+    counts = Counter(variable for _, variable in pairs)
+    return {v if counts[v] == 1 else f"{owner}.{v}": Sample(f"{owner}.{v}") for owner, v in pairs}

@@ -1,0 +1,166 @@
+"""Reads and replaces a network's parameters by name."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+
+from jaxdelay._values import (
+    Module,
+    as_numbers,
+    parameter_names,
+    replace,
+    unknown,
+    with_node_parameters,
+)
+from jaxdelay.network._ends import find
+from jaxdelay.network._population import Population, as_noise, as_stimulus
+from jaxdelay.network._projection import Projection
+from jaxdelay.noise import AbstractNoise
+
+if TYPE_CHECKING:
+    from jaxdelay.network._network import Network
+
+
+def names(net: "Network") -> dict[str, tuple[str, ...]]:
+    """The parameters of each owner."""
+    found = {}
+    for owner, population in net.populations.items():
+        found[owner] = (*_fields(population.model), "noise", *_noise_paths(population))
+        found |= {name: _fields(stimulus) for name, stimulus in population.stimuli.items()}
+    for owner, projection in net.projections.items():
+        found[owner] = (*_fields(projection.coupling), *projection.edges._names(), "max_delay")
+    return found | {name: _fields(monitor) for name, monitor in net.monitors.items()}
+
+
+def resolve(net: "Network", name: str) -> tuple[str, str]:
+    """The owner and own name of a parameter. Only populations and projections lend bare names."""
+    everything = names(net)
+    owner, _, item = str(name).partition(".")
+    if item in everything.get(owner, ()):
+        return owner, item
+    lending = {owner: everything[owner] for owner in (*net.populations, *net.projections)}
+    if any(name in items for items in lending.values()):
+        return find("parameter", name, lending)
+    choices = [f"{owner}.{item}" for owner, items in everything.items() for item in items]
+    raise ValueError(unknown("parameter", name, [*choices, "dt"]))
+
+
+def get(net: "Network", name: str) -> Any:
+    """The value of a parameter."""
+    owner, item = resolve(net, name)
+    if owner in net.projections:
+        projection = net.projections[owner]
+        if item in projection.edges._names():
+            return projection.edges._get(item)
+        return projection.max_delay if item == "max_delay" else getattr(projection.coupling, item)
+    if owner in net.populations:
+        return _get_from_population(net.populations[owner], item)
+    if owner in net.monitors:
+        return getattr(net.monitors[owner], item)
+    return next(
+        getattr(p.stimuli[owner], item) for p in net.populations.values() if owner in p.stimuli
+    )
+
+
+def update(net: "Network", values: Mapping[str, Any]) -> "Network":
+    """`net` with other values for some parameters."""
+    changes: dict[str, dict[str, Any]] = {}
+    for name, value in values.items():
+        owner, item = resolve(net, name)
+        if item in changes.setdefault(owner, {}):
+            raise ValueError(f"'{owner}.{item}' is set twice, under two names. Keep one of them.")
+        changes[owner][item] = value
+
+    populations, projections = dict(net.populations), dict(net.projections)
+    monitors = dict(net.monitors)
+    for owner, items in changes.items():
+        if owner in projections:
+            size = populations[net._routes[owner].target].size
+            projections[owner] = _update_projection(projections[owner], items, size)
+        elif owner in populations:
+            populations[owner] = _update_population(populations[owner], items)
+        elif owner in monitors:
+            monitors[owner] = _with_fields(monitors[owner], items)
+        else:
+            host, population = next(
+                pair for pair in populations.items() if owner in pair[1].stimuli
+            )
+            stimulus = _with_fields(population.stimuli[owner], items)
+            stimulus = as_stimulus(owner, stimulus, population.model, population.size)
+            populations[host] = replace(population, stimuli=population.stimuli | {owner: stimulus})
+    return replace(net, populations=populations, projections=projections, monitors=monitors)
+
+
+def _fields(module: eqx.Module) -> tuple[str, ...]:
+    """Numeric fields, and those that hold a module of their own, such as a neural network."""
+    nested = [name for name, value in vars(module).items() if isinstance(value, eqx.Module)]
+    return tuple(name for name in (*parameter_names(module), *nested) if name[0] != "_")
+
+
+def _with_fields(module: Module, items: Mapping[str, Any]) -> Module:
+    numeric = parameter_names(module)
+    checked = {name: as_numbers(name, v) if name in numeric else v for name, v in items.items()}
+    return replace(module, **checked)
+
+
+def _noise_paths(population: Population) -> dict[str, tuple[str | None, str]]:
+    """The variable and field behind names such as `noise.tau`, `noise.x` and `noise.x.tau`."""
+    noise = population.noise
+    kinds: Mapping[Any, AbstractNoise] = (
+        {None: noise} if isinstance(noise, AbstractNoise) else noise or {}
+    )
+    paths = {}
+    for variable, kind in kinds.items():
+        for field in _fields(kind):
+            parts = filter(None, ("noise", variable, None if field == "sigma" else field))
+            paths[".".join(parts)] = variable, field
+    return {name: path for name, path in paths.items() if name != "noise"}
+
+
+def _get_from_population(population: Population, item: str) -> Any:
+    noise: Any = population.noise
+    if item == "noise":
+        if isinstance(noise, dict):
+            return {variable: kind.sigma for variable, kind in noise.items()}
+        return as_numbers("noise", 0.0) if noise is None else noise.sigma
+    if item in (paths := _noise_paths(population)):
+        variable, field = paths[item]
+        return getattr(noise if variable is None else noise[variable], field)
+    return getattr(population.model, item)
+
+
+def _update_population(population: Population, items: dict[str, Any]) -> Population:
+    noise: Any = population.noise
+    if "noise" in items:
+        noise = _with_sigma(noise, items.pop("noise"))
+    for item, (variable, field) in _noise_paths(population).items():
+        if item in items:
+            kind = _with_fields(noise[variable] if variable else noise, {field: items.pop(item)})
+            noise = noise | {variable: kind} if variable else kind
+    model = with_node_parameters(_with_fields(population.model, items), population.size)
+    return replace(population, model=model, noise=as_noise(noise, model, population.size))
+
+
+def _with_sigma(noise: Any, sigma: Any) -> Any:
+    """Plain numbers change the strength of noise, and keep its kind and its variables."""
+    if noise is None or sigma is None or isinstance(sigma, AbstractNoise):
+        return sigma
+    if isinstance(sigma, Mapping):
+        kinds = noise if isinstance(noise, dict) else dict.fromkeys(sigma, noise)
+        return {name: _with_sigma(kinds.get(name), value) for name, value in sigma.items()}
+    if isinstance(noise, dict):
+        return {name: _with_sigma(kind, sigma) for name, kind in noise.items()}
+    return replace(noise, sigma=sigma)
+
+
+def _update_projection(projection: Projection, items: dict[str, Any], size: int) -> Projection:
+    if "delays" in items and "lengths" in items:
+        raise ValueError("`delays` follow from `lengths`. Set only one of the two.")
+    edges = projection.edges
+    for item in ("weights", "lengths", "speed", "delays"):
+        if item in items and item in edges._names():
+            edges = edges._set(item, items.pop(item))
+    projection = projection._with_edges(edges, items.pop("max_delay", None))
+    coupling = with_node_parameters(_with_fields(projection.coupling, items), size)
+    return replace(projection, coupling=coupling)

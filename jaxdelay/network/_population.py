@@ -1,0 +1,98 @@
+"""Nodes that share a model."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any, final
+
+import equinox as eqx
+
+from jaxdelay._values import as_node_values, replace, unknown, with_node_parameters
+from jaxdelay.models import AbstractModel
+from jaxdelay.network._model_checks import check_model
+from jaxdelay.noise import AbstractNoise, Additive
+from jaxdelay.stimuli import AbstractStimulus
+
+Noise = AbstractNoise | dict[str, AbstractNoise] | None
+
+
+@final
+class Population(eqx.Module):
+    """Nodes that follow the same equations.
+
+    Args:
+        model: The equations. Each parameter is one value, or one for each node.
+        size: The number of nodes.
+        noise: sigma in dx = f dt + sigma dW for every variable, as one value or one for each
+            node; or a kind of noise from `jaxdelay.noise`; or either by variable: `{"x": sigma}`.
+        stimuli: Stimuli by name. A single one is named `"stimulus"`.
+        labels: A name for each node.
+    """
+
+    model: AbstractModel
+    noise: Noise
+    stimuli: dict[str, AbstractStimulus]
+    size: int = eqx.field(static=True)
+    labels: tuple[str, ...] = eqx.field(static=True, repr=False)
+    _derived: tuple[str, ...] = eqx.field(static=True, repr=False)
+
+    def __init__(
+        self,
+        model: AbstractModel,
+        size: int,
+        *,
+        noise: Any = None,
+        stimuli: Mapping[str, AbstractStimulus] | AbstractStimulus | None = None,
+        labels: Iterable[object] | None = None,
+    ) -> None:
+        if not isinstance(model, AbstractModel):
+            raise TypeError(f"`model` is {model!r}. Pass an instance such as `models.Kuramoto()`.")
+        if not isinstance(size, numbers.Integral) or size < 1:
+            raise ValueError(f"`size` is {size!r}. Pass the number of nodes, 1 or more.")
+        self.size = size = int(size)
+        self.labels = tuple(map(str, range(size) if labels is None else labels))
+        if len(self.labels) != size:
+            raise ValueError(f"There are {len(self.labels)} `labels`. Give one a node: {size}.")
+        self.model = with_node_parameters(model, size)
+        self._derived = check_model(self.model)
+        self.noise = as_noise(noise, model, size)
+        if isinstance(stimuli, AbstractStimulus):
+            stimuli = {"stimulus": stimuli}
+        if not isinstance(stimuli, Mapping | None):
+            raise TypeError("`stimuli` needs a name for each stimulus. Pass `{name: stimulus}`.")
+        self.stimuli = {
+            name: as_stimulus(name, stimulus, model, size)
+            for name, stimulus in (stimuli or {}).items()
+        }
+
+    def _noise_by_variable(self) -> dict[str, AbstractNoise]:
+        if isinstance(self.noise, AbstractNoise):
+            return dict.fromkeys(self.model.variables, self.noise)
+        return self.noise or {}
+
+
+def as_noise(noise: Any, model: AbstractModel, size: int) -> Noise:
+    """Checks what a user passed as `noise`."""
+
+    def one(kind: Any) -> AbstractNoise:
+        kind = kind if isinstance(kind, AbstractNoise) else Additive(kind)
+        sigma = as_node_values("noise", kind.sigma, size, minimum=0.0)
+        return with_node_parameters(replace(kind, sigma=sigma), size)
+
+    if not isinstance(noise, Mapping):
+        return None if noise is None else one(noise)
+    for variable in noise:
+        if variable not in model.variables:
+            raise ValueError(f"In `noise`: {unknown('variable', variable, model.variables)}")
+    return {variable: one(kind) for variable, kind in noise.items()}
+
+
+def as_stimulus(name: str, stimulus: Any, model: AbstractModel, size: int) -> AbstractStimulus:
+    """Checks a stimulus, and settles what it goes onto."""
+    if not isinstance(stimulus, AbstractStimulus):
+        raise TypeError(f"Stimulus {name!r} is {stimulus!r}. Pass one from `jaxdelay.stimuli`.")
+    choices = (*model.inputs, *model.variables)
+    onto = choices[0] if stimulus.onto is None else stimulus.onto
+    if onto not in choices:
+        raise ValueError(f"In `onto` of {name!r}: {unknown('input or variable', onto, choices)}")
+    weights = as_node_values(f"{name}.weights", stimulus.weights, size)
+    return replace(stimulus, onto=onto, weights=weights)

@@ -1,0 +1,87 @@
+"""Edges from one population to another, with what they do."""
+
+from typing import Any, final, get_args
+
+import equinox as eqx
+
+from jaxdelay._values import as_time, is_traced, replace
+from jaxdelay.couplings._base import Coupling
+from jaxdelay.delays._lags import Interpolation
+from jaxdelay.network._edges import Edges
+
+
+@final
+class Projection(eqx.Module):
+    """Carries a signal over delayed edges.
+
+    Args:
+        source: `"population"` for its model's outputs, or `"population.name"` for one variable
+            or derived quantity.
+        target: `"population"` for its model's inputs, or `"population.name"` for one input, or
+            for one variable's derivative. Outputs and inputs are paired in order.
+        edges: The edges.
+        coupling: What the edges do.
+        interpolation: `"linear"` between steps, which has gradients for delays, or `"nearest"`
+            to round delays to whole steps, ties to even.
+        max_delay: The longest delay in ms for which a past is kept, by default the longest of
+            `edges`. Give it when delays will be traced and may grow.
+    """
+
+    source: str = eqx.field(static=True)
+    target: str = eqx.field(static=True)
+    edges: Edges
+    coupling: Coupling
+    interpolation: Interpolation = eqx.field(static=True)
+    max_delay: float = eqx.field(static=True)
+
+    def __init__(
+        self,
+        source: str,
+        target: str,
+        edges: Edges,
+        coupling: Coupling,
+        *,
+        interpolation: Interpolation = "linear",
+        max_delay: float | None = None,
+    ) -> None:
+        if not isinstance(edges, Edges):
+            raise TypeError(f"`edges` is a {type(edges).__name__}. Pass `Edges(sources, targets)`.")
+        if not isinstance(coupling, Coupling):
+            raise TypeError(
+                f"`coupling` is {coupling!r}. Pass an instance such as `couplings.Linear(0.1)`."
+            )
+        if interpolation not in get_args(Interpolation):
+            raise ValueError(f"`interpolation` is {interpolation!r}. Choose 'linear' or 'nearest'.")
+        self.source, self.target, self.edges, self.coupling = source, target, edges, coupling
+        self.interpolation = interpolation
+        self.max_delay = _checked_max_delay(edges, max_delay)
+
+    def _with_edges(self, edges: Edges, max_delay: Any = None) -> "Projection":
+        """Unless `max_delay` is given, it stays while the delays fit, and otherwise grows."""
+        if max_delay is None:
+            max_delay = max(self.max_delay, _longest(edges) or 0.0)
+        return replace(self, edges=edges, max_delay=_checked_max_delay(edges, max_delay))
+
+
+def _longest(edges: Edges) -> float | None:
+    if is_traced((edges.lengths, edges.speed, edges._delays)):
+        return None
+    return float(edges.delays.max(initial=0.0))
+
+
+def _checked_max_delay(edges: Edges, max_delay: Any) -> float:
+    longest = _longest(edges)
+    if max_delay is None:
+        if longest is None:
+            raise ValueError(
+                "The delays are traced, so the length of the past is unknown. "
+                "Pass `max_delay`, the longest delay in ms that can occur."
+            )
+        return longest
+    max_delay = as_time("max_delay", max_delay, allow_zero=True)
+    if longest is not None and longest > max_delay * (1 + 1e-6):
+        raise ValueError(
+            f"`max_delay` is {max_delay:g} ms, but the longest delay is {longest:g} ms. "
+            "Raise `max_delay`, or leave it out."
+        )
+    return max_delay

@@ -1,0 +1,64 @@
+"""The ways in which normal draws can move a variable."""
+
+import abc
+import math
+from typing import Any, final
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array
+
+
+class AbstractNoise(eqx.Module):
+    """Turns one standard normal draw a step into an increment of one variable of one node.
+
+    Attributes:
+        sigma: The strength: one value, or one for each node.
+    """
+
+    sigma: float
+
+    def start(self) -> Any:
+        """The process's own state at the start, as scalars in a pytree."""
+        return ()
+
+    @abc.abstractmethod
+    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+        """The process's next state, and what it adds over this step to the variable `value`."""
+
+
+@final
+class Additive(AbstractNoise):
+    r"""White noise, $dx = f\,dt + \sigma\,dW$. A plain number as `noise` means this."""
+
+    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+        return memory, self.sigma * math.sqrt(dt) * draw
+
+
+@final
+class Multiplicative(AbstractNoise):
+    r"""White noise that grows with the variable, $dx = f\,dt + \sigma x\,dW$, read as Itô's."""
+
+    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+        return memory, self.sigma * math.sqrt(dt) * draw * value
+
+
+@final
+class OrnsteinUhlenbeck(AbstractNoise):
+    r"""Coloured noise, $\dot x = f + \eta$ with $d\eta = -\eta / \tau\,dt + \sigma\,dW$.
+
+    $\eta$ starts at 0, advances exactly, and settles to a variance of $\sigma^2 \tau / 2$.
+
+    Attributes:
+        tau: The correlation time in ms.
+    """
+
+    tau: float
+
+    def start(self) -> Any:
+        return 0.0
+
+    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+        spread = self.sigma * jnp.sqrt(-self.tau / 2 * jnp.expm1(-2 * dt / self.tau))
+        after = memory * jnp.exp(-dt / self.tau) + spread * draw
+        return after, dt / 2 * (memory + after)

@@ -1,0 +1,138 @@
+"""Checks the arguments of a run against each other, before anything is compiled."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay.delays._lags import Lags, longest_lag, split_delays
+from jaxdelay.engines._step import Feeds, Fields
+from jaxdelay.network import Network, State
+from jaxdelay.network._ends import find
+from jaxdelay.network._initial import past_rows, with_memories
+
+_LAST_STEP = 2**31 - 1
+
+
+def fitted_state(net: Network, state: State) -> State:
+    """`state` with exactly the pasts and memories that `net` uses."""
+    if not isinstance(state, State):
+        raise TypeError(f"`state` is a {type(state).__name__}. Pass `run.state` or `net.init()`.")
+    if state.dt != net.dt:
+        raise ValueError(
+            f"`state` was made with dt = {state.dt:g} ms, but the network has {net.dt:g} ms. "
+            "Keep `dt` as it was, or start again from `net.init()`."
+        )
+    expected = {
+        f"{owner}.{variable}": (population.size,)
+        for owner, population in net.populations.items()
+        for variable in population.model.variables
+    }
+    found = {f"{o}.{v}": x.shape for o, items in state.variables.items() for v, x in items.items()}
+    if found != expected:
+        raise ValueError(
+            f"`state` holds {found}, but the network needs {expected}. "
+            "Use a state of this network, and `jax.vmap` for a batch of states."
+        )
+    past: Fields = {}
+    for owner, variable in past_rows(net):
+        nothing = jnp.zeros((0, net.populations[owner].size))
+        past.setdefault(owner, {})[variable] = state.past.get(owner, {}).get(variable, nothing)
+    return with_memories(net, replace(state, past=past))
+
+
+def checked_lags(net: Network, state: State) -> dict[str, Lags]:
+    """The lags of each projection, which must lie within `max_delay` and the state's past."""
+    lags = {}
+    for name, route in net._routes.items():
+        projection = net.projections[name]
+        steps, fractions = split_delays(projection.edges.delays, net.dt, projection.interpolation)
+        allowed = longest_lag(projection.max_delay, net.dt)
+        rows = min([allowed + 1, *(len(state.past[route.source][v]) for v in route.remembers)])
+        reach = steps if fractions is None else steps + (fractions > 0)
+        too_short = (
+            f"The delays of {name!r} reach back further than the {rows * net.dt:g} ms of past in "
+            "`state`. Build the network with a larger `max_delay` from the start, or make up the "
+            "missing past with `state.pad(max_delay)`."
+        )
+        if is_traced(steps):
+            outside = (
+                f"A delay of {name!r} is negative, NaN or above its `max_delay` of "
+                f"{projection.max_delay:g} ms. Build the network with a `max_delay` that covers "
+                "every value that the delays, lengths or speed will take."
+            )
+            # The guard sits on the integers that the run uses, or `grad` would drop it.
+            is_bad, is_beyond = ~((steps >= 0) & (steps <= allowed)), reach > rows
+            steps = eqx.error_if(steps.astype(jnp.int32), is_bad, outside)
+            steps = eqx.error_if(steps, is_beyond, too_short) if rows <= allowed else steps
+        elif (reach > rows).any():
+            raise ValueError(too_short)
+        lags[name] = Lags(steps.astype(np.int32), fractions)
+    return lags
+
+
+def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:
+    """The user's data for each step, by population and name."""
+    populations = net.populations.items()
+    drivable = {o: (*p.model.inputs, *p.model.variables) for o, p in populations}
+    noisy = {o: tuple(p._noise_by_variable()) for o, p in populations}
+
+    def checked(argument: str, kind: str, data: Any, names: Mapping[str, Any]) -> Fields:
+        if not isinstance(data, Mapping | None):
+            raise TypeError(f"`{argument}` needs names. Pass `{{name: [step, node] array}}`.")
+        fields: Fields = {}
+        for name, values in (data or {}).items():
+            owner, item = find(kind, name, names)
+            values = as_numbers(f"{argument}[{name!r}]", values)
+            if values.shape != (shape := (steps, net.populations[owner].size)):
+                raise ValueError(
+                    f"`{argument}[{name!r}]` has shape {values.shape}. "
+                    f"Pass one row for each step of the run, as [step, node]: {shape}."
+                )
+            fields.setdefault(owner, {})[item] = values
+        return fields
+
+    inputs = checked("inputs", "input", inputs, drivable)
+    return Feeds(inputs, {}, checked("draws", "variable with noise", draws, noisy))
+
+
+def check_noise_has_key(net: Network, state: State, feeds: Feeds) -> None:
+    """Only noise that is known to be 0, or whose draws are given, can do without a key."""
+    for owner, population in net.populations.items():
+        for variable, kind in population._noise_by_variable().items():
+            is_drawn = state.key is None and variable not in feeds.draws.get(owner, {})
+            if is_drawn and (is_traced(kind.sigma) or np.any(kind.sigma)):
+                raise ValueError(
+                    f"'{owner}.{variable}' has `noise`, but there is no `key` to draw it from. "
+                    "Pass `key=jax.random.key(0)`."
+                )
+
+
+def checked_start(start: Any, steps: int) -> Any:
+    """The first step, from which `steps` more must not overflow the clock."""
+    message = (
+        f"The run would pass step {_LAST_STEP}, where the clock overflows. "
+        "Use a shorter `duration` or a larger `dt`."
+    )
+    if steps > _LAST_STEP or (not is_traced(start) and int(start) + steps > _LAST_STEP):
+        raise ValueError(message)
+    if is_traced(start):
+        return eqx.error_if(start, start > _LAST_STEP - steps, message)
+    return np.int32(start)
+
+
+def count_records(net: Network, start: Any, steps: int) -> dict[str, int]:
+    """How many records each monitor makes in the `steps` from `start`."""
+    counts = {}
+    for name, watch in net._watches().items():
+        every = watch.record_steps
+        if is_traced(start) and steps % every:
+            raise ValueError(
+                f"The state is traced, so the number of records of {name!r} is only known if "
+                f"`duration` is a multiple of its period, {every * net.dt:g} ms. Make it one."
+            )
+        counts[name] = (steps + (0 if is_traced(start) else int(start) % every)) // every
+    return counts

@@ -1,0 +1,106 @@
+"""What a run gives back."""
+
+from collections.abc import Iterator, KeysView
+from typing import TYPE_CHECKING, Any, final
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxdelay._values import is_traced, unknown
+from jaxdelay.network import State
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Labels = tuple[str, ...] | None
+
+
+@final
+class Recording(eqx.Module):
+    """What one monitor recorded.
+
+    Attributes:
+        values: The records, with time as the first axis: [time, node] for most monitors.
+        name: The monitor's name.
+        period: The time between records in ms.
+    """
+
+    values: Array
+    name: str = eqx.field(static=True)
+    period: float = eqx.field(static=True)
+    _before: Any = eqx.field(repr=False)
+    _axes: tuple[tuple[str, Labels], ...] = eqx.field(static=True, repr=False)
+
+    @property
+    def times(self) -> Any:
+        """The time of each record in ms: NumPy float64, except inside a transformed function."""
+        xp: Any = jnp if is_traced(self._before) else np
+        before = xp.asarray(self._before)
+        numbers = xp.arange(1, self.values.shape[before.ndim] + 1)
+        return (before[..., None] + numbers.reshape((1,) * before.ndim + (-1,))) * self.period
+
+    @property
+    def labels(self) -> Labels:
+        """The labels along the last axis, such as the names of the regions, if it has any."""
+        return self._axes[-1][1] if self._axes else None
+
+    def to_xarray(self) -> "xr.DataArray":
+        """The values, labelled with times and names. Axes added by `vmap` are named `batch_0`..."""
+        import xarray as xr
+
+        times, values = self.times, np.asarray(self.values)
+        batch = [f"batch_{axis}" for axis in range(times.ndim - 1)]
+        rows = times.reshape(int(np.prod(times.shape[:-1])), times.shape[-1])
+        if (rows != rows[0]).any():
+            raise ValueError("The runs of this batch start at different times. Convert each alone.")
+        axes = dict(self._axes)
+        if values.ndim != times.ndim + len(axes):
+            axes = {f"{self.name}_{axis}": None for axis in range(values.ndim - times.ndim)}
+        coords: dict[str, Any] = {"time": ("time", rows[0], {"units": "ms"})}
+        for (axis, labels), size in zip(axes.items(), values.shape[times.ndim :], strict=True):
+            if labels is not None and len(labels) == size:
+                coords[axis] = list(labels)
+        return xr.DataArray(values, coords, (*batch, "time", *axes), self.name)
+
+
+@final
+class Run(eqx.Module):
+    """The result of `simulate`. `run[name]` is the `Recording` of the monitor of that name.
+
+    Attributes:
+        state: The final state, from which another run can go on.
+        engine: `"fused"` or `"xla"`, whichever ran.
+    """
+
+    _recordings: dict[str, Recording]
+    state: State
+    engine: str = eqx.field(static=True)
+
+    def __getitem__(self, name: str) -> Recording:
+        if name not in self._recordings:
+            raise KeyError(unknown("monitor", name, self._recordings))
+        return self._recordings[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._recordings)
+
+    def keys(self) -> KeysView[str]:
+        """The names of the monitors."""
+        return self._recordings.keys()
+
+    def to_xarray(self) -> "xr.Dataset":
+        """All recordings, labelled.
+
+        Monitors that agree on an axis share it. Otherwise each has its own, such as `theta_time`.
+        """
+        import xarray as xr
+
+        arrays = {name: recording.to_xarray() for name, recording in self._recordings.items()}
+        for axis in {axis for array in arrays.values() for axis in array.dims}:
+            having = {name: array for name, array in arrays.items() if axis in array.dims}
+            first, *others = (array[axis].variable for array in having.values())
+            if axis in arrays or not all(first.equals(other) for other in others):
+                arrays |= {n: array.rename({axis: f"{n}_{axis}"}) for n, array in having.items()}
+        return xr.Dataset(arrays, attrs={"engine": self.engine})

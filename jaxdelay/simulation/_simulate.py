@@ -1,0 +1,127 @@
+"""Runs a network."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from jaxdelay._values import as_time, is_traced, replace, whole_steps
+from jaxdelay.delays._lags import Lags
+from jaxdelay.engines._choice import EngineName, choose_engine
+from jaxdelay.engines._plan import Plan
+from jaxdelay.engines._run import Span, run
+from jaxdelay.engines._step import Feeds
+from jaxdelay.network import Network, State
+from jaxdelay.network._initial import as_key
+from jaxdelay.simulation import _checks as checks
+from jaxdelay.simulation._results import Recording, Run
+
+
+def simulate(
+    net: Network,
+    duration: float,
+    *,
+    key: PRNGKeyArray | None = None,
+    state: State | None = None,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    draws: Mapping[str, ArrayLike] | None = None,
+    transient: float = 0.0,
+    gradient_horizon: float | None = None,
+    engine: EngineName = "auto",
+) -> Run:
+    """Runs a network. The call works under `jit`, `vmap` and `grad`.
+
+    Args:
+        net: The network.
+        duration: How long to run and record, in ms.
+        key: Draws the noise, in place of the state's key, and without `state` the initial values.
+        state: Where to start, by default `net.init(key=key)`.
+        inputs: `{name: [step, node]}` to add to inputs or to the derivatives of variables. Row 0
+            is held through the first step of this call, transient included.
+        draws: `{variable: [step, node]}` of standard normal numbers, in place of the key's.
+        transient: How long to run before `duration` without recording, in ms.
+        gradient_horizon: Cuts the backward path through the dynamics every so many ms, which
+            gives a biased but bounded gradient of a chaotic run. The run itself does not change.
+        engine: `"fused"` for generated kernels, or `"xla"` for plain JAX, which forward-mode
+            derivatives and Hessians need. `"auto"` takes fused where it can.
+
+    Returns:
+        The monitors' recordings and the final state.
+    """
+    if not isinstance(net, Network):
+        raise TypeError(f"`net` is a {type(net).__name__}. Pass a `Network`.")
+    if engine not in get_args(EngineName):
+        raise ValueError(f"`engine` is {engine!r}. Choose 'auto', 'xla' or 'fused'.")
+    steps = _as_steps("duration", duration, net.dt)
+    skipped = _as_steps("transient", transient, net.dt)
+    horizon = None
+    if gradient_horizon is not None:
+        horizon = max(round(as_time("gradient_horizon", gradient_horizon) / net.dt), 1)
+
+    state = net.init(key=key) if state is None else checks.fitted_state(net, state)
+    start = checks.checked_start(state.step, skipped + steps)
+    state = replace(state, step=start, key=state.key if key is None else as_key(key))
+    feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
+    checks.check_noise_has_key(net, state, feeds)
+    lags = checks.checked_lags(net, state)
+    counts = checks.count_records(net, start + skipped, steps)
+
+    spans = Span(skipped, {}, horizon), Span(steps, counts, horizon)
+    after, records, name = _run(net, lags, state, feeds, spans, engine, _platform(state))
+    recordings = {}
+    for monitor, watch in net._watches().items():
+        axes = net.monitors[monitor].axes(watch.signal).items()
+        recordings[monitor] = Recording(
+            records[monitor],
+            monitor,
+            watch.record_steps * net.dt,
+            (start + skipped) // watch.record_steps,
+            tuple((axis, None if labels is None else tuple(labels)) for axis, labels in axes),
+        )
+    # A concrete clock stays concrete under `jit`, so that the next run knows its records.
+    return Run(recordings, replace(after, step=start + (skipped + steps)), name)
+
+
+def _as_steps(name: str, time: float, dt: float) -> int:
+    return whole_steps(name, as_time(name, time, allow_zero=True), dt)
+
+
+def _platform(state: State) -> str:
+    """Where the run will take place: by the state if it is tied to a device, else by default."""
+    for leaf in jax.tree.leaves(state.variables):
+        if not is_traced(leaf) and getattr(leaf, "committed", False):
+            return next(iter(leaf.devices())).platform
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.default_backend() if device is None else getattr(device, "platform", device)
+
+
+@eqx.filter_jit
+def _run(
+    net: Network,
+    lags: dict[str, Lags],
+    state: State,
+    feeds: Feeds,
+    spans: tuple[Span, Span],
+    engine_name: EngineName,
+    platform: str,
+) -> tuple[State, dict[str, Array], str]:
+    net, lags, state, feeds = jax.tree.map(_as_opaque, (net, lags, state, feeds))
+    plan = Plan.of(net, lags)
+    engine = choose_engine(engine_name, platform, plan, state, feeds)
+    transient, span = spans
+    if transient.steps:
+        before = jax.tree.map(lambda rows: rows[: transient.steps], feeds)
+        state, _ = run(net, plan, engine, state, before, transient)
+        feeds = jax.tree.map(lambda rows: rows[transient.steps :], feeds)
+    return *run(net, plan, engine, state, feeds, span), engine.name
+
+
+def _as_opaque(leaf: Any) -> Any:
+    """Constants that XLA could fold would change the last bits between one split and another."""
+    if not eqx.is_inexact_array(leaf):
+        return leaf
+    return lax.optimization_barrier(jnp.asarray(leaf, float))
