@@ -3,6 +3,17 @@
 from jaxdelay.couplings._base import AbstractCoupling, AbstractPairwiseCoupling
 from jaxdelay.couplings._custom import Custom
 from jaxdelay.couplings._linear import Difference, Linear
+from jaxdelay.couplings._saturating import HyperbolicTangent, Sigmoidal, SigmoidalJansenRit
 from jaxdelay.couplings._sine import Sine
 
-__all__ = ["AbstractCoupling", "AbstractPairwiseCoupling", "Custom", "Difference", "Linear", "Sine"]
+__all__ = [
+    "AbstractCoupling",
+    "AbstractPairwiseCoupling",
+    "Custom",
+    "Difference",
+    "HyperbolicTangent",
+    "Linear",
+    "Sigmoidal",
+    "SigmoidalJansenRit",
+    "Sine",
+]

@@ -2,10 +2,27 @@
 
 import abc
 import dataclasses
+import functools
 from typing import Any, final
 
 import equinox as eqx
 from jaxtyping import Array, PyTree
+
+from jaxdelay._values import as_time
+
+
+def as_optional_time(name: str, value: Any) -> float | None:
+    """`as_time`, or `None`."""
+    return None if value is None else as_time(name, value)
+
+
+def _as_variable(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(
+            f"A monitor's `variable` is {name!r}. Pass one name, such as 'x' or 'nodes.x', "
+            "and use a monitor for each quantity."
+        )
+    return name
 
 
 @final
@@ -36,8 +53,10 @@ class AbstractMonitor(eqx.Module):
         period: The time between samples in ms, a multiple of `dt`. `None` means every step.
     """
 
-    variable: str = eqx.field(static=True)
-    period: float | None = eqx.field(default=None, static=True)
+    variable: str = eqx.field(static=True, converter=_as_variable)
+    period: float | None = eqx.field(
+        default=None, static=True, converter=functools.partial(as_optional_time, "period")
+    )
 
     @abc.abstractmethod
     def start(self, signal: Signal) -> PyTree:
@@ -78,7 +97,14 @@ class AbstractPool(eqx.Module):
     """
 
     source: AbstractMonitor
-    period: float = eqx.field(static=True)
+    period: float = eqx.field(static=True, converter=functools.partial(as_time, "period"))
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.source, AbstractMonitor):
+            raise TypeError(
+                f"The `source` of `{type(self).__name__}` is a {type(self.source).__name__}. "
+                "Pass a monitor that watches each node, such as `Sample`, `Average` or `Bold`."
+            )
 
     @abc.abstractmethod
     def start(self, record: Array) -> PyTree:

@@ -7,6 +7,8 @@ from typing import final
 import equinox as eqx
 from jaxtyping import Array, Float, Int
 
+PER_NODE = "What differs between nodes goes in `weights`."
+
 
 @final
 @dataclasses.dataclass(frozen=True)
