@@ -5,9 +5,9 @@ which works out the delayed sums in the very order of an unbroken run. One comes
 final state to the monitors. So a run can be cut into blocks anywhere without changing a bit.
 """
 
-import dataclasses
 from typing import Protocol, final
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, UInt32
@@ -20,8 +20,7 @@ NoiseKeys = dict[str, dict[str, UInt32[Array, "2"]]]
 
 
 @final
-@dataclasses.dataclass(frozen=True)
-class Block:
+class Block(eqx.Module):
     """What each turn does, and which rows it reads and writes. Row -1 means none.
 
     Attributes:
@@ -42,8 +41,8 @@ class Block:
     feed_rows: Int[Array, " turn"]
     kept_rows: Int[Array, " turn"]
     sample_rows: dict[str, Int[Array, " turn"]]
-    kept: int
-    slots: dict[str, int]
+    kept: int = eqx.field(static=True)
+    slots: tuple[tuple[str, int], ...] = eqx.field(static=True)
 
     @classmethod
     def of(
@@ -73,7 +72,7 @@ class Block:
             kept_rows=jnp.where(advancing, jnp.maximum(turn - (length - kept), -1), -1),
             sample_rows=sample_rows,
             kept=kept,
-            slots=slots,
+            slots=tuple(slots.items()),
         )
 
 

@@ -44,8 +44,7 @@ def run(
     """The state after `span`, and the records. `feeds` holds the user's data for every step."""
     advance = functools.partial(_advance, net, plan, engine, _noise_keys(plan, state, feeds))
     if span.steps == 0:
-        padded = jax.tree.map(lambda x: jnp.zeros((1, *x.shape[1:])), feeds)
-        shapes = jax.eval_shape(lambda: advance(state, padded, 1)[1])
+        shapes = jax.eval_shape(lambda: advance(state, _blank_step(feeds), 1)[1])
         return state, {name: jnp.zeros((0, *shapes[name].shape[1:])) for name in span.records}
     length, blocks_per_cut = _block_length(net, plan, engine, state, span)
     if length >= span.steps:
@@ -53,13 +52,13 @@ def run(
         return state, {name: records[name][:count] for name, count in span.records.items()}
 
     first = state.step
-    advance = jax.checkpoint(advance, static_argnums=2, prevent_cse=False)
+    checkpointed = jax.checkpoint(advance, static_argnums=2, prevent_cse=False)
 
     def take_block(length: int, loop: Any, scanned: Any) -> tuple[Any, None]:
         (state, buffers), (index, feeds) = loop, scanned
         if blocks_per_cut:
             state = _cut(state, (index > 0) & (index % blocks_per_cut == 0))
-        after, records = advance(state, feeds, length)
+        after, records = checkpointed(state, feeds, length)
         for name, buffer in buffers.items():
             every = plan.watches[name].record_steps
             row = state.step // every - first // every
@@ -92,7 +91,7 @@ def _advance(
 ) -> tuple[State, dict[str, Array]]:
     feeds = feeds._replace(waveforms=_waveforms(net, state.step, length))
     block = Block.of(plan, state.step, length, state.past, feeds, keys)
-    carry, taken = engine.run(first_carry(plan, state, feeds), block)
+    carry, taken = engine.run(_first_carry(plan, state, feeds), block)
 
     def shift(past: Array, newer: Array) -> Array:
         if len(newer) >= len(past):
@@ -123,7 +122,18 @@ def _advance(
     return after, records
 
 
-def first_carry(plan: Plan, state: State, feeds: Feeds) -> Carry:
+def example_block(net: Network, plan: Plan, state: State, feeds: Feeds) -> tuple[Carry, Block]:
+    """A carry and a block with the structure that all those of the run will have."""
+    feeds = _blank_step(feeds)._replace(waveforms=_waveforms(net, state.step, 1))
+    block = Block.of(plan, state.step, 1, state.past, feeds, _noise_keys(plan, state, feeds))
+    return _first_carry(plan, state, feeds), block
+
+
+def _blank_step(feeds: Feeds) -> Feeds:
+    return jax.tree.map(lambda rows: jnp.zeros((1, *rows.shape[1:])), feeds)
+
+
+def _first_carry(plan: Plan, state: State, feeds: Feeds) -> Carry:
     """The carry at the start of a block. Its sums are filled in while the past is replayed."""
     delayed = {
         name: jnp.zeros((plan.size(link.route.target), link.channels))

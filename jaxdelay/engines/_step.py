@@ -243,11 +243,12 @@ def _advance(
 ) -> Fields:
     is_last = len(slopes) == len(plan.solver.fractions)
     after: Fields = {owner: {} for owner in start}
+    none = jnp.zeros(())
     for owner, variables in start.items():
         model = parts.models[owner].first
         for name, value in variables.items():
             so_far = [slope[owner][name] for slope in slopes]
-            moved = plan.solver.advance(value, so_far, plan.dt, kicks[owner].get(name, 0.0))
+            moved = plan.solver.advance(value, so_far, plan.dt, kicks[owner].get(name, none))
             after[owner][name] = confine(model, name, moved, wrap=is_last)
     return after
 

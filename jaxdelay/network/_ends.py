@@ -117,6 +117,7 @@ def watch(name: str, monitor: Monitor, populations: Populations, dt: float) -> W
     owner, quantity = find("quantity to monitor", source.variable, quantities)
     population = populations[owner]
     signal = Signal(dt, quantity in population.model.phases, population.labels)
+    monitor._check(signal)
 
     def steps(period: float | None) -> int:
         if period is not None and not period > 0:

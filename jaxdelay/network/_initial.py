@@ -130,7 +130,7 @@ def _draw(
 
 
 def with_memories(net: "Network", state: State) -> State:
-    """`state` with a memory for each of the network's noises and monitors, new where it had none."""
+    """`state` with a memory for each noise and monitor of the network, new where it had none."""
     noise: dict[str, dict[str, PyTree]] = {}
     for owner, population in net.populations.items():
         for variable, kind in population._noise_by_variable().items():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 
+from jaxdelay._settings import rechecked
 from jaxdelay._values import (
     Module,
     as_numbers,
@@ -101,7 +102,7 @@ def _fields(module: eqx.Module) -> tuple[str, ...]:
 def _with_fields(module: Module, items: Mapping[str, Any]) -> Module:
     numeric = parameter_names(module)
     checked = {name: as_numbers(name, v) if name in numeric else v for name, v in items.items()}
-    return replace(module, **checked)
+    return rechecked(replace(module, **checked))
 
 
 def _noise_paths(population: Population) -> dict[str, tuple[str | None, str]]:

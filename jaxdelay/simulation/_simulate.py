@@ -13,8 +13,9 @@ from jaxdelay._values import as_time, is_traced, replace, whole_steps
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._choice import EngineName, choose_engine
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._run import Span, run
+from jaxdelay.engines._run import Span, example_block, run
 from jaxdelay.engines._step import Feeds
+from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.network import Network, State
 from jaxdelay.network._initial import as_key
 from jaxdelay.simulation import _checks as checks
@@ -111,11 +112,12 @@ def _run(
 ) -> tuple[State, dict[str, Array], str]:
     net, lags, state, feeds = jax.tree.map(_as_opaque, (net, lags, state, feeds))
     plan = Plan.of(net, lags)
-    engine = choose_engine(engine_name, platform, plan, state, feeds)
+    engine = choose_engine(engine_name, platform, plan, *example_block(net, plan, state, feeds))
     transient, span = spans
     if transient.steps:
         before = jax.tree.map(lambda rows: rows[: transient.steps], feeds)
         state, _ = run(net, plan, engine, state, before, transient)
+        state = replace(state, _pools=pools_after_transient(net.monitors, state._pools))
         feeds = jax.tree.map(lambda rows: rows[transient.steps :], feeds)
     return *run(net, plan, engine, state, feeds, span), engine.name
 

@@ -1,11 +1,10 @@
-"""The engine that runs a block of steps in one generated kernel."""
+"""The engine that runs a block of steps in one generated kernel.
 
-from typing import Any
+`_forward` turns a step into a `Program` for one node, and `_reverse` derives another from it.
+`_source` prints a program as C++, which `_cpu` or `_gpu` compiles into a skeleton from `kernels/`.
+"""
 
+from jaxdelay.engines.fused._engine import FusedEngine
+from jaxdelay.engines.fused._errors import UnavailableError
 
-class UnavailableError(Exception):
-    """The fused engine cannot run this network here."""
-
-
-def FusedEngine(*args: Any) -> Any:
-    raise UnavailableError("it has no kernels yet.")
+__all__ = ["FusedEngine", "UnavailableError"]

@@ -56,7 +56,7 @@ class XlaEngine:
             depth + REPLAYED
         )
         turns = now, block.steps, block.flags, block.past_rows, block.feed_rows
-        counts = Taken(block.kept, block.slots)  # type: ignore[arg-type]
+        counts = Taken(block.kept, dict(block.slots))  # type: ignore[arg-type]
         rows = Taken(block.kept_rows, block.sample_rows)  # type: ignore[arg-type]
         *_, shapes = jax.eval_shape(take_turn, carry, rings, _read(turns, 0))
         # Turns that take nothing write to one spare row.

@@ -1,0 +1,36 @@
+"""What the CPU and the GPU each provide."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxdelay.engines.fused._program import Program
+from jaxdelay.engines.fused._wiring import Wiring
+
+
+class Kernel(NamedTuple):
+    """A compiled kernel: its name in XLA, and the `Launch` of `kernels/call.h` if it has one."""
+
+    target: str
+    launch: tuple[int, int, int, int, int] = (0, 0, 0, 0, 0)
+
+    def __call__(
+        self, args: Sequence[Any], results: Sequence[Any], sizes: Sequence[int]
+    ) -> list[Array]:
+        """Runs it. `vmap` adds axes in front of every buffer, of length 1 where it is shared."""
+        call = jax.ffi.ffi_call(self.target, list(results), vmap_method="expand_dims")
+        settings = np.array([*self.launch, np.ndim(args[0]), *sizes], np.int64)
+        return list(call(*args, settings=settings))
+
+
+class Backend(Protocol):
+    """Compiles the skeletons for one kind of device."""
+
+    def machine(self, program: Program, wiring: Wiring) -> Kernel:
+        """The kernel that runs `program` through a schedule."""
+
+    def lagged_dots(self, dtype: np.dtype) -> Kernel:
+        """The kernel of `kernels/dots.h`."""

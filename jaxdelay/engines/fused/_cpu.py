@@ -1,0 +1,30 @@
+"""Kernels for the CPU. The members of a batch share XLA's threads."""
+
+from typing import final
+
+import numpy as np
+
+from jaxdelay.engines.fused._backend import Kernel
+from jaxdelay.engines.fused._compiler import find_compiler, register_handler
+from jaxdelay.engines.fused._program import Program
+from jaxdelay.engines.fused._source import print_program, print_real, skeleton
+from jaxdelay.engines.fused._wiring import Wiring
+
+
+@final
+class CpuBackend:
+    """See `Backend`. The sizes of a network are no part of the code, so kernels are reused."""
+
+    def __init__(self) -> None:
+        self._compiler = find_compiler()
+
+    def machine(self, program: Program, wiring: Wiring) -> Kernel:
+        return self.compile(print_program(program) + skeleton("cpu_lines.h", "cpu_machine.h"))
+
+    def lagged_dots(self, dtype: np.dtype) -> Kernel:
+        return self.compile(print_real(dtype) + skeleton("call.h", "dots.h"))
+
+    def compile(self, source: str) -> Kernel:
+        """The kernel that calls the function `run_member` of `source` for each member of a batch."""
+        source += skeleton("frame.h", "cpu_handler.h")
+        return Kernel(register_handler(self._compiler, source, "cpu"))

@@ -1,0 +1,126 @@
+// The functions that printed code calls. The common float32 ones are polynomials without branches,
+// which a compiler can vectorise, and which give the same bits whether or not it does.
+
+#ifdef __CUDACC__
+#define LIBM(name) ::name
+INLINE float from_bits(unsigned u) { return __uint_as_float(u); }
+INLINE unsigned to_bits(float x) { return __float_as_uint(x); }
+#else
+#define LIBM(name) __builtin_##name
+INLINE float from_bits(unsigned u) { return __builtin_bit_cast(float, u); }
+INLINE unsigned to_bits(float x) { return __builtin_bit_cast(unsigned, x); }
+#endif
+#define INFINITE from_bits(0x7f800000)
+#define NOT_A_NUMBER from_bits(0x7fc00000)
+
+#define DOUBLE(Name, name) INLINE double Name(double x) { return LIBM(name)(x); }
+#define SINGLE(Name, name) INLINE float Name(float x) { return LIBM(name##f)(x); }
+#define BOTH(Name, name) DOUBLE(Name, name) SINGLE(Name, name)
+BOTH(Abs, fabs) BOTH(Ceil, ceil) BOTH(Floor, floor) BOTH(Rint, rint) BOTH(Round, round)
+BOTH(Sqrt, sqrt) BOTH(Cbrt, cbrt) BOTH(Exp2, exp2) BOTH(Erf, erf) BOTH(Erfc, erfc)
+BOTH(Tan, tan) BOTH(Asin, asin) BOTH(Acos, acos) BOTH(Atan, atan)
+BOTH(Sinh, sinh) BOTH(Cosh, cosh) BOTH(Asinh, asinh) BOTH(Acosh, acosh) BOTH(Atanh, atanh)
+DOUBLE(Sin, sin) DOUBLE(Cos, cos) DOUBLE(Tanh, tanh)
+DOUBLE(Exp, exp) DOUBLE(Expm1, expm1) DOUBLE(Log, log) DOUBLE(Log1p, log1p)
+INLINE double Pow(double x, double y) { return LIBM(pow)(x, y); }
+INLINE double Atan2(double y, double x) { return LIBM(atan2)(y, x); }
+INLINE float Atan2(float y, float x) { return LIBM(atan2f)(y, x); }
+INLINE double Rem(double x, double y) { return LIBM(fmod)(x, y); }
+INLINE float Rem(float x, float y) { return LIBM(fmodf)(x, y); }
+INLINE double Fma(double a, double b, double c) { return LIBM(fma)(a, b, c); }
+INLINE float Fma(float a, float b, float c) { return LIBM(fmaf)(a, b, c); }
+
+INLINE bool Not(bool x) { return !x; }
+INLINE unsigned ShiftRight(unsigned x, unsigned by) { return x >> by; }
+template <class T> INLINE T Not(T x) { return ~x; }
+template <class T> INLINE T Abs(T x) { return x < 0 ? -x : x; }
+template <class T> INLINE T Rem(T x, T y) { return y ? x % y : x; }
+template <class T> INLINE T Max(T a, T b) { return (a > b) | (a != a) ? a : b; }
+template <class T> INLINE T Min(T a, T b) { return (a < b) | (a != a) ? a : b; }
+template <class T> INLINE T Sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
+template <class T> INLINE T Rsqrt(T x) { return 1 / Sqrt(x); }
+
+INLINE float polynomial(float x, float last) { return last; }
+template <class... Rest>
+INLINE float polynomial(float x, float first, Rest... rest) {
+  return Fma(x, polynomial(x, rest...), first);
+}
+
+// Adding this rounds a float to a whole number, which then stands in the lowest bits.
+constexpr float ROUNDER = 12582912.f;
+
+// sin(x + quarters * pi / 2). Beyond |x| = 6e6, where floats lie half a radian apart, it is only
+// bounded.
+INLINE float wave(float x, unsigned quarters) {
+  const float shifted = Fma(x, 0.636619772f, ROUNDER), k = shifted - ROUNDER;
+  float r = Fma(k, 1.71512451e-15f, Fma(k, 4.37113883e-8f, Fma(k, -1.57079637f, x)));
+  r = Abs(r) > 1.5f ? 1.5f : r;
+  const float q = r * r;
+  const float sine = Fma(r * q, polynomial(q, -1 / 6.f, 1 / 120.f, -1 / 5040.f, 1 / 362880.f), r);
+  const float cosine = polynomial(q, 1, -.5f, 1 / 24.f, -1 / 720.f, 1 / 40320.f, -1 / 3628800.f);
+  quarters += to_bits(shifted);
+  return from_bits(to_bits(quarters & 1 ? cosine : sine) ^ (quarters & 2) << 30);
+}
+INLINE float Sin(float x) { return wave(x, 0); }
+INLINE float Cos(float x) { return wave(x, 1); }
+
+#ifdef __CUDACC__
+SINGLE(Exp, exp) SINGLE(Expm1, expm1) SINGLE(Log, log) SINGLE(Log1p, log1p) SINGLE(Tanh, tanh)
+INLINE float Pow(float x, float y) { return powf(x, y); }
+#else
+// exp(r) - 1, for |r| up to log(2) / 2.
+INLINE float small_expm1(float r) {
+  const float rest = polynomial(r, .5f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f);
+  return Fma(r * r, rest, r);
+}
+
+INLINE float Exp(float x) {
+  const float shifted = Fma(x, 1.44269504f, ROUNDER), k = shifted - ROUNDER;
+  const float near_one = 1 + small_expm1(Fma(k, 1.90465430e-9f, Fma(k, -0.693147182f, x)));
+  // 2^k in two factors, since k can be 128.
+  const int whole = to_bits(shifted) - to_bits(ROUNDER), half = whole >> 1;
+  float result = near_one * from_bits(unsigned(half + 127) << 23);
+  result *= from_bits(unsigned(whole - half + 127) << 23);
+  result = x < -104 ? 0 : result;
+  return x > 89 ? INFINITE : result;
+}
+
+INLINE float Expm1(float x) {
+  const float near = small_expm1(x), far = Exp(x) - 1;
+  return Abs(x) < 0.35f ? near : far;
+}
+
+// As in XLA on a CPU, subnormal numbers count as zero.
+INLINE float Log(float x) {
+  const int exponent = int(to_bits(x) - to_bits(0.707106781f)) >> 23;
+  const float near_one = from_bits(to_bits(x) - (unsigned(exponent) << 23));
+  const float s = (near_one - 1) / (near_one + 1), q = s * s;
+  const float series = Fma(s * q, polynomial(q, 2 / 3.f, 2 / 5.f, 2 / 7.f, 2 / 9.f), 2 * s);
+  float result = Fma(float(exponent), 0.693147182f, series);
+  result = x < INFINITE ? result : x;
+  result = x < 1.17549435e-38f ? -INFINITE : result;
+  return x < 0 ? NOT_A_NUMBER : result;
+}
+
+INLINE float Log1p(float x) {
+  const float u = 1 + x, corrected = Log(u) * (x / (u - 1));
+  return (u == 1) | (u == INFINITE) ? x : corrected;
+}
+
+INLINE float Tanh(float x) {
+  const float e = Expm1(2 * Min(Abs(x), 10.f));
+  return __builtin_copysignf(e / (e + 2), x);
+}
+
+INLINE float Pow(float x, float y) {
+  const float size = Exp(y * Log(Abs(x)));
+  float negative = Floor(y / 2) == y / 2 ? size : -size;
+  negative = Floor(y) == y ? negative : NOT_A_NUMBER;
+  const float result = x < 0 ? negative : size;
+  return (y == 0) | (x == 1) ? 1 : result;
+}
+#endif
+
+template <class T> INLINE T Pow(T x, int y) { return Pow(x, T(y)); }
+template <class T> INLINE T Pow(T x, long long y) { return Pow(x, T(y)); }
+template <class T> INLINE T Logistic(T x) { return 1 / (1 + Exp(-x)); }
