@@ -2,23 +2,42 @@
 
 from jaxdelay import analysis, couplings, datasets, models, monitors, noise, plot, solvers, stimuli
 from jaxdelay.connectome import Connectome
+from jaxdelay.fitting import (
+    Fit,
+    GradientCheck,
+    Interval,
+    Positive,
+    Unbounded,
+    check_gradient,
+    fit,
+    lyapunov_exponent,
+)
 from jaxdelay.network import Edges, Network, Population, Projection, State
 from jaxdelay.readers import load_connectome
 from jaxdelay.simulation import Recording, Run, simulate
+from jaxdelay.sweeping import sweep
 
 __all__ = [
     "Connectome",
     "Edges",
+    "Fit",
+    "GradientCheck",
+    "Interval",
     "Network",
     "Population",
+    "Positive",
     "Projection",
     "Recording",
     "Run",
     "State",
+    "Unbounded",
     "analysis",
+    "check_gradient",
     "couplings",
     "datasets",
+    "fit",
     "load_connectome",
+    "lyapunov_exponent",
     "models",
     "monitors",
     "noise",
@@ -26,4 +45,5 @@ __all__ = [
     "simulate",
     "solvers",
     "stimuli",
+    "sweep",
 ]

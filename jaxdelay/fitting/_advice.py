@@ -1,0 +1,68 @@
+"""Tells the user what went wrong in a fit, and what to set."""
+
+import math
+
+import jax
+from jaxtyping import PRNGKeyArray
+
+from jaxdelay.fitting._lyapunov import lyapunov_exponent
+from jaxdelay.fitting._track import Track
+from jaxdelay.network import Network
+
+_STEPS = 2048
+
+
+def concerns(track: Track, network: Network, key: PRNGKeyArray | None) -> list[str]:
+    """Whatever deserves a warning about a fit that has ended at `network`."""
+    found = []
+    if track.fault is not None:
+        found += [track.fault[1], "The fit ends at the last good network."]
+        if track.status == "out-of-range":
+            found.append("Lower the learning rate, or bound them with `Positive` or `Interval`.")
+        elif not math.isfinite(track.losses[-1]):
+            found.append(
+                "If the run diverges, lower the learning rate, bound the parameters with "
+                "`Interval`, or use a smaller `dt`."
+            )
+        else:
+            found.append(gradient_remedy(network, key))
+        return found
+    if track.status == "interrupted":
+        found.append("The fit was interrupted, and returns its progress so far.")
+    if track.skipped:
+        found.append(
+            f"{track.skipped} of {len(track.losses)} steps were skipped, because their loss or "
+            "gradient was not finite or exploded. If the network is close to chaos, pass "
+            "`gradient_horizon` to `simulate`."
+        )
+    if track.losses and track.without_gradient:
+        found.append(
+            f"The gradient for {', '.join(map(repr, sorted(track.without_gradient)))} was exactly "
+            "0 at every step. Make sure that the loss simulates the network it is given, and "
+            "that it does not round or count."
+        )
+    return found
+
+
+def gradient_remedy(network: Network, key: PRNGKeyArray | None) -> str:
+    """What to do about a useless gradient of a finite loss, by whether the network is chaotic."""
+    longest = max(
+        (item.edges.delays.max(initial=0) for item in network.projections.values()), default=0
+    )
+    duration = max(_STEPS * network.dt, 20 * float(longest))
+    key = jax.random.key(0) if key is None else key
+    exponent = float(lyapunov_exponent(network, duration, key=key))
+    # A neutral direction, such as a common phase, gives an estimate of about 1 / duration.
+    if not exponent > 3 / duration:
+        return (
+            "On its own the network does not look chaotic, so look in the loss for a square root, "
+            "logarithm or norm of 0. If the run is chaotic or unstable under its inputs, shorten "
+            "it or pass `gradient_horizon` to `simulate`."
+        )
+    horizon = max(float(f"{1 / exponent:.1g}"), network.dt)
+    return (
+        f"The network is chaotic or unstable: a disturbance grows e-fold every "
+        f"{1 / exponent:.2g} ms, and so does the exact gradient. Pass "
+        f"`gradient_horizon={horizon:g}` to `simulate` in the loss, which leaves the run as it is "
+        "and bounds the gradient."
+    )

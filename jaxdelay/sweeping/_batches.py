@@ -1,0 +1,81 @@
+"""Chooses how many runs go through the device at once."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+_GPU_RUNS = 8192
+_CPU_RUNS = 64
+_LANES = 16
+
+
+def compile_batch(
+    lower: Callable[[int], jax.stages.Lowered], runs: int, size: int | None
+) -> tuple[jax.stages.Compiled, int]:
+    """The program for a batch, and its size: `size` if that is given.
+
+    Otherwise the size that keeps the device busy is tried first, so that a second compilation is
+    needed only if that does not fit in memory.
+    """
+    if size is not None:
+        return lower(min(size, runs)).compile(), min(size, runs)
+    device = _device()
+    most, free = _busy_size(device), _free_bytes(device)
+    while True:
+        size = _even_size(runs, most)
+        try:
+            program = lower(size).compile()
+        except jax.errors.JaxRuntimeError as error:
+            # On a GPU the compiler tries kernels out, and so can run out of memory itself.
+            if size == 1 or "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            most = max(size // 4, 1)
+            continue
+        needed = _needed_bytes(program)
+        if needed <= free or size == 1:
+            return program, size
+        most = max(int(0.9 * size * free / needed), 1)
+
+
+def _even_size(runs: int, most: int) -> int:
+    """The size up to `most` that wastes the least on padding, in whole vectors where it can."""
+    batches = -(-runs // most)
+    size = -(-runs // batches)
+    return size if batches == 1 else min(-(-size // _LANES) * _LANES, most)
+
+
+def _device() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def _busy_size(device: Any) -> int:
+    if device.platform != "cpu":
+        return _GPU_RUNS
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(_CPU_RUNS, _LANES * (cores or 1))
+
+
+def _needed_bytes(program: jax.stages.Compiled) -> int:
+    use = program.memory_analysis()
+    if use is None:
+        return 0
+    return use.temp_size_in_bytes + use.argument_size_in_bytes + use.output_size_in_bytes
+
+
+def _free_bytes(device: Any) -> float:
+    """What a batch may take. The rest is for the results, fragmentation and other programs."""
+    stats = device.memory_stats() or {}
+    if "bytes_limit" in stats:
+        return 0.7 * (stats["bytes_limit"] - stats.get("bytes_in_use", 0))
+    try:
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):
+        total = 8 * 2**30
+    try:
+        return 0.25 * min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):  # Not in a container, or in one without a limit.
+        return 0.25 * total
