@@ -6,7 +6,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxdelay._values import as_numbers, is_traced
+from jaxdelay._values import Module, as_numbers, as_time, is_traced
 
 
 def number_field(name: str, *, optional: bool = False, **options: Any) -> Any:
@@ -16,6 +16,15 @@ def number_field(name: str, *, optional: bool = False, **options: Any) -> Any:
         return None if optional and value is None else as_numbers(name, value)
 
     return eqx.field(converter=convert, **options)
+
+
+def time_field(name: str, *, optional: bool = False, **options: Any) -> Any:
+    """A span of time in ms that decides the shape of arrays, and so cannot be traced."""
+
+    def convert(value: Any) -> float | None:
+        return None if optional and value is None else as_time(name, value)
+
+    return eqx.field(static=True, converter=convert, **options)
 
 
 def flag_field(name: str, default: bool) -> Any:
@@ -29,6 +38,15 @@ def _as_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"`{name}` is {value!r}. Pass True or False, for all nodes alike.")
     return bool(value)
+
+
+def rechecked(module: Module) -> Module:
+    """`module`, after the checks that it passed when it was built, unless it is traced."""
+    if not is_traced(module):
+        for kind in type(module).__mro__:
+            if check := vars(kind).get("__check_init__"):
+                check(module)
+    return module
 
 
 def check_scalars(module: eqx.Module, *names: str, remedy: str) -> None:

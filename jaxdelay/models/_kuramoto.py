@@ -3,8 +3,7 @@
 import math
 from typing import final
 
-import equinox as eqx
-
+from jaxdelay._settings import flag_field
 from jaxdelay.models._base import AbstractModel, Values
 
 
@@ -21,7 +20,7 @@ class Kuramoto(AbstractModel):
     """
 
     omega: float = 1.0
-    wrap: bool = eqx.field(default=True, static=True)
+    wrap: bool = flag_field("Kuramoto.wrap", True)
 
     variables = ("theta",)
     inputs = ("drive",)

@@ -3,6 +3,9 @@
 from jaxdelay.monitors._average import Average
 from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Signal
 from jaxdelay.monitors._bold import Bold
+from jaxdelay.monitors._covariance import Covariance, FunctionalConnectivity
+from jaxdelay.monitors._kernel_bold import KernelBold
+from jaxdelay.monitors._lead_field import LeadField
 from jaxdelay.monitors._sample import OrderParameter, Sample
 
 __all__ = [
@@ -10,6 +13,10 @@ __all__ = [
     "AbstractPool",
     "Average",
     "Bold",
+    "Covariance",
+    "FunctionalConnectivity",
+    "KernelBold",
+    "LeadField",
     "OrderParameter",
     "Sample",
     "Signal",

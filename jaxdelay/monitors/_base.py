@@ -3,17 +3,14 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any, final
 
 import equinox as eqx
 from jaxtyping import Array, PyTree
 
+from jaxdelay._settings import time_field
 from jaxdelay._values import as_time
-
-
-def as_optional_time(name: str, value: Any) -> float | None:
-    """`as_time`, or `None`."""
-    return None if value is None else as_time(name, value)
 
 
 def _as_variable(name: Any) -> str:
@@ -54,9 +51,7 @@ class AbstractMonitor(eqx.Module):
     """
 
     variable: str = eqx.field(static=True, converter=_as_variable)
-    period: float | None = eqx.field(
-        default=None, static=True, converter=functools.partial(as_optional_time, "period")
-    )
+    period: float | None = time_field("period", optional=True, default=None)
 
     @abc.abstractmethod
     def start(self, signal: Signal) -> PyTree:
@@ -84,6 +79,9 @@ class AbstractMonitor(eqx.Module):
     def axes(self, signal: Signal) -> dict[str, Any]:
         """The name of each axis of what `combine` gives, with its labels or `None`."""
         return {"node": signal.labels}
+
+    def _check(self, signal: Signal) -> None:
+        """Raises if the monitor does not fit what it watches. It runs when a network is built."""
 
 
 class AbstractPool(eqx.Module):
@@ -118,9 +116,22 @@ class AbstractPool(eqx.Module):
     def report(self, memory: PyTree) -> Array:
         """What to record."""
 
+    def after_transient(self, memory: PyTree) -> PyTree:
+        """The memory once a run's `transient` is over. A filter keeps it; a statistic forgets."""
+        return memory
+
     def axes(self, signal: Signal) -> dict[str, Any]:
         """The name of each axis of a report, with its labels or `None`."""
         return self.source.axes(signal)
+
+    def _check(self, signal: Signal) -> None:
+        """Raises if the pool does not fit what it watches. It runs when a network is built."""
+        self.source._check(signal)
+
+
+def pools_after_transient(monitors: Mapping[str, Any], pools: Mapping[str, PyTree]) -> PyTree:
+    """The memory of each pool once a run's `transient` is over."""
+    return {name: monitors[name].after_transient(memory) for name, memory in pools.items()}
 
 
 Monitor = AbstractMonitor | AbstractPool

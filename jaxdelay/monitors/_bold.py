@@ -1,6 +1,5 @@
 """The BOLD signal of the Balloon-Windkessel model."""
 
-import functools
 from typing import NamedTuple, final
 
 import equinox as eqx
@@ -8,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
-from jaxdelay._values import as_numbers, whole_steps
-from jaxdelay.monitors._base import AbstractMonitor, Signal, as_optional_time
+from jaxdelay._settings import check_between, time_field
+from jaxdelay._values import as_node_values, as_numbers, parameter_names, whole_steps
+from jaxdelay.monitors._base import AbstractMonitor, Signal
 
 _USUAL_STEP = 10.0
 _LONGEST_STEP = 500.0
@@ -61,12 +60,7 @@ class Bold(AbstractMonitor):
             rate against extraction, in 1/s.
     """
 
-    step: float | None = eqx.field(
-        default=None,
-        static=True,
-        kw_only=True,
-        converter=functools.partial(as_optional_time, "Bold.step"),
-    )
+    step: float | None = time_field("Bold.step", optional=True, default=None, kw_only=True)
     tau_s: float = eqx.field(default=1.54, kw_only=True)
     tau_f: float = eqx.field(default=1.44, kw_only=True)
     tau_o: float = eqx.field(default=0.98, kw_only=True)
@@ -78,6 +72,11 @@ class Bold(AbstractMonitor):
     nu_0: float = eqx.field(default=40.3, kw_only=True)
     r_0: float = eqx.field(default=25.0, kw_only=True)
 
+    def __post_init__(self) -> None:
+        for name in parameter_names(self):
+            if isinstance(value := getattr(self, name), list | tuple):
+                setattr(self, name, as_numbers(f"Bold.{name}", value))
+
     def __check_init__(self) -> None:
         in_seconds = "The constants of `Bold` are in seconds. Use a value above 0 and below"
         check_between(self, "tau_s", "tau_f", "tau_o", high=100.0, remedy=f"{in_seconds} 100.")
@@ -85,6 +84,10 @@ class Bold(AbstractMonitor):
         check_between(self, "alpha", "E0", high=1.0, remedy="Use a value above 0 and below 1.")
         for name in ("V0", "epsilon", "nu_0", "r_0"):
             as_numbers(f"Bold.{name}", getattr(self, name))
+
+    def _check(self, signal: Signal) -> None:
+        for name in parameter_names(self):
+            as_node_values(f"Bold.{name}", getattr(self, name), len(signal.labels))
 
     def interval(self, signal: Signal) -> float:
         steps = whole_steps("Bold.period", self.period or signal.dt, signal.dt)

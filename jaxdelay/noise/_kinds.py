@@ -8,6 +8,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdelay._settings import check_between
+
 
 class AbstractNoise(eqx.Module):
     """Turns one standard normal draw a step into an increment of one variable of one node.
@@ -54,6 +56,9 @@ class OrnsteinUhlenbeck(AbstractNoise):
     """
 
     tau: float
+
+    def __check_init__(self) -> None:
+        check_between(self, "tau", remedy="Use a time above 0 ms, or `Additive` for white noise.")
 
     def start(self) -> Any:
         return 0.0

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import equinox as eqx
 from jaxtyping import Array
 
+from jaxdelay._settings import flag_field
+
 
 class AbstractSolver(eqx.Module):
     """An explicit one-step method with a fixed step.
@@ -16,7 +18,7 @@ class AbstractSolver(eqx.Module):
         fractions: How far into the step each stage lies. The first is 0.
     """
 
-    hold_coupling: bool = eqx.field(default=False, static=True, kw_only=True)
+    hold_coupling: bool = flag_field("hold_coupling", False)
     fractions: eqx.AbstractClassVar[tuple[float, ...]]
 
     @abc.abstractmethod

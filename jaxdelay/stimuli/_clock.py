@@ -9,10 +9,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 _MOST_STEPS = 2**31 - 1024
+_DIGIT = 2**15
 
 
 class Split(NamedTuple):
-    """The number `whole + rest`. The rest is about 1 at most, and carries the gradient."""
+    """The number `whole + rest`. The rest stays small, and carries the gradient."""
 
     whole: Int[Array, ""]
     rest: Float[Array, ""]
@@ -21,6 +22,16 @@ class Split(NamedTuple):
         """The sum with a number of 0 or more, which stops at the end of the clock."""
         room = _MOST_STEPS - jnp.maximum(self.whole, 0)
         return Split(self.whole + jnp.minimum(other.whole, room), self.rest + other.rest)
+
+    def times(self, count: Array) -> "Split":
+        """The product with a count, by long multiplication in int32, so that the rest is exact."""
+        fixed = jnp.round(self.rest * _DIGIT**2)
+        (a, b), (c, d) = divmod(count, _DIGIT), divmod(fixed.astype(jnp.int32), _DIGIT)
+        (e, f), (g, h) = divmod(a * d, _DIGIT), divmod(b * c, _DIGIT)
+        carry, i = divmod(f + h, _DIGIT)
+        rest = (i * _DIGIT + b * d).astype(float) / _DIGIT**2
+        rest += count.astype(float) * (self.rest - fixed / _DIGIT**2)
+        return Split(count * self.whole + a * c + e + g + carry, rest)
 
 
 def exact_product(value: ArrayLike, factor: float) -> Split:
@@ -64,9 +75,8 @@ def next_tick(first: Split, spacing: Split | None, index: Array) -> tuple[Array,
         return (gap < 0).astype(jnp.int32), jnp.where(gap < 0, float(_MOST_STEPS), gap)
 
     def gap_to(tick: Array) -> Array:
-        drift = tick.astype(float) * spacing.rest
-        whole = first.whole - index + tick * spacing.whole + jnp.round(drift).astype(jnp.int32)
-        return whole.astype(float) + (drift - jnp.round(drift) + first.rest)
+        whole, rest = spacing.times(tick)
+        return (first.whole - index + whole).astype(float) + (first.rest + rest)
 
     length, tick = spacing.whole.astype(float) + spacing.rest, jnp.zeros_like(index)
     # The first guess of the nearest tick has the digits of a float; the second is right.

@@ -1,16 +1,13 @@
 """A stimulus from an array of samples."""
 
-import functools
 import math
 from typing import final
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay._settings import check_scalars, number_field
-from jaxdelay._values import as_time
+from jaxdelay._settings import check_scalars, number_field, time_field
 from jaxdelay.stimuli._base import PER_NODE, AbstractStimulus, Step
 from jaxdelay.stimuli._clock import Split, in_steps, is_now, next_tick
 
@@ -29,7 +26,7 @@ class Sampled(AbstractStimulus):
     """
 
     values: Float[Array, " time"] = number_field("Sampled.values")
-    period: float = eqx.field(static=True, converter=functools.partial(as_time, "Sampled.period"))
+    period: float = time_field("Sampled.period")
     start: float = number_field("Sampled.start", default=0.0)
 
     def __check_init__(self) -> None:

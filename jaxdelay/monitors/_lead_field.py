@@ -1,0 +1,57 @@
+"""EEG and MEG."""
+
+from collections.abc import Iterable
+from typing import Any, final
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxdelay._settings import flag_field, number_field
+from jaxdelay.monitors._average import AbstractAveragingMonitor
+from jaxdelay.monitors._base import Signal
+
+
+def _as_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
+    if isinstance(labels, str) or not isinstance(labels, Iterable | None):
+        raise TypeError(f"`LeadField.labels` is {labels!r}. Pass a list of the sensors' names.")
+    return None if labels is None else tuple(map(str, labels))
+
+
+@final
+class LeadField(AbstractAveragingMonitor):
+    """Records EEG or MEG as [time, sensor]: a matrix times the nodes' means over each period.
+
+    Attributes:
+        matrix: What each sensor sees of each node, as [sensor, node].
+        average_reference: Subtract the mean over the sensors.
+        labels: A name for each sensor.
+    """
+
+    matrix: Float[Array, "sensor node"] = number_field("LeadField.matrix", kw_only=True)
+    average_reference: bool = flag_field("LeadField.average_reference", False)
+    labels: tuple[str, ...] | None = eqx.field(
+        default=None, static=True, kw_only=True, converter=_as_labels
+    )
+
+    def _check(self, signal: Signal) -> None:
+        shape, size = np.shape(self.matrix), len(signal.labels)
+        if shape[1:] != (size,) or not shape[0]:
+            hint = " Its transpose would fit." if len(shape) == 2 and shape[0] == size else ""
+            raise ValueError(
+                f"`LeadField.matrix` has shape {shape}. "
+                f"Pass [sensor, node], with a column for each of the {size} nodes.{hint}"
+            )
+        if self.labels is not None and len(self.labels) != shape[0]:
+            raise ValueError(
+                f"There are {len(self.labels)} `LeadField.labels`. Give one a sensor: {shape[0]}."
+            )
+
+    def combine(self, samples: tuple[Array, ...], signal: Signal) -> Array:
+        # By default a GPU multiplies float32 matrices to three digits only.
+        sensors = jnp.matmul(self.matrix, self.means(samples, signal), precision="highest")
+        return sensors - sensors.mean() if self.average_reference else sensors
+
+    def axes(self, signal: Signal) -> dict[str, Any]:
+        return {"sensor": self.labels}
