@@ -23,7 +23,7 @@ _OPERATORS = {
     **{"and": "&", "or": "|", "xor": "^", "shift_left": "<<"},
 }
 _FORMS = {
-    **{name: f"{name.title()}({{0}})" for name in _FUNCTIONS.split()},
+    **{name: f"{name.capitalize()}({{0}})" for name in _FUNCTIONS.split()},
     **{name: f"{name.title()}({{0}}, {{1}})" for name in ("atan2", "max", "min", "pow", "rem")},
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _OPERATORS.items()},
     **dict.fromkeys(("convert_element_type", "copy", "name", "stop_gradient"), "{0}"),
