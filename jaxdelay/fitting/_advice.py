@@ -55,9 +55,10 @@ def gradient_remedy(network: Network, key: PRNGKeyArray | None) -> str:
     # A neutral direction, such as a common phase, gives an estimate of about 1 / duration.
     if not exponent > 3 / duration:
         return (
-            "On its own the network does not look chaotic, so look in the loss for a square root, "
-            "logarithm or norm of 0. If the run is chaotic or unstable under its inputs, shorten "
-            "it or pass `gradient_horizon` to `simulate`."
+            f"On its own the network shows no clear chaos within {duration:g} ms. Look in the loss "
+            "for a square root, logarithm or norm of 0. A longer run, or one with inputs, may "
+            f"still be chaotic: then pass `gradient_horizon={duration / 8:g}` or less to "
+            "`simulate`."
         )
     horizon = max(float(f"{1 / exponent:.1g}"), network.dt)
     return (

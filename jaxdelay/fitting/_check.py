@@ -21,7 +21,8 @@ from jaxdelay.network import Network
 from jaxdelay.network._initial import as_key
 
 _TOLERANCE = 0.02
-# Relative changes, from wide to narrow. A gradient that holds only beyond them guides no fit.
+_NARROW = 1e-3
+# Relative changes, from wide to narrow.
 _CHANGES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 
 
@@ -128,11 +129,8 @@ def _direction(quantity: Quantity, gradient: PyTree) -> tuple[PyTree, float]:
             size = np.where(start == 0, np.abs(start).mean() or 1.0, np.abs(start))
         # The gradient's signs keep its entries from cancelling. A delay of 0 can only go up.
         signs = np.where(gradient == 0, random.choice([-1, 1], start.shape), np.sign(gradient))
-        return (
-            size
-            * np.where(start == 0, 1, np.nan_to_num(signs, nan=1))
-            * (random.uniform(0.5, 1, start.shape) if start.ndim else 1)
-        )
+        signs = np.where(start == 0, 1, np.nan_to_num(signs, nan=1))
+        return size * signs * (random.uniform(0.5, 1, start.shape) if start.ndim else 1)
 
     direction = jax.tree.map(along, quantity.start, gradient)
     if not isinstance(quantity.start, np.ndarray) or quantity.start.ndim:
@@ -158,11 +156,16 @@ def _compare(slope: float, change: Callable[[float], float], unit: float) -> _Fi
         return _Finding(True, 0.0, 0.0, "it does not affect the loss, and its gradient is 0.")
     close = np.array(errors) <= _TOLERANCE
     if (pairs := close[:-1] & close[1:]).any():
-        closest = differences[int(np.nanargmin(errors))] / unit
+        closest, widest = differences[int(np.nanargmin(errors))] / unit, _CHANGES[pairs.argmax()]
         words = (
             f"the gradient {gradient:.4g} agrees with finite differences ({closest:.4g}), for "
-            f"changes of up to {100 * _CHANGES[pairs.argmax()]:g} %."
+            f"changes of up to {100 * widest:g} %."
         )
+        if widest < _NARROW:
+            words += (
+                " That is too narrow for usual learning rates: shorten the run, or pass "
+                "`gradient_horizon` to `simulate`."
+            )
         return _Finding(True, gradient, closest, words)
     wide = found[0] if found else math.nan
     explodes = not math.isfinite(slope) or abs(slope) > 10 * max(map(abs, found[:2]), default=0)
