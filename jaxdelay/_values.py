@@ -19,6 +19,11 @@ def is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
+def on_host(value: Any) -> Any:
+    """A tracer as it is, or else float64 NumPy: under `jit`, sums of JAX arrays become traced."""
+    return value if is_traced(value) else np.asarray(value, np.float64)
+
+
 def as_numbers(name: str, value: Any, *, minimum: float = -math.inf) -> Any:
     """A float64 NumPy copy of `value`, checked to be finite, or a float tracer.
 

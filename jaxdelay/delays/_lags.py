@@ -30,7 +30,8 @@ def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
     traced = is_traced(delays)
     xp: Any = jnp if traced else np
     exact = delays / dt
-    slack = 4 * xp.finfo(exact.dtype).eps * exact
+    # The precision is that of the run, since even concrete delays may have been float32.
+    slack = 4 * float(jnp.finfo(jnp.result_type(float)).eps) * exact
     if interpolation == "nearest":
         # Rounding must not decide whether a traced delay such as 0.25 / 0.1 is a tie.
         halves = xp.rint(2 * exact) / 2
@@ -45,4 +46,9 @@ def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
 
 def longest_lag(max_delay: float, dt: float) -> int:
     """The most whole steps that `max_delay` allows, with room for rounding in float32."""
+    if not max_delay / dt < 2**30:
+        raise ValueError(
+            f"A `max_delay` of {max_delay:g} ms is {max_delay / dt:g} steps, too many to keep. "
+            "Check that `lengths` are in mm, `speed` in mm/ms and `delays` in ms."
+        )
     return math.floor(max_delay / dt * (1 + 1e-6)) + 1

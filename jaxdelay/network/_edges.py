@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay._values import as_numbers, is_traced, on_host, replace
 from jaxdelay.connectome import Connectome
 from jaxdelay.network._topology import Topology
 
@@ -99,7 +99,9 @@ class Edges(eqx.Module):
     @property
     def delays(self) -> Any:
         """The delay of each edge in ms."""
-        return self._delays if self.lengths is None else self.lengths / self.speed
+        if self.lengths is None:
+            return on_host(self._delays)
+        return on_host(self.lengths) / on_host(self.speed)
 
     def _names(self) -> tuple[str, ...]:
         return ("weights", "delays") + (() if self.lengths is None else ("lengths", "speed"))
@@ -121,7 +123,7 @@ class Edges(eqx.Module):
             return replace(self, **{name: values})
         if self.lengths is None:
             return replace(self, _delays=values)
-        return replace(self, lengths=values * self.speed)
+        return replace(self, lengths=values * on_host(self.speed))
 
 
 def _per_edge(topology: Topology, name: str, value: Any) -> Any:

@@ -66,6 +66,11 @@ def route(name: str, projection: Projection, populations: Populations) -> Route:
                 f"The `{end}` of {name!r} go up to node {highest}, but {owner!r} has {size} "
                 "nodes. Number them from 0."
             )
+    shape, sizes = projection.edges.topology.shape, (populations[o].size for o in (target, source))
+    if shape not in (None, expected := tuple(sizes)):
+        raise ValueError(
+            f"The `weights` of {name!r} have shape {shape}. Pass [target, source]: {expected}."
+        )
     compares = tuple(
         _compared(populations[target], read, feed) for read, feed in zip(reads, feeds, strict=True)
     )

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, final
 
 import equinox as eqx
+import jax
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxdelay._values import as_time, replace, with_node_parameters
@@ -76,9 +78,8 @@ class Network(eqx.Module):
 
     def __check_init__(self) -> None:
         stimuli = [name for population in self.populations.values() for name in population.stimuli]
-        tunable = [name for name, item in self.monitors.items() if parameters._fields(item)]
         owners = [*self.populations, *self.projections, *stimuli]
-        for name, count in Counter([*owners, *tunable]).items():
+        for name, count in Counter([*owners, *parameters.tunable_monitors(self)]).items():
             if count > 1:
                 raise ValueError(f"Two parts of the network are named {name!r}. Rename one.")
         for name in owners:
@@ -120,7 +121,9 @@ class Network(eqx.Module):
 
     def get(self, name: str) -> Any:
         """A parameter, by `"owner.name"` or by a bare name that is unique."""
-        return self.dt if name == "dt" else parameters.get(self, name)
+        value = self.dt if name == "dt" else parameters.get(self, name)
+        # Copies keep `value *= 2` from changing the network.
+        return jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, value)
 
     def set(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Network":
         """A network with other parameters: `set(gain=0.2)` or `set({"nodes.omega": 0.3})`.
@@ -150,7 +153,7 @@ class Network(eqx.Module):
                 afresh. `{variable: [time, node]}` gives the values at steps of `dt`, oldest first
                 and ending with the initial value.
         """
-        return initial_state(self, key, initial or {}, past)
+        return initial_state(self, key, {} if initial is None else initial, past)
 
     @property
     def _routes(self) -> dict[str, Route]:

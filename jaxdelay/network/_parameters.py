@@ -14,7 +14,7 @@ from jaxdelay._values import (
     unknown,
     with_node_parameters,
 )
-from jaxdelay.network._ends import find
+from jaxdelay.network._ends import find, watch
 from jaxdelay.network._population import Population, as_noise, as_stimulus
 from jaxdelay.network._projection import Projection
 from jaxdelay.noise import AbstractNoise
@@ -31,20 +31,24 @@ def names(net: "Network") -> dict[str, tuple[str, ...]]:
         found |= {name: _fields(stimulus) for name, stimulus in population.stimuli.items()}
     for owner, projection in net.projections.items():
         found[owner] = (*_fields(projection.coupling), *projection.edges._names(), "max_delay")
-    return found | {name: _fields(monitor) for name, monitor in net.monitors.items()}
+    return found | {name: _fields(monitor) for name, monitor in tunable_monitors(net).items()}
+
+
+def tunable_monitors(net: "Network") -> dict[str, Any]:
+    """The monitors that own parameters. The others may share a name with any part."""
+    return {name: monitor for name, monitor in net.monitors.items() if _fields(monitor)}
 
 
 def resolve(net: "Network", name: str) -> tuple[str, str]:
     """The owner and own name of a parameter. Only populations and projections lend bare names."""
     everything = names(net)
-    owner, _, item = str(name).partition(".")
-    if item in everything.get(owner, ()):
-        return owner, item
+    full = {f"{o}.{item}": (o, item) for o, items in everything.items() for item in items}
+    if name in full:
+        return full[name]
     lending = {owner: everything[owner] for owner in (*net.populations, *net.projections)}
     if any(name in items for items in lending.values()):
         return find("parameter", name, lending)
-    choices = [f"{owner}.{item}" for owner, items in everything.items() for item in items]
-    raise ValueError(unknown("parameter", name, [*choices, "dt"]))
+    raise ValueError(unknown("parameter", name, [*full, "dt"]))
 
 
 def get(net: "Network", name: str) -> Any:
@@ -57,7 +61,7 @@ def get(net: "Network", name: str) -> Any:
         return projection.max_delay if item == "max_delay" else getattr(projection.coupling, item)
     if owner in net.populations:
         return _get_from_population(net.populations[owner], item)
-    if owner in net.monitors:
+    if owner in tunable_monitors(net):
         return getattr(net.monitors[owner], item)
     return next(
         getattr(p.stimuli[owner], item) for p in net.populations.values() if owner in p.stimuli
@@ -81,8 +85,9 @@ def update(net: "Network", values: Mapping[str, Any]) -> "Network":
             projections[owner] = _update_projection(projections[owner], items, size)
         elif owner in populations:
             populations[owner] = _update_population(populations[owner], items)
-        elif owner in monitors:
+        elif owner in tunable_monitors(net):
             monitors[owner] = _with_fields(monitors[owner], items)
+            watch(owner, monitors[owner], populations, net.dt)
         else:
             host, population = next(
                 pair for pair in populations.items() if owner in pair[1].stimuli

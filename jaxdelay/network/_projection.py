@@ -59,7 +59,8 @@ class Projection(eqx.Module):
     def _with_edges(self, edges: Edges, max_delay: Any = None) -> "Projection":
         """Unless `max_delay` is given, it stays while the delays fit, and otherwise grows."""
         if max_delay is None:
-            max_delay = max(self.max_delay, _longest(edges) or 0.0)
+            longest = _longest(edges)
+            max_delay = self.max_delay if _fits(longest, self.max_delay) else longest
         return replace(self, edges=edges, max_delay=_checked_max_delay(edges, max_delay))
 
 
@@ -67,6 +68,11 @@ def _longest(edges: Edges) -> float | None:
     if is_traced((edges.lengths, edges.speed, edges._delays)):
         return None
     return float(edges.delays.max(initial=0.0))
+
+
+def _fits(longest: float | None, max_delay: float) -> bool:
+    """Rounding to float32 must not change `max_delay`, which would compile the run again."""
+    return longest is None or longest <= max_delay * (1 + 1e-6)
 
 
 def _checked_max_delay(edges: Edges, max_delay: Any) -> float:
@@ -79,7 +85,7 @@ def _checked_max_delay(edges: Edges, max_delay: Any) -> float:
             )
         return longest
     max_delay = as_time("max_delay", max_delay, allow_zero=True)
-    if longest is not None and longest > max_delay * (1 + 1e-6):
+    if not _fits(longest, max_delay):
         raise ValueError(
             f"`max_delay` is {max_delay:g} ms, but the longest delay is {longest:g} ms. "
             "Raise `max_delay`, or leave it out."

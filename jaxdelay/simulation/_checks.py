@@ -1,5 +1,6 @@
-"""Checks the arguments of a run against each other, before anything is compiled."""
+"""Checks the arguments of a run before anything is compiled, and its result afterwards."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay._values import as_numbers, is_traced, on_host, replace
 from jaxdelay.delays._lags import Lags, longest_lag, split_delays
 from jaxdelay.engines._step import Feeds, Fields
 from jaxdelay.network import Network, State
@@ -49,7 +50,8 @@ def checked_lags(net: Network, state: State) -> dict[str, Lags]:
     lags = {}
     for name, route in net._routes.items():
         projection = net.projections[name]
-        steps, fractions = split_delays(projection.edges.delays, net.dt, projection.interpolation)
+        delays = projection.edges.delays
+        steps, fractions = split_delays(delays, net.dt, projection.interpolation)
         allowed = longest_lag(projection.max_delay, net.dt)
         rows = min([allowed + 1, *(len(state.past[route.source][v]) for v in route.remembers)])
         reach = steps if fractions is None else steps + (fractions > 0)
@@ -58,18 +60,18 @@ def checked_lags(net: Network, state: State) -> dict[str, Lags]:
             "`state`. Build the network with a larger `max_delay` from the start, or make up the "
             "missing past with `state.pad(max_delay)`."
         )
+        outside = (
+            f"A delay of {name!r} is negative, NaN or above its `max_delay` of "
+            f"{projection.max_delay:g} ms. Build the network with a `max_delay` that covers "
+            "every value that the delays, lengths or speed will take."
+        )
+        is_bad, is_beyond = ~((delays >= 0) & (steps <= allowed)), reach > rows
         if is_traced(steps):
-            outside = (
-                f"A delay of {name!r} is negative, NaN or above its `max_delay` of "
-                f"{projection.max_delay:g} ms. Build the network with a `max_delay` that covers "
-                "every value that the delays, lengths or speed will take."
-            )
             # The guard sits on the integers that the run uses, or `grad` would drop it.
-            is_bad, is_beyond = ~((steps >= 0) & (steps <= allowed)), reach > rows
             steps = eqx.error_if(steps.astype(jnp.int32), is_bad, outside)
             steps = eqx.error_if(steps, is_beyond, too_short) if rows <= allowed else steps
-        elif (reach > rows).any():
-            raise ValueError(too_short)
+        elif is_bad.any() or is_beyond.any():
+            raise ValueError(outside if is_bad.any() else too_short)
         lags[name] = Lags(steps.astype(np.int32), fractions)
     return lags
 
@@ -86,6 +88,8 @@ def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:
         fields: Fields = {}
         for name, values in (data or {}).items():
             owner, item = find(kind, name, names)
+            if item in fields.get(owner, {}):
+                raise ValueError(f"`{argument}` has '{owner}.{item}' under two names. Keep one.")
             values = as_numbers(f"{argument}[{name!r}]", values)
             if values.shape != (shape := (steps, net.populations[owner].size)):
                 raise ValueError(
@@ -104,7 +108,7 @@ def check_noise_has_key(net: Network, state: State, feeds: Feeds) -> None:
     for owner, population in net.populations.items():
         for variable, kind in population._noise_by_variable().items():
             is_drawn = state.key is None and variable not in feeds.draws.get(owner, {})
-            if is_drawn and (is_traced(kind.sigma) or np.any(kind.sigma)):
+            if is_drawn and (is_traced(kind.sigma) or on_host(kind.sigma).any()):
                 raise ValueError(
                     f"'{owner}.{variable}' has `noise`, but there is no `key` to draw it from. "
                     "Pass `key=jax.random.key(0)`."
@@ -122,6 +126,20 @@ def checked_start(start: Any, steps: int) -> Any:
     if is_traced(start):
         return eqx.error_if(start, start > _LAST_STEP - steps, message)
     return np.int32(start)
+
+
+def report_divergence(state: State) -> None:
+    """Warns of variables that are no longer finite. Traced ones are left to the caller."""
+    if is_traced(state.variables):
+        return
+    pairs = ((f"{o}.{v}", x) for o, items in state.variables.items() for v, x in items.items())
+    if names := [name for name, values in pairs if not np.isfinite(values).all()]:
+        warnings.warn(
+            f"The run diverged: it ends with NaN or infinity in {', '.join(names)}. "
+            "Try a smaller `dt` or a weaker coupling.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def count_records(net: Network, start: Any, steps: int) -> dict[str, int]:

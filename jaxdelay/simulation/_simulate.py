@@ -73,6 +73,7 @@ def simulate(
 
     spans = Span(skipped, {}, horizon), Span(steps, counts, horizon)
     after, records, name = _run(net, lags, state, feeds, spans, engine, _platform(state))
+    checks.report_divergence(after)
     recordings = {}
     for monitor, watch in net._watches().items():
         axes = net.monitors[monitor].axes(watch.signal).items()
