@@ -27,7 +27,7 @@ def find_compiler() -> tuple[str, ...]:
     chosen = os.environ.get("CXX", "").strip()
     for name, *options in [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if path := shutil.which(name):
-            return path, *options
+            return os.path.abspath(path), *options
     raise UnavailableError(
         f"there is no C++ compiler{f' named {chosen!r}' if chosen else ''}. Install g++ or clang++ "
         "(`apt install g++`, or `xcode-select --install`), or name one in $CXX."
@@ -44,7 +44,8 @@ def register_handler(compiler: tuple[str, ...], source: str, xla_platform: str) 
         library = ctypes.CDLL(str(path))
     except OSError as error:
         raise UnavailableError(
-            f"a kernel did not load ({error}). Set $JAXDELAY_CACHE to a folder that may hold programs."
+            f"a kernel did not load ({error}). "
+            "Set $JAXDELAY_CACHE to a folder that may hold programs."
         ) from error
     name = f"jaxdelay_{path.stem.partition('-')[0]}"
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library.handler), platform=xla_platform)
@@ -55,7 +56,10 @@ def _compile(command: list[str], source: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="jaxdelay-") as folder:
         Path(folder, "kernel.cc").write_text(source)
         files = ["-I", jax.ffi.include_dir(), "kernel.cc", "-o", "kernel.so"]
-        done = subprocess.run([*command, *files], cwd=folder, capture_output=True, text=True)
+        try:
+            done = subprocess.run([*command, *files], cwd=folder, capture_output=True, text=True)
+        except OSError as error:
+            done = subprocess.CompletedProcess(command, 1, "", f"error: {error.strerror}")
         if done.returncode or not Path(folder, "kernel.so").exists():
             lines = [line for line in done.stderr.splitlines() if "error" in line]
             raise UnavailableError(

@@ -25,6 +25,6 @@ class CpuBackend:
         return self.compile(print_real(dtype) + skeleton("call.h", "dots.h"))
 
     def compile(self, source: str) -> Kernel:
-        """The kernel that calls the function `run_member` of `source` for each member of a batch."""
+        """The kernel that calls `run_member` of `source` for each member of a batch."""
         source += skeleton("frame.h", "cpu_handler.h")
         return Kernel(register_handler(self._compiler, source, "cpu"))

@@ -34,7 +34,8 @@ class Forward:
         self._plan = plan = dataclasses.replace(plan, parts=one_node(plan.parts), taps={})
         self._split = [name for name, link in plan.links.items() if not link.pairwise]
         self._pairwise = [name for name, link in plan.links.items() if link.pairwise]
-        self.lines: list[str | None] = [*(self._split or [None]), *self._pairwise]
+        empty = [] if self._split else [None]
+        self.lines: list[str | None] = [*empty, *self._split, *self._pairwise]
         self._carry = Packing(carry)
         self._past = Packing(jax.tree.map(lambda rows: rows[0], block.past))
         feeds, self._feeds = jax.tree.flatten(block.feeds)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxdelay._tracing import arguments_read
 from jaxdelay.engines._link import Taps
 from jaxdelay.engines.fused._backend import Backend, Kernel
+from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._reverse import Wanted, pick, reverse, taping
 from jaxdelay.engines.fused._wiring import Wiring
@@ -112,7 +113,12 @@ class Machine:
             schedule=schedule[::-1],
         )
         rows = [*map(len, pick(wanted.inputs, args.inputs)), *[turns] * (3 * wanted.weights)]
-        carry, outputs = self._call(self._reverse(wanted), back, tuple(rows), 0)
+        try:
+            carry, outputs = self._call(self._reverse(wanted), back, tuple(rows), 0)
+        except UnavailableError as error:
+            raise RuntimeError(
+                f'The fused engine has no gradient for this run: {error} Or pass `engine="xla"`.'
+            ) from error
 
         for_carry, *totals = jnp.split(carry, np.cumsum([len(args.carry), *map(len, totals)])[:-1])
         for_fixed = [totals.pop(0) if is_wanted else None for is_wanted in wanted.fixed]
@@ -139,7 +145,7 @@ class Machine:
     def _for_weights(
         self, args: Arguments, recalled: int, said: Array, for_heard: Array, for_delayed: Array
     ) -> Array:
-        """Each weight's gradient: the dot product of a cotangent with what was sent a lag before."""
+        """Each weight's gradient: a cotangent's dot product with what was sent a lag before."""
         program, wiring, lags = self.program, self.wiring, args.taps.lags
         lines, channels, turns = program.lines, program.channels, len(said)
 

@@ -29,7 +29,8 @@ class Packing:
     """Packs trees like `example`, whose leaves are [node] or [node, channel]."""
 
     def __init__(self, example: PyTree) -> None:
-        leaves, self._structure = jax.tree.flatten(example)
+        leaves = jax.tree.leaves(example)
+        self._structure: Any = jax.tree.structure(example)
         self._shapes = [leaf.shape for leaf in leaves]
         self._widths = [math.prod(shape[1:]) for shape in self._shapes]
         self.width = sum(self._widths)

@@ -94,7 +94,7 @@ def print_program(program: Program) -> str:
         for phase, body in enumerate(bodies):
             turn += f"  if constexpr (Mode == {mode} && Phase == {phase}) {{\n{body}  }}\n"
 
-    constants = slots.marks | {
+    constants: dict[str, Any] = slots.marks | {
         "SLOTS": slots.count + spares,
         "COLUMNS": program.columns,
         "FLAGS": len(program.quiet),

@@ -31,11 +31,11 @@ def print_phases(
     for index, (stores, needed) in enumerate(zip(phases, needs, strict=True)):
         lines = []
         for position in needed:
-            term = graph.terms[position]
-            value = term.form.format(*(f"v{operand}" for operand in term.operands))
+            entry = graph.terms[position]
+            value = entry.form.format(*(f"v{operand}" for operand in entry.operands))
             if home.get(position, index) < index:
                 value = spare_slot(spares[position])
-            lines.append(f"const {term.ctype} v{position} = {value};")
+            lines.append(f"const {entry.ctype} v{position} = {value};")
         # Every read comes before the first write, so a slot can be both.
         saves = [(spare_slot(slot), term) for term, slot in spares.items() if home[term] == index]
         lines += [f"{place} = v{term};" for place, term in (*saves, *stores)]

@@ -10,6 +10,7 @@ from jax.extend.core import JaxprEqn, Literal
 
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._graph import SELECT, Graph
+from jaxdelay.engines.fused._indexing import INDEXING, move_by_index
 
 Terms = np.ndarray
 
@@ -90,7 +91,8 @@ def translate(graph: Graph, closed: Any, args: Sequence[Terms]) -> list[Terms]:
         known[var] = graph.literals(const, var.aval.dtype)
 
     def read(var: Any) -> Terms:
-        return graph.literals(var.val, var.aval.dtype) if isinstance(var, Literal) else known[var]
+        dtype = var.aval.dtype
+        return graph.literals(var.val, dtype) if isinstance(var, Literal) else known[var]
 
     for equation in _needed(jaxpr):
         results = _evaluate(graph, equation, [read(var) for var in equation.invars])
@@ -120,6 +122,8 @@ def _evaluate(graph: Graph, equation: Any, args: list[Terms]) -> Any:
         return [_select(graph, var.aval.dtype, args[0], *cases) for var, *cases in outputs]
 
     dtype = equation.outvars[0].aval.dtype if equation.outvars else None
+    if name == "div" and np.issubdtype(dtype, np.integer):
+        return graph.apply("Quotient({0}, {1})", dtype, *args)
     if name in _FORMS:
         return graph.apply(_FORMS[name], dtype, *args)
     if name in _REDUCTIONS:
@@ -136,14 +140,8 @@ def _evaluate(graph: Graph, equation: Any, args: list[Terms]) -> Any:
             return graph.literals(np.indices(params["shape"])[params["dimension"]], dtype)
         case "dot_general":
             return _dot(graph, dtype, args[0], args[1], params["dimension_numbers"])
-        case "gather" | "dynamic_slice" if all(graph.values(a) is not None for a in args[1:]):
-            # With constant indices, JAX itself can move the terms' positions about.
-            with jax.ensure_compile_time_eval():
-                indices = [graph.values(index) for index in args[1:]]
-                params = params | {"fill_value": -1} if "fill_value" in params else params
-                moved = np.asarray(equation.primitive.bind(np.int32(args[0]), *indices, **params))
-            if (moved >= 0).all():
-                return moved
+    if name in INDEXING and (moved := move_by_index(graph, equation, args)) is not None:
+        return moved
     raise UnavailableError(
         f"it cannot print the operation `{name}`. Write that part with elementwise functions."
     )

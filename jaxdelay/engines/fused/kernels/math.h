@@ -34,7 +34,10 @@ INLINE bool Not(bool x) { return !x; }
 INLINE unsigned ShiftRight(unsigned x, unsigned by) { return x >> by; }
 template <class T> INLINE T Not(T x) { return ~x; }
 template <class T> INLINE T Abs(T x) { return x < 0 ? -x : x; }
-template <class T> INLINE T Rem(T x, T y) { return y ? x % y : x; }
+// As in XLA, dividing whole numbers never traps.
+template <class T> INLINE bool negates(T y) { return (y < 0) & (y == T(-1)); }
+template <class T> INLINE T Quotient(T x, T y) { return !y ? T(-1) : negates(y) ? -x : x / y; }
+template <class T> INLINE T Rem(T x, T y) { return !y ? x : negates(y) ? 0 : x % y; }
 template <class T> INLINE T Max(T a, T b) { return (a > b) | (a != a) ? a : b; }
 template <class T> INLINE T Min(T a, T b) { return (a < b) | (a != a) ? a : b; }
 template <class T> INLINE T Sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
@@ -113,9 +116,10 @@ INLINE float Tanh(float x) {
 }
 
 INLINE float Pow(float x, float y) {
-  const float size = Exp(y * Log(Abs(x)));
+  const float size = (x == -1) & (y == y) ? 1 : Exp(y * Log(Abs(x)));
+  const float fractional = x == -INFINITE ? size : NOT_A_NUMBER;
   float negative = Floor(y / 2) == y / 2 ? size : -size;
-  negative = Floor(y) == y ? negative : NOT_A_NUMBER;
+  negative = Floor(y) == y ? negative : fractional;
   const float result = x < 0 ? negative : size;
   return (y == 0) | (x == 1) ? 1 : result;
 }
