@@ -93,7 +93,8 @@ def check_gradient(
 
     findings = {}
     for name, quantity in problem.quantities[0].items():
-        direction, unit = _direction(quantity, gradient[name])
+        moves_delays = any(name in causes for causes in problem.moving.values())
+        direction, unit = _direction(quantity, gradient[name], one_way=moves_delays)
 
         def change(amount: float, name: str = name, direction: PyTree = direction) -> float:
             moved = jax.tree.map(lambda x: jnp.asarray(amount * x, float), direction)
@@ -119,7 +120,7 @@ def check_gradient(
     )
 
 
-def _direction(quantity: Quantity, gradient: PyTree) -> tuple[PyTree, float]:
+def _direction(quantity: Quantity, gradient: PyTree, *, one_way: bool) -> tuple[PyTree, float]:
     """Offsets that change the values by about their own size, and a scalar's change along them."""
     random = np.random.default_rng(0)
 
@@ -127,9 +128,10 @@ def _direction(quantity: Quantity, gradient: PyTree) -> tuple[PyTree, float]:
         size = np.ones(start.shape)
         if isinstance(quantity.constraint, Unbounded):
             size = np.where(start == 0, np.abs(start).mean() or 1.0, np.abs(start))
-        # The gradient's signs keep its entries from cancelling. A delay of 0 can only go up.
+        # The gradient's signs keep its entries from cancelling. But delays all go one way, since
+        # the loss has a kink wherever one is a whole number of steps; and 0 may be a lower bound.
         signs = np.where(gradient == 0, random.choice([-1, 1], start.shape), np.sign(gradient))
-        signs = np.where(start == 0, 1, np.nan_to_num(signs, nan=1))
+        signs = np.where((start == 0) | one_way, 1, np.nan_to_num(signs, nan=1))
         return size * signs * (random.uniform(0.5, 1, start.shape) if start.ndim else 1)
 
     direction = jax.tree.map(along, quantity.start, gradient)
@@ -141,14 +143,16 @@ def _direction(quantity: Quantity, gradient: PyTree) -> tuple[PyTree, float]:
 
 def _compare(slope: float, change: Callable[[float], float], unit: float) -> _Finding:
     """Holds a slope against the changes of the loss. Dividing by `unit` gives the user's units."""
-    differences, errors = [], []
+    differences, nearest, errors = [], [], []
     for amount in _CHANGES:
         # One side may be out of range, or diverge.
         sides = [s for side in (amount, -amount) if math.isfinite(s := change(side) / side)]
         differences.append(sum(sides) / len(sides) if sides else math.nan)
         # At a minimum the central difference vanishes, so the steeper side sets the scale.
         scale = max(map(abs, sides), default=0)
-        errors.append(abs(differences[-1] - slope) / scale if scale else math.inf)
+        # At a kink the gradient is the slope of one side.
+        nearest.append(min([differences[-1], *sides], key=lambda found: abs(found - slope)))
+        errors.append(abs(nearest[-1] - slope) / scale if scale else math.inf)
 
     gradient = slope / unit
     found = [difference for difference in differences if math.isfinite(difference)]
@@ -156,7 +160,7 @@ def _compare(slope: float, change: Callable[[float], float], unit: float) -> _Fi
         return _Finding(True, 0.0, 0.0, "it does not affect the loss, and its gradient is 0.")
     close = np.array(errors) <= _TOLERANCE
     if (pairs := close[:-1] & close[1:]).any():
-        closest, widest = differences[int(np.nanargmin(errors))] / unit, _CHANGES[pairs.argmax()]
+        closest, widest = nearest[int(np.nanargmin(errors))] / unit, _CHANGES[pairs.argmax()]
         words = (
             f"the gradient {gradient:.4g} agrees with finite differences ({closest:.4g}), for "
             f"changes of up to {100 * widest:g} %."

@@ -106,7 +106,7 @@ class Descent:
 
 def _strongly_typed(tree: PyTree) -> PyTree:
     """A state whose weak types turned strong in the first step would be compiled for twice."""
-    return jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, tree)
+    return jax.tree.map(lambda x: x.astype(x.dtype) if getattr(x, "weak_type", False) else x, tree)
 
 
 def _as_optimizer(optimizer: Any, names: list[str]) -> Any:

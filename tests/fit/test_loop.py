@@ -54,6 +54,12 @@ def test_lbfgs_finds_the_bottom_of_rosenbrocks_valley(net):
     assert fit.status == "finished"
 
 
+def test_an_optimizer_may_keep_a_key_in_its_state(net):
+    optimizer = optax.chain(optax.add_noise(1e-12, 0.5, key=KEY), optax.sgd(1.0))
+    fit = jd.fit(falling, net, ["gain"], optimizer=optimizer, steps=2)
+    assert fit.values["gain"] == pytest.approx(2.5, abs=1e-4)
+
+
 def echo(net, key, data):
     return falling(net), data
 

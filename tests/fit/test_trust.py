@@ -75,6 +75,14 @@ def test_sound_gradients_pass_and_come_in_their_own_units(pair, received):
     assert check.differences == pytest.approx(check.gradients, rel=0.02)
 
 
+def test_the_kinks_of_delays_on_the_grid_do_not_fail_the_check(net):
+    def loss(net):
+        kinked = jnp.where(net.get("delays") >= 2, net.get("delays") - 2, 0)
+        return jnp.sum(kinked * np.array([[0, 5, 0], [-1, 0, 1], [0, -1, 0]]))
+
+    assert jd.check_gradient(loss, net, ["delays"])
+
+
 @pytest.mark.parametrize(
     ("loss", "ok", "words"),
     [
