@@ -128,10 +128,14 @@ def _direction(quantity: Quantity, gradient: PyTree, *, one_way: bool) -> tuple[
         size = np.ones(start.shape)
         if isinstance(quantity.constraint, Unbounded):
             size = np.where(start == 0, np.abs(start).mean() or 1.0, np.abs(start))
-        # The gradient's signs keep its entries from cancelling. But delays all go one way, since
-        # the loss has a kink wherever one is a whole number of steps; and 0 may be a lower bound.
+        # The gradient's signs keep its entries from cancelling.
+        gradient = np.nan_to_num(gradient, nan=1, posinf=1, neginf=-1)
         signs = np.where(gradient == 0, random.choice([-1, 1], start.shape), np.sign(gradient))
-        signs = np.where((start == 0) | one_way, 1, np.nan_to_num(signs, nan=1))
+        if one_way:
+            # The loss has a kink wherever a delay is a whole number of steps, so delays all go one
+            # way. Those whose gradient opposes the rest go less far.
+            signs = np.where(signs * np.sum(size * gradient) < 0, 0.25, 1)
+        signs = np.where(start == 0, np.abs(signs), signs)  # 0 may be the lowest legal value.
         return size * signs * (random.uniform(0.5, 1, start.shape) if start.ndim else 1)
 
     direction = jax.tree.map(along, quantity.start, gradient)
