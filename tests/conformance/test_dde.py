@@ -77,6 +77,7 @@ def test_order_on_stuart_landau(name, options, expected, engine):
     assert errors[-1] < {1: 5e-3, 2: 2e-5}[expected]
 
 
+@slow
 def test_gradients_of_weights_and_delays_converge(engine):
     parameters, data = load("stuart_landau_4_gradient")
     mask, steps, errors = data["edge_mask"] == 1, [0.05, 0.00625], []
@@ -122,6 +123,7 @@ def test_linear_unit_delay_and_its_slope_for_the_delay(engine):
     assert of_slopes[-1] < 1e-2
 
 
+@slow
 def test_dx_dtau_converges_at_every_time():
     parameters, data = load("linear_unit_delay")
     data, steps, errors = with_loop(data, parameters["tau"]), [0.01, 0.0025], []

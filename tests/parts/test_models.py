@@ -67,6 +67,7 @@ def test_the_second_inputs_reach_the_inhibitory_pool():
     assert (driven["E"], driven["I"]) == (biased["E"], biased["I"])
 
 
+@pytest.mark.slow
 def test_fitzhugh_nagumo_follows_scipy(engine):
     def slopes(t, x):
         return x[0] - x[0] ** 3 / 3 - x[1] + 0.5, 0.08 * (x[0] + 0.7 - 0.8 * x[1])
@@ -86,6 +87,7 @@ def test_epileptor2_is_the_epileptor_at_rest_with_y1_settled(modification, x64):
         np.testing.assert_allclose(slope, full[name], rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_epileptor2_has_seizures_above_its_threshold(engine):
     nodes = jd.Population(models.Epileptor2(x0=[-2.1, -2.02]), 2)
     net = jd.Network({"nodes": nodes}, monitors={"x1": jd.monitors.Sample("x1", 10.0)})
