@@ -90,7 +90,7 @@ class Graph:
             return operands[2 if known[0] else 1]
         return self._add(Term(form, operands, dtype))
 
-    def _literal(self, value: np.generic) -> int:
+    def _literal(self, value: Any) -> int:
         value = value + value.dtype.type(0)  # There is only one zero.
         number = value.item()
         if isinstance(number, float) and not math.isfinite(number):
