@@ -27,7 +27,7 @@ def skeleton(*names: str) -> str:
 
 def print_constants(constants: Mapping[str, int]) -> str:
     """A definition for each constant."""
-    return "".join(f"constexpr int {name} = {int(value)};\n" for name, value in constants.items())
+    return "".join(f"constexpr auto {name} = {int(value)};\n" for name, value in constants.items())
 
 
 def print_real(dtype: np.dtype) -> str:

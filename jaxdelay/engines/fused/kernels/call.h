@@ -3,9 +3,11 @@
 #ifdef __CUDACC__
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 #else
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#define ROLLED
 #endif
 #define FOR(i, count) for (int i = 0; i < (count); i++)
 #define EACH(i, count) UNROLL FOR(i, count)
@@ -23,7 +25,7 @@ struct Call {
   char* data[MOST_BUFFERS];  // the arguments, then the results
   Size member_bytes[MOST_BUFFERS];
   unsigned char varies[MOST_BUFFERS];  // a bit for each batch axis that the buffer really has
-  int batch[MOST_BATCH_AXES], batch_axes, members;
+  int batch[MOST_BATCH_AXES], batch_axes, members, buffers;
   Size sizes[MOST_SIZES];
   char* scratch;
   Size scratch_bytes;
@@ -32,7 +34,7 @@ struct Call {
   template <class T>
   INLINE T* find(int buffer, int member) const {
     Size at = 0, stride = member_bytes[buffer];
-    for (int axis = batch_axes - 1; axis >= 0; member /= batch[axis--])
+    ROLLED for (int axis = batch_axes - 1; axis >= 0; member /= batch[axis--])
       if (varies[buffer] >> axis & 1) at += member % batch[axis] * stride, stride *= batch[axis];
     return (T*)(data[buffer] + at);
   }

@@ -36,7 +36,7 @@ static XLA_FFI_Error* read_call(XLA_FFI_CallFrame* frame, Call& call, Launch& la
   memcpy(&launch, settings->data, sizeof launch);
   memcpy(call.sizes, values + 1, (settings->size - 1) * sizeof(Size) - sizeof launch);
 
-  const int arguments = frame->args.size, count = arguments + frame->rets.size;
+  const int arguments = frame->args.size, count = call.buffers = arguments + frame->rets.size;
   const auto buffer = [&](int index) {
     void* pointer = index < arguments ? frame->args.args[index] : frame->rets.rets[index - arguments];
     return (XLA_FFI_Buffer*)pointer;
