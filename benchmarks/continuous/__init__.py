@@ -1,0 +1,1 @@
+"""What the workloads on continuous networks share with their peers."""
