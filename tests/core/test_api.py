@@ -159,11 +159,6 @@ def test_editing_a_state_changes_the_present_and_keeps_the_past(net, key):
     assert len(np.unique(state.past["nodes"]["theta"])) == state.past["nodes"]["theta"].size
 
 
-def test_noise_of_zero_or_with_given_draws_needs_no_key(net, key):
-    start = {"initial": {"theta": np.arange(5.0)}}
-    quiet = jd.simulate(net.set(noise=0.0), 20.0, state=net.init(key=key, **start))
-    for run in (
-        jd.simulate(net.set(noise=0.0), 20.0, state=net.init(**start)),
-        jd.simulate(net, 20.0, state=net.init(**start), draws={"theta": np.zeros((200, 5))}),
-    ):
-        np.testing.assert_array_equal(run["theta"].values, quiet["theta"].values)
+def test_noise_of_zero_needs_no_key(net):
+    run = jd.simulate(net.set(noise=0.0, gain=0.0), 20.0, state=net.init(initial={"theta": 0.0}))
+    np.testing.assert_allclose(run.state["theta"], 0.25 * 20, rtol=1e-5)

@@ -10,6 +10,10 @@ from scipy import stats
 import jaxdelay as jd
 from jaxdelay.engines import _run
 
+xla_is_slow = pytest.mark.parametrize(
+    "engine", ["fused", pytest.param("xla", marks=pytest.mark.slow)]
+)
+
 
 def in_pieces(net, state, durations, engine="auto"):
     runs = []
@@ -27,12 +31,17 @@ def assert_joins_up(pieces, whole):
     assert eqx.tree_equal(pieces[-1].state, whole.state)
 
 
-@pytest.mark.parametrize("durations", [[20.0] * 10, [0.1, 0.0, 119.9, 80.0]], ids=["even", "odd"])
+@pytest.mark.parametrize(
+    "durations",
+    [[20.0] * 10, [0.1, 199.9], pytest.param([0.0, 3.3, 0.2, 116.5, 80.0], marks=pytest.mark.slow)],
+    ids=["even", "one step", "odd"],
+)
 def test_splitting_a_noisy_run_changes_no_bit(net, key, engine, durations):
     whole = jd.simulate(net, 200.0, key=key, engine=engine)
     assert_joins_up(in_pieces(net, net.init(key=key), durations, engine), whole)
 
 
+@xla_is_slow
 def test_the_size_of_a_block_changes_no_bit(net, key, engine, monkeypatch):
     whole = jd.simulate(net, 200.0, key=key, engine=engine)
     lengths = []
@@ -124,7 +133,7 @@ def test_noise_ignores_the_engine_the_batch_and_other_nodes(key):
         np.testing.assert_allclose(walk(walkers(a=50), key, "fused"), alone, rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("engine", ["fused", pytest.param("xla", marks=pytest.mark.slow)])
+@xla_is_slow
 def test_float32_keeps_40_hz_for_ten_minutes(engine):
     node = jd.Population(jd.models.Kuramoto(omega=2 * np.pi * 0.040), 1)
     net = jd.Network({"node": node}, monitors={"theta": jd.monitors.Sample("theta", period=5.0)})

@@ -1,6 +1,5 @@
 """Random networks against a plain NumPy loop that shares no code with the library."""
 
-import itertools
 import math
 
 import jax.numpy as jnp
@@ -114,8 +113,11 @@ def simulate(case, solver, interpolation, hold, engine):
 @pytest.mark.parametrize(
     "settings",
     [
-        *itertools.product(["Euler", "Heun"], ["linear", "nearest"], [False]),
-        ("Heun", "nearest", True),
+        ("Heun", "linear", False),
+        ("Euler", "nearest", False),
+        pytest.param(("Heun", "nearest", False), marks=pytest.mark.slow),
+        pytest.param(("Euler", "linear", False), marks=pytest.mark.slow),
+        pytest.param(("Heun", "nearest", True), marks=pytest.mark.slow),
     ],
     ids=str,
 )

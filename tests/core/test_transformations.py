@@ -10,6 +10,10 @@ from jax import lax
 import jaxdelay as jd
 from jaxdelay.engines import _run
 
+xla_is_slow = pytest.mark.parametrize(
+    "engine", ["fused", pytest.param("xla", marks=pytest.mark.slow)]
+)
+
 
 def theta(net, state, **options):
     return jd.simulate(net, 20.0, state=state, **options)["theta"].values
@@ -42,6 +46,7 @@ def test_a_network_that_came_out_of_jit_can_be_closed_over(build):
     assert jax.tree.structure(returned.set(gain=0.2)) == jax.tree.structure(net)
 
 
+@xla_is_slow
 def test_a_batch_of_networks_states_and_inputs_gives_the_single_runs(net, key, engine):
     speeds, keys = jnp.array([3.0, 8.0, 500.0]), jax.random.split(key, 3)
     nets = jax.vmap(lambda speed: net.set(speed=speed))(speeds)
@@ -80,6 +85,7 @@ def test_a_traced_state_needs_a_duration_of_whole_periods(net, key):
 
 
 @pytest.mark.usefixtures("x64")
+@xla_is_slow
 def test_gradients_through_several_blocks_agree_with_finite_differences(
     build, connectome, key, engine, monkeypatch
 ):
@@ -114,6 +120,7 @@ def test_gradients_through_several_blocks_agree_with_finite_differences(
             np.testing.assert_allclose((gradient * step).sum(), difference, 1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 def test_forward_mode_runs_on_xla_and_agrees_with_the_default_gradient(net, key):
     def score(speed, engine):
         return jnp.sin(theta(net.set(speed=speed), net.init(key=key), engine=engine)).sum()

@@ -130,7 +130,7 @@ def pairs():
     return np.append(a, [0.5, 1.5, -2.5, 1.0, 2.0]), np.append(b, [0.5, 0.0, -0.125, 0.25, -1.0])
 
 
-@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("precision", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
 def test_every_operation_gives_what_jax_gives(precision):
     with jax.enable_x64(precision == "float64"):
         functions, (a, b) = SMOOTH | DISCRETE, map(jnp.asarray, pairs())
