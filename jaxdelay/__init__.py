@@ -1,6 +1,18 @@
 """Simulate, sweep and fit networks whose edges take time."""
 
-from jaxdelay import analysis, couplings, datasets, models, monitors, noise, plot, solvers, stimuli
+from jaxdelay import (
+    analysis,
+    couplings,
+    datasets,
+    models,
+    monitors,
+    neurons,
+    noise,
+    plot,
+    solvers,
+    stimuli,
+    synapses,
+)
 from jaxdelay.connectome import Connectome
 from jaxdelay.fitting import (
     Fit,
@@ -14,7 +26,7 @@ from jaxdelay.fitting import (
 )
 from jaxdelay.network import Edges, Network, Population, Projection, State
 from jaxdelay.readers import load_connectome
-from jaxdelay.simulation import Recording, Run, simulate
+from jaxdelay.simulation import Recording, Run, SpikeRecording, simulate
 from jaxdelay.sweeping import sweep
 
 __all__ = [
@@ -29,6 +41,7 @@ __all__ = [
     "Projection",
     "Recording",
     "Run",
+    "SpikeRecording",
     "State",
     "Unbounded",
     "analysis",
@@ -40,10 +53,12 @@ __all__ = [
     "lyapunov_exponent",
     "models",
     "monitors",
+    "neurons",
     "noise",
     "plot",
     "simulate",
     "solvers",
     "stimuli",
     "sweep",
+    "synapses",
 ]

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, UInt32
 
+from jaxdelay.engines._fields import Fields
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Feeds, Fields, Flags, Taken
+from jaxdelay.engines._step import Carry, Feeds, Flags, Taken
 
 REPLAYED = 2
 NoiseKeys = dict[str, dict[str, UInt32[Array, "2"]]]

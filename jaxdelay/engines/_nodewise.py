@@ -40,10 +40,11 @@ class Nodewise(eqx.Module):
         """The module of the first node."""
         return self.module({name: value[0] for name, value in self.each.items()})
 
-    def map(self, function: Callable[..., Any], *args: Any) -> Any:
-        """`function(module, *args)` for each node, with floats as results."""
+    def map(self, function: Callable[..., Any], *args: Any, **settings: Any) -> Any:
+        """`function(module, *args, **settings)` for each node, with floats as results."""
 
         def one(each: dict[str, Array], *args: Any) -> Any:
-            return jax.tree.map(lambda x: jnp.asarray(x, float), function(self.module(each), *args))
+            results = function(self.module(each), *args, **settings)
+            return jax.tree.map(lambda x: jnp.asarray(x, float), results)
 
         return jax.vmap(one)(self.each, *args)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,13 +12,14 @@ from jaxtyping import Array, PyTree
 
 from jaxdelay._values import replace
 from jaxdelay.engines._block import Block, Engine, NoiseKeys, past_depth
+from jaxdelay.engines._fields import Fields
+from jaxdelay.engines._firing import Spiking
+from jaxdelay.engines._outside import noise_keys, with_signals
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._records import records_of_block
-from jaxdelay.engines._step import Carry, Feeds, Fields, driven_inputs
+from jaxdelay.engines._step import Carry, Feeds, driven_inputs
 from jaxdelay.monitors import AbstractMonitor
 from jaxdelay.network import Network, State
-from jaxdelay.noise._draws import stream_key
-from jaxdelay.stimuli import Step
 
 _BLOCK_STEPS = 4096
 _MOST_BLOCK_STEPS = 32768
@@ -38,11 +39,11 @@ class Span(NamedTuple):
     horizon: int | None
 
 
-def run(
+def run_span(
     net: Network, plan: Plan, engine: Engine, state: State, feeds: Feeds, span: Span
 ) -> tuple[State, dict[str, Array]]:
     """The state after `span`, and the records. `feeds` holds the user's data for every step."""
-    advance = functools.partial(_advance, net, plan, engine, _noise_keys(plan, state, feeds))
+    advance = functools.partial(_advance, net, plan, engine, noise_keys(plan, state, feeds))
     if span.steps == 0:
         shapes = jax.eval_shape(lambda: advance(state, _blank_step(feeds), 1)[1])
         return state, {name: jnp.zeros((0, *shapes[name].shape[1:])) for name in span.records}
@@ -89,7 +90,7 @@ def _advance(
     feeds: Feeds,
     length: int,
 ) -> tuple[State, dict[str, Array]]:
-    feeds = feeds._replace(waveforms=_waveforms(net, state.step, length))
+    feeds = with_signals(net, feeds, state.step, length)
     block = Block.of(plan, state.step, length, state.past, feeds, keys)
     carry, taken = engine.run(_first_carry(plan, state, feeds), block)
 
@@ -118,14 +119,17 @@ def _advance(
         _noise=carry.noise,
         _monitors=carry.monitors,
         _pools=pools,
+        _neurons=carry.spiking.neurons,
+        _synapses=carry.spiking.synapses,
+        _queues=carry.queues,
     )
     return after, records
 
 
 def example_block(net: Network, plan: Plan, state: State, feeds: Feeds) -> tuple[Carry, Block]:
     """A carry and a block with the structure that all those of the run will have."""
-    feeds = _blank_step(feeds)._replace(waveforms=_waveforms(net, state.step, 1))
-    block = Block.of(plan, state.step, 1, state.past, feeds, _noise_keys(plan, state, feeds))
+    feeds = with_signals(net, _blank_step(feeds), state.step, 1)
+    block = Block.of(plan, state.step, 1, state.past, feeds, noise_keys(plan, state, feeds))
     return _first_carry(plan, state, feeds), block
 
 
@@ -143,30 +147,10 @@ def _first_carry(plan: Plan, state: State, feeds: Feeds) -> Carry:
     drive: Fields = {}
     for owner, name in driven_inputs(plan, feeds.inputs):
         drive.setdefault(owner, {})[name] = jnp.zeros(plan.size(owner))
-    return Carry(state.variables, state._noise, state._monitors, delayed, drive)
-
-
-def _waveforms(net: Network, start: Array, length: int) -> dict[str, Array]:
-    def value(waveform: Callable[[Step], Array], index: Array) -> Array:
-        return jnp.asarray(waveform(Step(index, net.dt, net.solver.hold_coupling)), float).reshape(
-            1
-        )
-
-    indices = start + jnp.arange(length, dtype=jnp.int32)
-    return {
-        name: jax.vmap(functools.partial(value, stimulus.waveform))(indices)
-        for population in net.populations.values()
-        for name, stimulus in population.stimuli.items()
-    }
-
-
-def _noise_keys(plan: Plan, state: State, feeds: Feeds) -> NoiseKeys:
-    keys: NoiseKeys = {}
-    for owner, kinds in plan.parts.noise.items():
-        for variable in kinds:
-            if state.key is not None and variable not in feeds.draws.get(owner, {}):
-                keys.setdefault(owner, {})[variable] = stream_key(state.key, owner, variable)
-    return keys
+    spiking = Spiking(state._neurons, state._synapses)
+    return Carry(
+        state.variables, state._noise, state._monitors, delayed, drive, spiking, state._queues
+    )
 
 
 def _cut(state: State, now: Any) -> State:
@@ -175,7 +159,9 @@ def _cut(state: State, now: Any) -> State:
     def cut(tree: PyTree) -> PyTree:
         return jax.tree.map(lambda x: jnp.where(now, lax.stop_gradient(x), x), tree)
 
-    return replace(state, variables=cut(state.variables), past=cut(state.past))
+    return replace(
+        state, variables=cut(state.variables), past=cut(state.past), _queues=cut(state._queues)
+    )
 
 
 def _block_length(
@@ -189,7 +175,9 @@ def _block_length(
             length = min(length, 512 * watch.sample_steps)
     # A gradient keeps one state for each block, and the steps of one block. This balances the two,
     # and makes the copying of a large past from block to block a small part of the work.
-    per_state = 4 * sum(leaf.size for leaf in jax.tree.leaves((state.past, state._pools)))
+    per_state = 4 * sum(
+        leaf.size for leaf in jax.tree.leaves((state.past, state._pools, state._queues))
+    )
     balanced = math.isqrt(span.steps * per_state // per_step)
     length = min(max(length, balanced, 8 * per_state // per_step, 16), _MOST_BLOCK_STEPS)
     if span.horizon is not None and span.horizon < span.steps:

@@ -1,7 +1,8 @@
 """One step of a network: the definition that both engines run.
 
 Step n starts from the variables x(n). It sends them over the edges, which completes the inputs at
-time n, shows both to the monitors, and then takes the solver's stages to x(n + 1).
+time n, shows both to the monitors, and then takes the solver's stages to x(n + 1). Spiking
+populations stand still through those stages, and then take their own step, that of `_firing`.
 
 The sum over the edges has two parts. The *instant* part comes from delays shorter than a step,
 and is exchanged again at each stage. The *delayed* part is already known for time n + 1 once x(n)
@@ -16,10 +17,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
+from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
+from jaxdelay.engines._firing import Queues, Spiking, fire
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.network._initial import confine
 
-Fields = dict[str, dict[str, Float[Array, " node"]]]
 Signals = dict[str, Float[Array, "node channel"]]
 
 
@@ -29,6 +31,7 @@ class Carry(NamedTuple):
     Attributes:
         delayed: The delayed part of each projection's sum at the start of the step.
         drive: What stimuli and data added during the last step, for monitors of inputs.
+        queues: The spikes in flight. They are the engine's to change, and a step passes them on.
     """
 
     variables: Fields
@@ -36,6 +39,8 @@ class Carry(NamedTuple):
     monitors: dict[str, PyTree]
     delayed: Signals
     drive: Fields
+    spiking: Spiking
+    queues: dict[str, Float[Array, "slot column"]]
 
 
 class Feeds(NamedTuple):
@@ -69,7 +74,7 @@ class Taken(NamedTuple):
     samples: dict[str, PyTree]
 
 
-class Wires(Protocol):
+class Wires(Queues, Protocol):
     """An engine's sums over the edges, for one step."""
 
     def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
@@ -93,26 +98,33 @@ def step(
     instant = wires.exchange(0, send(plan, parts, speaking), _own(plan, parts, start))
     delayed = wires.delayed()
     coupled = _receive(plan, parts, start, instant, carry.delayed)
-    monitors, samples = _observe(plan, parts, carry, _add(coupled, carry.drive), flags)
+    monitors, samples = _observe(plan, parts, carry, add_fields(coupled, carry.drive), flags)
 
     drive = _drive(plan, parts, feeds)
     noise, kicks = _kicks(plan, parts, carry, feeds.draws)
+    held, pushes, forces = add_fields(coupled, drive), kicks, drive
     if plan.solver.hold_coupling:
-        kicks, drive = _move_into_kicks(plan, start, kicks, drive)
+        pushes, forces = _move_into_kicks(plan, start, kicks, drive)
+    rates = {owner: values for owner, values in start.items() if owner not in plan.spiking}
     value, slopes = start, []
     for stage, fraction in enumerate(plan.solver.fractions):
         if 0 < stage < len(plan.exchanges):
             instant = wires.exchange(stage, send(plan, parts, value), _own(plan, parts, value))
             between = jax.tree.map(functools.partial(_blend, fraction), carry.delayed, delayed)
             coupled = _receive(plan, parts, value, instant, between)
-        slopes.append(_slopes(parts, value, _add(coupled, drive)))
-        value = _advance(plan, parts, start, slopes, kicks)
+        slopes.append(_slopes(parts, {o: value[o] for o in rates}, add_fields(coupled, forces)))
+        value = start | _advance(plan, parts, rates, slopes, pushes)
+    value, spiking = fire(plan, parts, value, carry.spiking, held, kicks, feeds.draws, wires)
 
     kept = {owner: {name: drive[owner][name] for name in v} for owner, v in carry.drive.items()}
-    value, noise, kept = _choose(
-        flags.advancing, (value, noise, kept), (start, carry.noise, carry.drive)
+    value, noise, kept, spiking = _choose(
+        flags.advancing,
+        (value, noise, kept, spiking),
+        (start, carry.noise, carry.drive, carry.spiking),
     )
-    return Carry(value, noise, monitors, delayed, kept), Taken(remembered, samples)
+    return Carry(value, noise, monitors, delayed, kept, spiking, carry.queues), Taken(
+        remembered, samples
+    )
 
 
 def send(plan: Plan, parts: Parts, variables: Fields) -> Signals:
@@ -129,9 +141,10 @@ def driven_inputs(plan: Plan, inputs: Mapping[str, Mapping[str, Any]]) -> list[t
     """The inputs that data or stimuli add into, and that a monitor might see."""
     models = {owner: model.first for owner, model in plan.parts.models.items()}
     watched = {
-        watch.population
+        watch.owner
         for watch in plan.watches.values()
-        if watch.quantity not in models[watch.population].variables
+        if watch.owner in models
+        and watch.quantity not in (*models[watch.owner].variables, "spikes")
     }
     driven = {*plan.stimuli.values(), *((o, name) for o in inputs for name in inputs[o])}
     return sorted((o, name) for o, name in driven if o in watched and name in models[o].inputs)
@@ -142,17 +155,13 @@ def _quantities(
 ) -> Float[Array, "node name"]:
     def read(model: Any, state: dict[str, Array], given: dict[str, Array]) -> Array:
         state = dict.fromkeys(model.variables, jnp.zeros(())) | state
-        given = _complete(model, given)
+        given = complete_inputs(model, given)
         known = state | given
         if not set(names) <= set(known):
             known |= model.derived(state, given)
         return jnp.stack([known[name] for name in names])
 
     return parts.models[owner].map(read, variables[owner], inputs or {})
-
-
-def _complete(model: Any, given: dict[str, Array]) -> dict[str, Array]:
-    return {name: given.get(name, jnp.zeros(())) for name in model.inputs}
 
 
 def _own(plan: Plan, parts: Parts, variables: Fields) -> Signals:
@@ -172,7 +181,9 @@ def _receive(
         own = _quantities(parts, variables, link.route.target, link.route.compares)
         strength = parts.strengths[name].each["values"]
         values = parts.couplings[name].map(link.finish, sums, own, strength)
-        inputs = _add(inputs, {link.route.target: dict(zip(link.route.feeds, values, strict=True))})
+        inputs = add_fields(
+            inputs, {link.route.target: dict(zip(link.route.feeds, values, strict=True))}
+        )
     return inputs
 
 
@@ -182,7 +193,14 @@ def _observe(
     memories, samples = {}, {}
     for name, (owner, quantity, signal, *_) in plan.watches.items():
         monitor, before = parts.monitors[name], carry.monitors[name]
-        value = _quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
+        if owner in plan.spike_links:
+            value = carry.spiking.synapses[owner].get(
+                quantity, parts.strengths[owner].each["values"]
+            )
+        elif quantity == "spikes" and owner in carry.spiking.neurons:
+            value = carry.spiking.neurons[owner]["spikes"]
+        else:
+            value = _quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
         updated = monitor.map(lambda m, *args, s=signal: m.update(*args, s), before, value)
         # Emitting from `updated` keeps an empty window, and its NaN, out of the gradient.
         emitted, samples[name] = monitor.map(
@@ -197,7 +215,7 @@ def _drive(plan: Plan, parts: Parts, feeds: Feeds) -> Fields:
     drive = feeds.inputs
     for name, (owner, onto) in plan.stimuli.items():
         values = parts.stimuli[name].each["values"] * feeds.waveforms[name]
-        drive = _add(drive, {owner: {onto: values}})
+        drive = add_fields(drive, {owner: {onto: values}})
     return drive
 
 
@@ -224,17 +242,17 @@ def _move_into_kicks(
     """The Virtual Brain treats a drive onto a variable like noise, which matters to RK4."""
     direct = {o: {n: plan.dt * v for n, v in drive[o].items() if n in variables[o]} for o in drive}
     rest = {o: {n: v for n, v in drive[o].items() if n not in variables[o]} for o in drive}
-    return _add(kicks, direct), rest
+    return add_fields(kicks, direct), rest
 
 
 def _slopes(parts: Parts, variables: Fields, inputs: Fields) -> Fields:
     def slope(model: Any, state: dict[str, Array], given: dict[str, Array]) -> dict[str, Array]:
-        drift = model.drift(state, _complete(model, given))
+        drift = model.drift(state, complete_inputs(model, given))
         return {name: drift[name] + given[name] if name in given else drift[name] for name in state}
 
     return {
-        owner: model.map(slope, variables[owner], inputs.get(owner, {}))
-        for owner, model in parts.models.items()
+        owner: parts.models[owner].map(slope, state, inputs.get(owner, {}))
+        for owner, state in variables.items()
     }
 
 
@@ -265,12 +283,3 @@ def _choose(flag: Any, yes: PyTree, no: PyTree) -> PyTree:
 
 def _merge(fields: Fields, newer: Fields) -> Fields:
     return {owner: values | newer.get(owner, {}) for owner, values in fields.items()}
-
-
-def _add(a: Fields, b: Fields) -> Fields:
-    total = {owner: dict(values) for owner, values in a.items()}
-    for owner, values in b.items():
-        into = total.setdefault(owner, {})
-        for name, value in values.items():
-            into[name] = into[name] + value if name in into else value
-    return total

@@ -34,8 +34,9 @@ class AbstractModel(eqx.Module):
             otherwise. The first output feeds the first input, the second the second.
         bounds: `{variable: (low, high)}`, enforced after every stage of the solver. `None`
             leaves a side open.
-        initial: `{variable: value}` or `{variable: (low, high)}`. A range is drawn uniformly
-            from the run's key, and without a key gives its middle. Other variables start at 0.
+        initial: For each variable a value, the name of a parameter, or `(low, high)`. A range is
+            drawn uniformly from the run's key, and without a key gives its middle. Other variables
+            start at 0.
         phases: The variables that are angles, which are kept between 0 and 2 pi.
     """
 
@@ -43,7 +44,7 @@ class AbstractModel(eqx.Module):
     inputs: ClassVar[tuple[str, ...]] = ()
     outputs: ClassVar[tuple[str, ...]] = ()
     bounds: ClassVar[Mapping[str, tuple[float | None, float | None]]] = {}
-    initial: ClassVar[Mapping[str, float | tuple[float, float]]] = {}
+    initial: ClassVar[Mapping[str, float | str | tuple[float, float]]] = {}
 
     @property
     def phases(self) -> tuple[str, ...]:

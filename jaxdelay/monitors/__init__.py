@@ -7,6 +7,7 @@ from jaxdelay.monitors._covariance import Covariance, FunctionalConnectivity
 from jaxdelay.monitors._kernel_bold import KernelBold
 from jaxdelay.monitors._lead_field import LeadField
 from jaxdelay.monitors._sample import OrderParameter, Sample
+from jaxdelay.monitors._spikes import Spikes
 
 __all__ = [
     "AbstractMonitor",
@@ -20,4 +21,5 @@ __all__ = [
     "OrderParameter",
     "Sample",
     "Signal",
+    "Spikes",
 ]

@@ -145,7 +145,8 @@ def _per_edge(topology: Topology, name: str, value: Any) -> Any:
                 "for edges without delay, set `lengths` to 0."
             )
         return values
-    values = as_numbers(name, values, minimum=-np.inf if name == "weights" else 0.0)
+    if name != "weights" and not is_traced(values) and (values < 0).any():
+        raise ValueError(f"`{name}` goes down to {values.min():g}. Use 0 or more.")
     return (jnp if is_traced(values) else np).broadcast_to(values, (count,))
 
 

@@ -8,6 +8,8 @@ from jaxdelay.monitors._base import AbstractPool, Monitor, Signal
 from jaxdelay.network._model_checks import variables_behind
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
+from jaxdelay.neurons import AbstractNeuron, AbstractSource
+from jaxdelay.synapses._base import AbstractPlasticSynapse, AbstractSynapse
 
 Populations = Mapping[str, Population]
 
@@ -20,6 +22,7 @@ class Route(NamedTuple):
         compares: The quantities of the target that the coupling sees as `target`.
         feeds: The inputs of the target, or variables whose derivative is driven.
         remembers: The variables of the source whose past is needed.
+        is_spiking: Whether it carries spikes, which make the one variable in `feeds` jump.
     """
 
     source: str
@@ -28,12 +31,13 @@ class Route(NamedTuple):
     compares: tuple[str, ...]
     feeds: tuple[str, ...]
     remembers: tuple[str, ...]
+    is_spiking: bool = False
 
 
 class Watch(NamedTuple):
     """What a monitor watches, and the steps between its `emit`s, samples and records."""
 
-    population: str
+    owner: str
     quantity: str
     signal: Signal
     emit_steps: int
@@ -56,9 +60,9 @@ def find(kind: str, name: str, names: Mapping[str, tuple[str, ...]]) -> tuple[st
 
 def route(name: str, projection: Projection, populations: Populations) -> Route:
     """Checks the ends of a projection, and pairs the source's outputs with the target's inputs."""
-    source, reads = _end(name, "source", projection.source, populations)
-    target, feeds = _end(name, "target", projection.target, populations)
-    reads, feeds = reads[: len(feeds)], feeds[: len(reads)]
+    is_spiking = isinstance(projection.coupling, AbstractSynapse)
+    ends = (_spiking_route if is_spiking else _continuous_route)(name, projection, populations)
+    source, target = ends.source, ends.target
     for end, owner in (("sources", source), ("targets", target)):
         highest, size = getattr(projection.edges, end).max(initial=0), populations[owner].size
         if highest >= size:
@@ -71,6 +75,38 @@ def route(name: str, projection: Projection, populations: Populations) -> Route:
         raise ValueError(
             f"The `weights` of {name!r} have shape {shape}. Pass [target, source]: {expected}."
         )
+    return ends
+
+
+def _spiking_route(name: str, projection: Projection, populations: Populations) -> Route:
+    source, (target, _, onto) = projection.source, str(projection.target).partition(".")
+    for end, owner in (("source", source), ("target", target)):
+        if owner not in populations:
+            raise ValueError(
+                f"In the {end} of {name!r}: {unknown('population', owner, populations)}"
+            )
+    if not populations[source]._is_spiking:
+        raise ValueError(
+            f"{name!r} has a synapse, but its source {source!r} does not spike. Use a coupling, or "
+            "let the signal drive a population of `neurons.Poisson`."
+        )
+    model, chosen = populations[target].model, projection.coupling.onto
+    if isinstance(model, AbstractSource):
+        raise ValueError(
+            f"{target!r} is a source, and takes no spikes. Give {name!r} another target."
+        )
+    if onto and chosen and onto != chosen:
+        raise ValueError(f"{name!r} goes onto both {onto!r} and {chosen!r}. Name one variable.")
+    onto = onto or chosen or model.variables[0]
+    if onto not in model.variables:
+        raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, model.variables)}")
+    return Route(source, target, (), (), (onto,), (), is_spiking=True)
+
+
+def _continuous_route(name: str, projection: Projection, populations: Populations) -> Route:
+    source, reads = _end(name, "source", projection.source, populations)
+    target, feeds = _end(name, "target", projection.target, populations)
+    reads, feeds = reads[: len(feeds)], feeds[: len(reads)]
     compares = tuple(
         _compared(populations[target], read, feed) for read, feed in zip(reads, feeds, strict=True)
     )
@@ -110,7 +146,13 @@ def _compared(target: Population, read: str, feed: str) -> str:
     return outputs[min(model.inputs.index(feed), len(outputs) - 1)]
 
 
-def watch(name: str, monitor: Monitor, populations: Populations, dt: float) -> Watch:
+def watch(
+    name: str,
+    monitor: Monitor,
+    populations: Populations,
+    projections: Mapping[str, Projection],
+    dt: float,
+) -> Watch:
     """Checks a monitor's variable and periods."""
     if not isinstance(monitor, Monitor):
         raise TypeError(f"Monitor {name!r} is {monitor!r}. Pass one from `jaxdelay.monitors`.")
@@ -119,9 +161,16 @@ def watch(name: str, monitor: Monitor, populations: Populations, dt: float) -> W
         owner: (*population.model.variables, *population.model.inputs, *population._derived)
         for owner, population in populations.items()
     }
+    for owner, population in populations.items():
+        quantities[owner] += ("spikes",) * isinstance(population.model, AbstractNeuron)
+    for owner, projection in projections.items():
+        if isinstance(projection.coupling, AbstractPlasticSynapse):
+            quantities[owner] = (*projection.coupling.initial, "weight")
     owner, quantity = find("quantity to monitor", source.variable, quantities)
-    population = populations[owner]
-    signal = Signal(dt, quantity in population.model.phases, population.labels)
+    if owner in populations:
+        signal = Signal(dt, quantity in populations[owner].model.phases, populations[owner].labels)
+    else:
+        signal = Signal(dt, False, projections[owner].edges.topology.labels)
     monitor._check(signal)
 
     def steps(period: float | None) -> int:

@@ -10,16 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxdelay._values import as_node_values, as_numbers, replace
+from jaxdelay._values import as_node_values, as_numbers, parameter_names, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Monitor, Signal
 from jaxdelay.network._ends import Watch, find
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._state import State
+from jaxdelay.neurons import AbstractNeuron
+from jaxdelay.synapses._base import AbstractPlasticSynapse, reads_at_arrival
 
 if TYPE_CHECKING:
     from jaxdelay.network._network import Network
+
+_LONG_AGO = 1e30
 
 
 def as_key(key: Any) -> PRNGKeyArray | None:
@@ -89,7 +93,7 @@ def initial_state(net: "Network", key: Any, initial: Mapping[str, Any], past: An
             else:
                 earlier = jnp.broadcast_to(present, shape)
             pasts.setdefault(owner, {})[variable] = earlier
-    return with_memories(net, State(variables, pasts, key, np.int32(0), net.dt, {}, {}, {}, ()))
+    return with_memories(net, State(variables, pasts, key, np.int32(0), net.dt))
 
 
 def _given(
@@ -121,7 +125,10 @@ def _given(
 def _draw(
     model: AbstractModel, variable: str, key: Any, purpose: str, shape: tuple[int, ...]
 ) -> Array:
-    low, high = np.broadcast_to(model.initial.get(variable, 0.0), 2).tolist()
+    start = model.initial.get(variable, 0.0)
+    if isinstance(start, str):
+        return jnp.broadcast_to(jnp.asarray(getattr(model, start), float), shape)
+    low, high = np.broadcast_to(start, 2).tolist()
     if key is None or low == high:
         return jnp.full(shape, (low + high) / 2, float)
     key = jax.random.fold_in(key, np.uint32(zlib.crc32(purpose.encode())))
@@ -130,7 +137,8 @@ def _draw(
 
 
 def with_memories(net: "Network", state: State) -> State:
-    """`state` with a memory for each noise and monitor of the network, new where it had none."""
+    """`state` with a memory for each part of the network that needs one, new where it had none."""
+    state = _with_spiking(net, state)
     noise: dict[str, dict[str, PyTree]] = {}
     for owner, population in net.populations.items():
         for variable, kind in population._noise_by_variable().items():
@@ -155,9 +163,50 @@ def with_memories(net: "Network", state: State) -> State:
     return replace(state, _noise=noise, _monitors=monitors, _pools=pools, _watched=tuple(watched))
 
 
+def _with_spiking(net: "Network", state: State) -> State:
+    neurons, synapses, queues = {}, {}, {}
+    for owner, population in net.populations.items():
+        if isinstance(population.model, AbstractNeuron):
+            fresh = {"spikes": 0.0, "since": _LONG_AGO}
+            neurons[owner] = state._neurons.get(owner) or _for_each_node(fresh, population.size)
+    for name, route in net._routes.items():
+        if not route.is_spiking:
+            continue
+        projection = net.projections[name]
+        synapse, count = projection.coupling, len(projection.edges.topology)
+        if isinstance(synapse, AbstractPlasticSynapse):
+            starts = dict(synapse.initial) | (
+                {"weight": projection.edges.weights} if synapse.learns else {}
+            )
+            kept = state._synapses.get(name, {})
+            synapses[name] = {
+                v: kept[v] if v in kept else jnp.full(count, x, float) for v, x in starts.items()
+            }
+        columns = count if reads_at_arrival(synapse) else net.populations[route.target].size
+        queue = state._queues.get(name)
+        queue = jnp.zeros((0, columns)) if queue is None else queue
+        if queue.shape[1] != columns:
+            raise ValueError(
+                f"The spikes in flight in `state` belong to another projection named {name!r}. "
+                "Keep its edges and its kind of synapse, or start again from `net.init()`."
+            )
+        missing = longest_lag(projection.max_delay, net.dt) + 2 - len(queue)
+        queues[name] = jnp.pad(queue, ((0, missing), (0, 0))) if missing > 0 else queue
+    return replace(state, _neurons=neurons, _synapses=synapses, _queues=queues)
+
+
 def _identity(monitor: Monitor, source: AbstractMonitor, watch: Watch) -> str:
-    kinds = f"{type(monitor).__name__} {type(source).__name__}"
-    return f"{kinds} {watch.population}.{watch.quantity} {watch.emit_steps} {watch.sample_steps}"
+    """The kind, the quantity and the settings, on which the meaning of a memory depends."""
+    shapes = [leaf.shape for leaf in jax.tree.leaves(monitor) if getattr(leaf, "ndim", 0) > 1]
+    settings = [
+        (type(part).__name__, sorted((k, v) for k, v in vars(part).items() if isinstance(v, float)))
+        for part in (_settings(monitor), _settings(source))
+    ]
+    return repr((watch.owner, watch.quantity, settings, shapes))
+
+
+def _settings(monitor: Monitor) -> Any:
+    return replace(monitor, **dict.fromkeys(parameter_names(monitor)))
 
 
 def _for_each_node(tree: PyTree, size: int) -> PyTree:

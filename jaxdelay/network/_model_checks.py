@@ -5,10 +5,12 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 
 from jaxdelay._tracing import arguments_read
 from jaxdelay._values import Module, parameter_names, replace, unknown
 from jaxdelay.models import AbstractModel
+from jaxdelay.neurons import AbstractNeuron
 
 
 def first_node(module: Module) -> Module:
@@ -60,7 +62,35 @@ def check_model(model: AbstractModel) -> tuple[str, ...]:
         for name in getattr(model, group):
             if name not in known:
                 raise ValueError(f"In `{title}.{group}`: {unknown('variable', name, known)}")
+    if isinstance(model, AbstractNeuron):
+        _check_neuron(first_node(model), names)
     return tuple(derived)
+
+
+def _check_neuron(neuron: AbstractNeuron, names: tuple[str, ...]) -> None:
+    title, variables = type(neuron).__name__, neuron.variables
+    excess, changes, moved = eqx.filter_eval_shape(
+        lambda state, inputs: (
+            neuron.threshold(state),
+            neuron.reset(state),
+            neuron.step(state, inputs, 0.1, jnp.bool(False)),
+        ),
+        scalars(variables),
+        scalars(neuron.inputs),
+    )
+    if excess.shape or excess.dtype == bool:
+        raise ValueError(
+            f"`{title}.threshold` must return one number that is above 0 when the neuron fires, "
+            "such as `state['v'] - 20`, and not a comparison."
+        )
+    for group, given in (("reset", changes), ("held", neuron.held), ("step", moved)):
+        for name in given:
+            if name not in variables:
+                raise ValueError(f"In `{title}.{group}`: {unknown('variable', name, variables)}")
+    if len(moved) < len(variables):
+        raise ValueError(f"`{title}.step` gives only {tuple(moved)}. Return all of {variables}.")
+    if "spikes" in names:
+        raise ValueError(f"`{title}` uses the name 'spikes', which every neuron has. Rename it.")
 
 
 def variables_behind(model: AbstractModel, name: str) -> tuple[str, ...]:

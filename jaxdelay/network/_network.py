@@ -9,12 +9,12 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxdelay._values import as_time, replace, with_node_parameters
+from jaxdelay._values import as_time, replace
 from jaxdelay.connectome import Connectome
 from jaxdelay.couplings._base import Coupling
 from jaxdelay.delays._lags import Interpolation
 from jaxdelay.models import AbstractModel
-from jaxdelay.monitors import Sample
+from jaxdelay.monitors import Sample, Spikes
 from jaxdelay.monitors._base import Monitor
 from jaxdelay.network import _parameters as parameters
 from jaxdelay.network._edges import Edges
@@ -35,7 +35,7 @@ class Network(eqx.Module):
         populations: The populations by name.
         projections: The projections by name.
         monitors: The monitors by name. By default every variable is sampled at every step, under
-            its own name; pass `{}` to record nothing.
+            its own name, and spikes under `"spikes"`; pass `{}` to record nothing.
         dt: The step in ms.
         solver: By default `solvers.Heun()`.
     """
@@ -67,10 +67,7 @@ class Network(eqx.Module):
         routes = {name: route(name, item, populations) for name, item in projections.items()}
         self._route_items = tuple(sorted(routes.items()))
         self.projections = {
-            name: replace(
-                item,
-                coupling=with_node_parameters(item.coupling, populations[routes[name].target].size),
-            )
+            name: item._checked(populations[routes[name].target].size)
             for name, item in projections.items()
         }
         monitors = _every_variable(populations) if monitors is None else monitors
@@ -161,7 +158,7 @@ class Network(eqx.Module):
 
     def _watches(self) -> dict[str, Watch]:
         return {
-            name: watch(name, monitor, self.populations, self.dt)
+            name: watch(name, monitor, self.populations, self.projections, self.dt)
             for name, monitor in sorted(self.monitors.items())
         }
 
@@ -178,6 +175,16 @@ def _named(argument: str, items: Any, kind: Any) -> dict[str, Any]:
 
 
 def _every_variable(populations: Mapping[str, Population]) -> dict[str, Monitor]:
-    pairs = [(owner, v) for owner, item in populations.items() for v in item.model.variables]
-    counts = Counter(variable for _, variable in pairs)
-    return {v if counts[v] == 1 else f"{owner}.{v}": Sample(f"{owner}.{v}") for owner, v in pairs}
+    pairs = []
+    for owner, population in populations.items():
+        names = [*population.model.variables, *["spikes"] * population._is_spiking]
+        pairs += [(owner, name) for name in dict.fromkeys(names)]
+    counts = Counter(name for _, name in pairs)
+    return {
+        name if counts[name] == 1 else f"{owner}.{name}": (
+            Spikes(owner)
+            if name == "spikes" and populations[owner]._is_spiking
+            else Sample(f"{owner}.{name}")
+        )
+        for owner, name in pairs
+    }

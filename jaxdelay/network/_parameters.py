@@ -87,7 +87,7 @@ def update(net: "Network", values: Mapping[str, Any]) -> "Network":
             populations[owner] = _update_population(populations[owner], items)
         elif owner in tunable_monitors(net):
             monitors[owner] = _with_fields(monitors[owner], items)
-            watch(owner, monitors[owner], populations, net.dt)
+            watch(owner, monitors[owner], populations, projections, net.dt)
         else:
             host, population = next(
                 pair for pair in populations.items() if owner in pair[1].stimuli
@@ -168,5 +168,4 @@ def _update_projection(projection: Projection, items: dict[str, Any], size: int)
         if item in items and item in edges._names():
             edges = edges._set(item, items.pop(item))
     projection = projection._with_edges(edges, items.pop("max_delay", None))
-    coupling = with_node_parameters(_with_fields(projection.coupling, items), size)
-    return replace(projection, coupling=coupling)
+    return replace(projection, coupling=_with_fields(projection.coupling, items))._checked(size)

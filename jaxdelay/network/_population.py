@@ -9,6 +9,7 @@ import equinox as eqx
 from jaxdelay._values import as_node_values, replace, unknown, with_node_parameters
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import check_model
+from jaxdelay.neurons._base import AbstractSource, Spiking
 from jaxdelay.noise import AbstractNoise, Additive
 from jaxdelay.stimuli import AbstractStimulus
 
@@ -64,6 +65,10 @@ class Population(eqx.Module):
             for name, stimulus in (stimuli or {}).items()
         }
 
+    @property
+    def _is_spiking(self) -> bool:
+        return isinstance(self.model, Spiking)
+
     def _noise_by_variable(self) -> dict[str, AbstractNoise]:
         if isinstance(self.noise, AbstractNoise):
             return dict.fromkeys(self.model.variables, self.noise)
@@ -78,6 +83,8 @@ def as_noise(noise: Any, model: AbstractModel, size: int) -> Noise:
         sigma = as_node_values("noise", kind.sigma, size, minimum=0.0)
         return with_node_parameters(replace(kind, sigma=sigma), size)
 
+    if noise is not None and isinstance(model, AbstractSource):
+        raise ValueError("A source of spikes has no variable for `noise`. Leave it out.")
     if not isinstance(noise, Mapping):
         return None if noise is None else one(noise)
     for variable in noise:

@@ -4,10 +4,11 @@ from typing import Any, final, get_args
 
 import equinox as eqx
 
-from jaxdelay._values import as_time, is_traced, replace
+from jaxdelay._values import as_numbers, as_time, is_traced, replace, with_node_parameters
 from jaxdelay.couplings._base import Coupling
 from jaxdelay.delays._lags import Interpolation
 from jaxdelay.network._edges import Edges
+from jaxdelay.synapses._base import AbstractSynapse
 
 
 @final
@@ -20,9 +21,10 @@ class Projection(eqx.Module):
         target: `"population"` for its model's inputs, or `"population.name"` for one input, or
             for one variable's derivative. Outputs and inputs are paired in order.
         edges: The edges.
-        coupling: What the edges do.
+        coupling: What the edges do: a coupling for a continuous signal, or a synapse for spikes.
         interpolation: `"linear"` between steps, which has gradients for delays, or `"nearest"`
-            to round delays to whole steps, ties to even.
+            to round delays to whole steps, ties to even. Spikes always take whole steps, with
+            ties rounded upward.
         max_delay: The longest delay in ms for which a past is kept, by default the longest of
             `edges`. Give it when delays will be traced and may grow.
     """
@@ -30,7 +32,7 @@ class Projection(eqx.Module):
     source: str = eqx.field(static=True)
     target: str = eqx.field(static=True)
     edges: Edges
-    coupling: Coupling
+    coupling: Any
     interpolation: Interpolation = eqx.field(static=True)
     max_delay: float = eqx.field(static=True)
 
@@ -39,14 +41,14 @@ class Projection(eqx.Module):
         source: str,
         target: str,
         edges: Edges,
-        coupling: Coupling,
+        coupling: Coupling | AbstractSynapse,
         *,
         interpolation: Interpolation = "linear",
         max_delay: float | None = None,
     ) -> None:
         if not isinstance(edges, Edges):
             raise TypeError(f"`edges` is a {type(edges).__name__}. Pass `Edges(sources, targets)`.")
-        if not isinstance(coupling, Coupling):
+        if not isinstance(coupling, Coupling | AbstractSynapse):
             raise TypeError(
                 f"`coupling` is {coupling!r}. Pass an instance such as `couplings.Linear(0.1)`."
             )
@@ -55,6 +57,15 @@ class Projection(eqx.Module):
         self.source, self.target, self.edges, self.coupling = source, target, edges, coupling
         self.interpolation = interpolation
         self.max_delay = _checked_max_delay(edges, max_delay)
+
+    def _checked(self, targets: int) -> "Projection":
+        """A coupling's parameters belong to the `targets`, and a synapse's to the edges."""
+        size = targets
+        if isinstance(self.coupling, AbstractSynapse):
+            size = len(self.edges.topology)
+            if as_numbers("gradient_width", self.coupling.gradient_width, minimum=0.0).shape:
+                raise ValueError("`gradient_width` is an array. Pass one time in ms.")
+        return replace(self, coupling=with_node_parameters(self.coupling, size))
 
     def _with_edges(self, edges: Edges, max_delay: Any = None) -> "Projection":
         """Unless `max_delay` is given, it stays while the delays fit, and otherwise grows."""

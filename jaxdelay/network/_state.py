@@ -6,26 +6,30 @@ from typing import Any, final
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxdelay._values import as_node_values, as_time, is_traced, replace
+from jaxdelay._values import as_node_values, as_time, on_host, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network._ends import find
+
+
+def _hidden() -> Any:
+    return eqx.field(default_factory=dict, repr=False)
 
 
 @final
 class State(eqx.Module):
     """A network at one instant. Get one from `Network.init` or `Run.state`.
 
-    `state["theta"]` is the present value of a variable, as [node].
+    `state["theta"]` is the present value of a variable, as [node], or as [edge] for a variable
+    of plastic synapses such as `state["stdp.weight"]`.
 
     Attributes:
         variables: The present values, by population and variable.
         past: The earlier values of the variables that projections read, as [time, node], oldest
             first and without the present.
         key: The key of the noise.
-        step: The number of steps since time 0.
+        step: The number of steps of `dt` since time 0.
         dt: The step in ms.
     """
 
@@ -34,30 +38,41 @@ class State(eqx.Module):
     key: PRNGKeyArray | None
     step: Any
     dt: float = eqx.field(static=True)
-    _noise: dict[str, dict[str, PyTree]] = eqx.field(repr=False)
-    _monitors: dict[str, PyTree] = eqx.field(repr=False)
-    _pools: dict[str, PyTree] = eqx.field(repr=False)
+    _noise: dict[str, dict[str, PyTree]] = _hidden()
+    _monitors: dict[str, PyTree] = _hidden()
+    _pools: dict[str, PyTree] = _hidden()
+    # Each neuron's `spikes` in the last step, and the steps `since` its latest.
+    _neurons: dict[str, dict[str, Array]] = _hidden()
+    _synapses: dict[str, dict[str, Float[Array, " edge"]]] = _hidden()
+    # Row k is due k steps from now. A column is a target, or an edge if it reads on arrival.
+    _queues: dict[str, Float[Array, "slot column"]] = _hidden()
     # What each monitor was, so that another one of the same name does not inherit its memory.
-    _watched: tuple[tuple[str, str], ...] = eqx.field(static=True, repr=False)
+    _watched: tuple[tuple[str, str], ...] = eqx.field(default=(), static=True, repr=False)
+    # The time of step 0, which a change of dt can move by less than a step, and the count of those.
+    _origin: float = eqx.field(default=0.0, static=True, repr=False)
+    _epoch: int = eqx.field(default=0, static=True, repr=False)
 
     @property
     def time(self) -> Any:
         """The time in ms."""
-        return (self.step if is_traced(self.step) else np.asarray(self.step, np.float64)) * self.dt
+        return self._origin + on_host(self.step) * self.dt
 
     def __getitem__(self, name: str) -> Float[Array, " node"]:
         owner, variable = self._find(name)
-        return self.variables[owner][variable]
+        return (self.variables | self._synapses)[owner][variable]
 
     def set(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "State":
         """A state with other present values, and the same past."""
-        variables = {owner: dict(items) for owner, items in self.variables.items()}
+        variables = {
+            owner: dict(items) for owner, items in (self.variables | self._synapses).items()
+        }
         for name, value in {**(values or {}), **named}.items():
             owner, variable = self._find(name)
             old = variables[owner][variable]
             new = as_node_values(name, value, old.shape[-1])
             variables[owner][variable] = jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape)
-        return replace(self, variables=variables)
+        synapses = {owner: variables.pop(owner) for owner in self._synapses}
+        return replace(self, variables=variables, _synapses=synapses)
 
     def pad(self, max_delay: float) -> "State":
         """A state whose past reaches back `max_delay` ms, made up by repeating its oldest values.
@@ -76,4 +91,8 @@ class State(eqx.Module):
         return replace(self, past=past)
 
     def _find(self, name: str) -> tuple[str, str]:
-        return find("variable", name, {o: tuple(items) for o, items in self.variables.items()})
+        return find(
+            "variable",
+            name,
+            {o: tuple(items) for o, items in (self.variables | self._synapses).items()},
+        )

@@ -15,11 +15,13 @@ class Topology:
 
     Attributes:
         shape: The [target, source] shape of the matrix that the edges came from, if any.
+        memo: Arrays that were derived for a run and are worth keeping for the next.
     """
 
     def __init__(self, sources: Any, targets: Any, shape: tuple[int, int] | None = None) -> None:
         self.sources, self.targets = _as_ends("sources", sources), _as_ends("targets", targets)
         self.shape = shape
+        self.memo: dict[Any, Any] = {}
         if len(self.sources) != len(self.targets):
             raise ValueError(
                 f"There are {len(self.sources)} `sources` and {len(self.targets)} `targets`. "
@@ -37,6 +39,22 @@ class Topology:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Topology) and self._identity == other._identity
+
+    def by_source(self, size: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Where each of `size` sources' edges start once sorted, and the order unless they are."""
+        if size not in self.memo:
+            sources, order = self.sources, None
+            if (sources[1:] < sources[:-1]).any():
+                order = np.argsort(sources, kind="stable").astype(np.int32)
+                sources = sources[order]
+            starts = np.searchsorted(sources, np.arange(size + 1, dtype=np.int32))
+            self.memo[size] = starts.astype(np.int32), order
+        return self.memo[size]
+
+    @functools.cached_property
+    def labels(self) -> tuple[str, ...]:
+        """A name for each edge."""
+        return tuple(f"{s}->{t}" for s, t in zip(self.sources, self.targets, strict=True))
 
     @functools.cached_property
     def _identity(self) -> tuple[bytes, tuple[int, int] | None]:

@@ -1,4 +1,4 @@
-"""Normal draws that depend on the key, population, variable, step and node, and on nothing else.
+"""Draws that depend on the key, population, variable, step and node, and on nothing else.
 
 The generator is Threefry-2x32 (Salmon et al. 2011), written in `jax.numpy` so that both engines
 run the same code. JAX's own primitive is also several times slower inside a loop on a CPU.
@@ -30,8 +30,12 @@ def threefry(key: UInt32[Array, "2"], a: ArrayLike, b: ArrayLike) -> tuple[Array
     return x, y
 
 
-def stream_key(key: PRNGKeyArray, population: str, variable: str) -> UInt32[Array, "2"]:
-    """The key of one variable's noise. It follows names, so other populations cannot shift it."""
+def stream_key(key: PRNGKeyArray, population: str, variable: str, epoch: int) -> UInt32[Array, "2"]:
+    """The key of one variable's noise. It follows names, so other populations cannot shift it.
+
+    `epoch` counts the changes of `dt`, after which step numbers may come round again.
+    """
+    key = jax.random.fold_in(key, epoch) if epoch else key
     for name in (population, variable):
         key = jax.random.fold_in(key, np.uint32(zlib.crc32(name.encode())))
     return jax.random.bits(key, (2,), jnp.uint32)
@@ -42,3 +46,9 @@ def normal(key: UInt32[Array, "2"], step: ArrayLike, node: ArrayLike) -> Float[A
     a, b = ((word >> np.uint32(1)).astype(jnp.int32) for word in threefry(key, step, node))
     radius = jnp.sqrt(-2 * jnp.log((a.astype(float) + 0.5) * 2.0**-31))
     return radius * jnp.cos(b.astype(float) * (2 * math.pi * 2.0**-31))
+
+
+def uniform(key: UInt32[Array, "2"], step: ArrayLike, node: ArrayLike) -> Float[Array, "..."]:
+    """A number above 0 and below 1. Small ones are finely spaced, as rare events need."""
+    word = (threefry(key, step, node)[0] >> np.uint32(1)).astype(jnp.int32)
+    return jnp.minimum((word.astype(float) + 0.5) * 2.0**-31, 1 - 2.0**-24)

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any, final
+from typing import Any, ClassVar, final
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -16,9 +16,11 @@ class AbstractNoise(eqx.Module):
 
     Attributes:
         sigma: The strength: one value, or one for each node.
+        is_uniform: Whether the draws are uniform between 0 and 1 instead.
     """
 
     sigma: float
+    is_uniform: ClassVar[bool] = False
 
     def start(self) -> Any:
         """The process's own state at the start, as scalars in a pytree."""

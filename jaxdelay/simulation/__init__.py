@@ -2,5 +2,6 @@
 
 from jaxdelay.simulation._results import Recording, Run
 from jaxdelay.simulation._simulate import simulate
+from jaxdelay.simulation._spikes import SpikeRecording
 
-__all__ = ["Recording", "Run", "simulate"]
+__all__ = ["Recording", "Run", "SpikeRecording", "simulate"]

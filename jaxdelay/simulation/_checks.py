@@ -10,10 +10,13 @@ import numpy as np
 
 from jaxdelay._values import as_numbers, is_traced, on_host, replace
 from jaxdelay.delays._lags import Lags, longest_lag, split_delays
-from jaxdelay.engines._step import Feeds, Fields
+from jaxdelay.engines._fields import Fields
+from jaxdelay.engines._step import Feeds
 from jaxdelay.network import Network, State
 from jaxdelay.network._ends import find
 from jaxdelay.network._initial import past_rows, with_memories
+from jaxdelay.network._retiming import retimed
+from jaxdelay.neurons import AbstractSource
 
 _LAST_STEP = 2**31 - 1
 
@@ -22,11 +25,6 @@ def fitted_state(net: Network, state: State) -> State:
     """`state` with exactly the pasts and memories that `net` uses."""
     if not isinstance(state, State):
         raise TypeError(f"`state` is a {type(state).__name__}. Pass `run.state` or `net.init()`.")
-    if state.dt != net.dt:
-        raise ValueError(
-            f"`state` was made with dt = {state.dt:g} ms, but the network has {net.dt:g} ms. "
-            "Keep `dt` as it was, or start again from `net.init()`."
-        )
     expected = {
         f"{owner}.{variable}": (population.size,)
         for owner, population in net.populations.items()
@@ -38,6 +36,7 @@ def fitted_state(net: Network, state: State) -> State:
             f"`state` holds {found}, but the network needs {expected}. "
             "Use a state of this network, and `jax.vmap` for a batch of states."
         )
+    state = state if state.dt == net.dt else retimed(net, state)
     past: Fields = {}
     for owner, variable in past_rows(net):
         nothing = jnp.zeros((0, net.populations[owner].size))
@@ -49,6 +48,8 @@ def checked_lags(net: Network, state: State) -> dict[str, Lags]:
     """The lags of each projection, which must lie within `max_delay` and the state's past."""
     lags = {}
     for name, route in net._routes.items():
+        if route.is_spiking:
+            continue
         projection = net.projections[name]
         delays = projection.edges.delays
         steps, fractions = split_delays(delays, net.dt, projection.interpolation)
@@ -87,7 +88,10 @@ def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:
             raise TypeError(f"`{argument}` needs names. Pass `{{name: [step, node] array}}`.")
         fields: Fields = {}
         for name, values in (data or {}).items():
-            owner, item = find(kind, name, names)
+            is_source = name in net.populations and isinstance(
+                net.populations[name].model, AbstractSource
+            )
+            owner, item = find(kind, f"{name}.spikes" if is_source else name, names)
             if item in fields.get(owner, {}):
                 raise ValueError(f"`{argument}` has '{owner}.{item}' under two names. Keep one.")
             values = as_numbers(f"{argument}[{name!r}]", values)
@@ -106,6 +110,10 @@ def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:
 def check_noise_has_key(net: Network, state: State, feeds: Feeds) -> None:
     """Only noise that is known to be 0, or whose draws are given, can do without a key."""
     for owner, population in net.populations.items():
+        if state.key is None and getattr(population.model, "is_random", False):
+            raise ValueError(
+                f"{owner!r} fires at random, and needs a `key`. Pass `key=jax.random.key(0)`."
+            )
         for variable, kind in population._noise_by_variable().items():
             is_drawn = state.key is None and variable not in feeds.draws.get(owner, {})
             if is_drawn and (is_traced(kind.sigma) or on_host(kind.sigma).any()):

@@ -9,7 +9,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._values import is_traced, unknown
-from jaxdelay.network import State
+from jaxdelay.monitors import Spikes
+from jaxdelay.network import Network, State
+from jaxdelay.simulation._spikes import SpikeRecording
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,6 +32,7 @@ class Recording(eqx.Module):
     values: Array
     name: str = eqx.field(static=True)
     period: float = eqx.field(static=True)
+    _origin: float = eqx.field(static=True, repr=False)
     _before: Any = eqx.field(repr=False)
     _axes: tuple[tuple[str, Labels], ...] = eqx.field(static=True, repr=False)
 
@@ -39,7 +42,10 @@ class Recording(eqx.Module):
         xp: Any = jnp if is_traced(self._before) else np
         before = xp.asarray(self._before)
         numbers = xp.arange(1, self.values.shape[before.ndim] + 1)
-        return (before[..., None] + numbers.reshape((1,) * before.ndim + (-1,))) * self.period
+        return (
+            self._origin
+            + (before[..., None] + numbers.reshape((1,) * before.ndim + (-1,))) * self.period
+        )
 
     @property
     def labels(self) -> Labels:
@@ -67,18 +73,18 @@ class Recording(eqx.Module):
 
 @final
 class Run(eqx.Module):
-    """The result of `simulate`. `run[name]` is the `Recording` of the monitor of that name.
+    """The result of `simulate`. `run[name]` is a monitor's `Recording` or `SpikeRecording`.
 
     Attributes:
         state: The final state, from which another run can go on.
         engine: `"fused"` or `"xla"`, whichever ran.
     """
 
-    _recordings: dict[str, Recording]
+    _recordings: dict[str, Any]
     state: State
     engine: str = eqx.field(static=True)
 
-    def __getitem__(self, name: str) -> Recording:
+    def __getitem__(self, name: str) -> Any:
         if name not in self._recordings:
             raise KeyError(unknown("monitor", name, self._recordings))
         return self._recordings[name]
@@ -104,3 +110,25 @@ class Run(eqx.Module):
             if axis in arrays or not all(first.equals(other) for other in others):
                 arrays |= {n: array.rename({axis: f"{n}_{axis}"}) for n, array in having.items()}
         return xr.Dataset(arrays, attrs={"engine": self.engine})
+
+
+def recordings(
+    net: Network, records: dict[str, Array], start: Any, steps: int, origin: float
+) -> dict[str, Any]:
+    """Labels the records that each monitor made in the `steps` from step `start`."""
+    labelled: dict[str, Any] = {}
+    for name, (_, _, signal, _, _, every) in net._watches().items():
+        monitor = net.monitors[name]
+        if isinstance(monitor, Spikes):
+            spikes = SpikeRecording(
+                name, signal.labels, net.dt, origin, steps, start, records[name]
+            )
+            labelled[name] = spikes._compact()
+        else:
+            axes = [
+                (axis, x if x is None else tuple(x)) for axis, x in monitor.axes(signal).items()
+            ]
+            labelled[name] = Recording(
+                records[name], name, every * net.dt, origin, start // every, tuple(axes)
+            )
+    return labelled

@@ -10,16 +10,19 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxdelay._values import as_time, is_traced, replace, whole_steps
+from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._choice import EngineName, choose_engine
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._run import Span, example_block, run
+from jaxdelay.engines._run import Span, example_block, run_span
 from jaxdelay.engines._step import Feeds
 from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.network import Network, State
 from jaxdelay.network._initial import as_key
 from jaxdelay.simulation import _checks as checks
-from jaxdelay.simulation._results import Recording, Run
+from jaxdelay.simulation._events import prepare
+from jaxdelay.simulation._pieces import in_pieces
+from jaxdelay.simulation._results import Run, recordings
 
 
 def simulate(
@@ -41,8 +44,9 @@ def simulate(
         duration: How long to run and record, in ms.
         key: Draws the noise, in place of the state's key, and without `state` the initial values.
         state: Where to start, by default `net.init(key=key)`.
-        inputs: `{name: [step, node]}` to add to inputs or to the derivatives of variables. Row 0
-            is held through the first step of this call, transient included.
+        inputs: `{name: [step, node]}` to add to inputs or to the derivatives of variables, or
+            spike counts under the name of a source. Row 0 belongs to the first step of this call,
+            transient included.
         draws: `{variable: [step, node]}` of standard normal numbers, in place of the key's.
         transient: How long to run before `duration` without recording, in ms.
         gradient_horizon: Cuts the backward path through the dynamics every so many ms, which
@@ -69,23 +73,24 @@ def simulate(
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
     checks.check_noise_has_key(net, state, feeds)
     lags = checks.checked_lags(net, state)
-    counts = checks.count_records(net, start + skipped, steps)
+    bare, events = prepare(net, state)
 
-    spans = Span(skipped, {}, horizon), Span(steps, counts, horizon)
-    after, records, name = _run(net, lags, state, feeds, spans, engine, _platform(state))
-    checks.report_divergence(after)
-    recordings = {}
-    for monitor, watch in net._watches().items():
-        axes = net.monitors[monitor].axes(watch.signal).items()
-        recordings[monitor] = Recording(
-            records[monitor],
-            monitor,
-            watch.record_steps * net.dt,
-            (start + skipped) // watch.record_steps,
-            tuple((axis, None if labels is None else tuple(labels)) for axis, labels in axes),
+    def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
+        start = state.step + skipped
+        spans = (
+            Span(skipped, {}, horizon),
+            Span(steps, checks.count_records(net, start, steps), horizon),
         )
-    # A concrete clock stays concrete under `jit`, so that the next run knows its records.
-    return Run(recordings, replace(after, step=start + (skipped + steps)), name)
+        after, records, name = _run(
+            bare, lags, events, state, feeds, spans, engine, _platform(state)
+        )
+        # A concrete clock stays concrete under `jit`, so that the next run knows its records.
+        after = replace(after, step=start + steps)
+        return Run(recordings(net, records, start, steps, state._origin), after, name)
+
+    run = in_pieces(run_for, net, state, feeds, skipped, steps)
+    checks.report_divergence(run.state)
+    return run
 
 
 def _as_steps(name: str, time: float, dt: float) -> int:
@@ -105,6 +110,7 @@ def _platform(state: State) -> str:
 def _run(
     net: Network,
     lags: dict[str, Lags],
+    events: dict[str, Events],
     state: State,
     feeds: Feeds,
     spans: tuple[Span, Span],
@@ -112,15 +118,15 @@ def _run(
     platform: str,
 ) -> tuple[State, dict[str, Array], str]:
     net, lags, state, feeds = jax.tree.map(_as_opaque, (net, lags, state, feeds))
-    plan = Plan.of(net, lags)
+    plan = Plan.of(net, lags, events)
     engine = choose_engine(engine_name, platform, plan, *example_block(net, plan, state, feeds))
     transient, span = spans
     if transient.steps:
         before = jax.tree.map(lambda rows: rows[: transient.steps], feeds)
-        state, _ = run(net, plan, engine, state, before, transient)
+        state, _ = run_span(net, plan, engine, state, before, transient)
         state = replace(state, _pools=pools_after_transient(net.monitors, state._pools))
         feeds = jax.tree.map(lambda rows: rows[transient.steps :], feeds)
-    return *run(net, plan, engine, state, feeds, span), engine.name
+    return *run_span(net, plan, engine, state, feeds, span), engine.name
 
 
 def _as_opaque(leaf: Any) -> Any:

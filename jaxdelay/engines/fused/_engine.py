@@ -38,6 +38,8 @@ class FusedEngine:
     name = "fused"
 
     def __init__(self, platform: str, plan: Plan, carry: Carry, block: Block) -> None:
+        if plan.spike_links:
+            raise UnavailableError("no spikes yet")
         backend = backend_for(platform)
         self._plan, self._forward = plan, Forward(plan, carry, block)
         wiring = Wiring(

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxdelay._tracing import arguments_read
 from jaxdelay.engines._block import REPLAYED, Block, past_depth
+from jaxdelay.engines._firing import Columns
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.engines._step import Carry, Flags, Signals, Taken, step
 from jaxdelay.engines.fused._errors import UnavailableError
@@ -31,7 +32,15 @@ class Forward:
     def __init__(self, plan: Plan, carry: Carry, block: Block) -> None:
         self.nodes = max(map(plan.size, plan.parts.models))
         taps = max([1, *(len(tap.weights) for tap in plan.taps.values())])
-        self._plan = plan = dataclasses.replace(plan, parts=one_node(plan.parts), taps={})
+        self._plan = plan = dataclasses.replace(
+            plan,
+            parts=one_node(plan.parts),
+            taps={},
+            events={},
+            spike_links={
+                name: link._replace(width=None) for name, link in plan.spike_links.items()
+            },
+        )
         self._split = [name for name, link in plan.links.items() if not link.pairwise]
         self._pairwise = [name for name, link in plan.links.items() if link.pairwise]
         empty = [] if self._split else [None]
@@ -58,8 +67,8 @@ class Forward:
             ),
             outputs=(),
             columns=kept_column + 1 + len(plan.watches),
-            draws=len(self._drawn),
-            lines=len(self._split) or 1,
+            draws=tuple(plan.draws[at] for at in self._drawn),
+            lines=len(self._split or plan.spike_links) or 1,
             channels=max([1, *(plan.links[name].channels for name in self._split)]),
             taps=taps,
             fractions=plan.exchanges,
@@ -163,7 +172,7 @@ class Forward:
 
         outputs = [self._past.pack(taken.variables, 1)[:, 0]]
         for name, watch in plan.watches.items():
-            size = plan.size(watch.population)
+            size = plan.size(watch.owner)
             shapes = jax.tree.map(
                 lambda x, size=size: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype),
                 taken.samples[name],
@@ -180,6 +189,7 @@ class _Wires:
 
     def __init__(self, plan: Plan, split: list[str], pairwise: list[str], given: Given) -> None:
         self._links, self._split, self._pairwise, self._given = plan.links, split, pairwise, given
+        self._spike_links = plan.spike_links
         self.said: list[Array] = []
         self.ends: list[Array] = []
 
@@ -195,6 +205,18 @@ class _Wires:
 
     def delayed(self) -> Signals:
         return self._by_name(self._split, self._given.delayed)
+
+    def early(self) -> Columns:
+        return self._due(self._given.delayed, is_early=True)
+
+    def deliver(self, spikes: Columns) -> Columns:
+        if spikes:
+            self.said = [jnp.stack([spikes[name] for name in self._spike_links])]
+        return self._due(self._given.heard[0], is_early=False)
+
+    def _due(self, sums: Float[Array, "line 1"], is_early: bool) -> Columns:
+        lines = enumerate(self._spike_links.items())
+        return {name: sums[line] for line, (name, link) in lines if link.is_early == is_early}
 
     def _by_name(self, names: list[str], sums: Float[Array, "line channel"]) -> Signals:
         return {

@@ -79,7 +79,7 @@ class _Load:
         self.rows, self.degree = program.lines * wiring.nodes, len(wiring) / wiring.rows
         self.real = program.dtype.itemsize
         self.value = program.channels * self.real
-        inputs = program.draws + sum(stream.width for stream in program.inputs)
+        inputs = len(program.draws) + sum(stream.width for stream in program.inputs)
         self.staged = inputs * wiring.nodes * self.real
 
     def fast_bytes(self, window: int, lanes: int) -> int:

@@ -66,6 +66,7 @@ class Program:
     """One node's turn, and the sizes of what it reads.
 
     Attributes:
+        draws: For each random number of a turn, its function of `(key, step, node)`.
         fractions: How far into the step each exchange lies.
         sending: The exchange at which the delay lines are fed.
         quiet: The flags of every turn that is not busy. Such turns get code of their own.
@@ -81,7 +82,7 @@ class Program:
     inputs: tuple[Stream, ...]
     outputs: tuple[Stream, ...]
     columns: int
-    draws: int
+    draws: tuple[Callable[[Array, Array, Array], Array], ...]
     lines: int
     channels: int
     taps: int
@@ -104,7 +105,7 @@ class Program:
             fixed=[reals(width) for width in self.fixed],
             inputs=[reals(stream.width) for stream in self.inputs],
             flags=jax.ShapeDtypeStruct((len(self.quiet),), bool),  # type: ignore[arg-type]
-            draws=reals(self.draws),
+            draws=reals(len(self.draws)),
             heard=reals(exchanges, self.lines, self.channels),
             delayed=reals(self.lines, self.channels),
             paired=reals(exchanges, len(self.pair_terms), self.pair_channels),

@@ -16,7 +16,6 @@ from jaxdelay.engines.fused._graph import Graph
 from jaxdelay.engines.fused._program import FIRST_FLAG, Given, Made, Program
 from jaxdelay.engines.fused._statements import Stores, print_body, print_phases
 from jaxdelay.engines.fused._translate import translate
-from jaxdelay.noise._draws import normal
 
 
 def skeleton(*names: str) -> str:
@@ -75,8 +74,11 @@ class _Slots:
         return np.arange(self.count - math.prod(shape), self.count).reshape(shape)
 
 
-def print_program(program: Program) -> str:
-    """The constants and functions of `program`, with the headers that every skeleton shares."""
+def print_program(program: Program, edge_lists: int = 1) -> str:
+    """The constants and functions of `program`, with the headers that every skeleton shares.
+
+    Each of the `edge_lists` takes four buffers, which come before the streams.
+    """
     slots = _Slots(program)
     jaxpr, shapes = jax.make_jaxpr(program.turn, return_shape=True)(program.abstract_given())
     modes: dict[str, Any] = {"QUIET": program.quiet, "BUSY": None}
@@ -96,9 +98,10 @@ def print_program(program: Program) -> str:
 
     constants: dict[str, Any] = slots.marks | {
         "SLOTS": slots.count + spares,
+        "FIRST_STREAM": 4 + 4 * edge_lists,
         "COLUMNS": program.columns,
         "FLAGS": len(program.quiet),
-        "DRAWS": program.draws,
+        "DRAWS": len(program.draws),
         "LINES": program.lines,
         "CHANNELS": program.channels,
         "TAPS": program.taps,
@@ -191,13 +194,15 @@ def _print_function(
 
 
 def _print_draw(program: Program) -> str:
-    graph, body = Graph(), ""
-    if program.draws:
+    body = ""
+    for index, function in enumerate(program.draws):
+        graph = Graph()
         key = graph.inputs(["key0", "key1"], np.uint32)
         step, node = (graph.inputs([name], np.int32).reshape(()) for name in ("step", "node"))
-        body = _print_function(graph, normal, (key, step, node), ["result"])
+        statements = _print_function(graph, function, (key, step, node), ["result"])
+        body += f"  if (index == {index}) {{\n{statements}  }}\n"
     return (
-        "INLINE real draw(unsigned key0, unsigned key1, int step, int node) {\n"
+        "INLINE real draw(int index, unsigned key0, unsigned key1, int step, int node) {\n"
         f"    real result = 0;\n{body}    return result;\n}}\n"
     )
 

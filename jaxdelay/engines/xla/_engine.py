@@ -9,10 +9,11 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from jaxdelay.engines._block import REPLAYED, Block, past_depth
+from jaxdelay.engines._firing import Columns
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._step import Carry, Feeds, Signals, Taken, send, step
 from jaxdelay.engines.xla._lines import PairwiseLine, Ring, SplitLine
-from jaxdelay.noise._draws import normal
+from jaxdelay.engines.xla._queue import Queue
 
 
 @final
@@ -33,18 +34,24 @@ class XlaEngine:
             len(link.topology) * link.channels * (8 if link.pairwise else 2)
             for link in self.plan.links.values()
         )
+        edges += 16 * sum(synapse.size for synapse in self.plan.parts.synapses.values())
         return 4 * (edges + 40 * sum(map(self.plan.size, self.plan.parts.models)))
 
     def run(self, carry: Carry, block: Block) -> tuple[Carry, Taken]:
         plan, depth = self.plan, past_depth(block.past)
+        queues = {
+            name: Queue(plan.events[name], carry.queues[name].shape, int(link.is_early), link.width)
+            for name, link in plan.spike_links.items()
+        }
 
         def take_turn(carry: Carry, rings: Any, turn: Any) -> tuple[Carry, Any, Taken]:
             now, index, flags, past_row, feed_row = turn
             feeds = self._with_draws(_read(block.feeds, feed_row), block, index)
-            wires = _Wires(self, dict(rings), now)
+            spikes = _Spikes(plan, queues, dict(carry.queues), feed_row)
+            wires = _Wires(self, dict(rings), now, spikes)
             past = _read(block.past, past_row)
             carry, taken = step(plan, plan.parts, carry, past, feeds, flags, wires)
-            return carry, wires.rings, taken
+            return carry._replace(queues=spikes.rings), wires.rings, taken
 
         def body(loop: Any, scanned: Any) -> tuple[Any, None]:
             (carry, rings, buffers), (turn, rows) = loop, scanned
@@ -64,6 +71,10 @@ class XlaEngine:
             lambda count, leaf: jnp.zeros((count + 1, *leaf.shape)), counts, shapes
         )
         (carry, _, buffers), _ = lax.scan(body, (carry, rings, buffers), (turns, rows))
+        done = len(block.steps) - REPLAYED - 1
+        carry = carry._replace(
+            queues={n: jnp.roll(q, -done, axis=0) for n, q in carry.queues.items()}
+        )
         return carry, jax.tree.map(lambda buffer: buffer[:-1], buffers)
 
     def _rings(self, block: Block, length: int) -> dict[str, Ring]:
@@ -82,14 +93,43 @@ class XlaEngine:
         for owner, keys in block.keys.items():
             nodes = jnp.arange(self.plan.size(owner), dtype=jnp.int32)
             draws.setdefault(owner, {}).update(
-                {v: normal(k, index, nodes) for v, k in keys.items()}
+                {v: self.plan.draws[owner, v](k, index, nodes) for v, k in keys.items()}
             )
         return feeds._replace(draws=draws)
 
 
 @final
+class _Spikes:
+    """The queues during step `now` of a block, which is -1 in a turn that does not advance."""
+
+    def __init__(
+        self, plan: Plan, queues: dict[str, Queue], rings: dict[str, Array], now: Array
+    ) -> None:
+        self._links, self._queues, self.rings, self._now = plan.spike_links, queues, rings, now
+
+    def early(self) -> Columns:
+        return self._pop(is_early=True)
+
+    def deliver(self, spikes: Columns) -> Columns:
+        for name, queue in self._queues.items():
+            fired = jnp.where(self._now >= 0, spikes[name], 0)
+            self.rings[name] = queue.push(self.rings[name], self._now, fired)
+        return self._pop(is_early=False)
+
+    def _pop(self, is_early: bool) -> Columns:
+        due = {}
+        for name, link in self._links.items():
+            if link.is_early == is_early:
+                self.rings[name], due[name] = Queue.pop(self.rings[name], self._now, self._now >= 0)
+        return due
+
+
+@final
 class _Wires:
-    def __init__(self, engine: XlaEngine, rings: dict[str, Ring], now: Array) -> None:
+    def __init__(
+        self, engine: XlaEngine, rings: dict[str, Ring], now: Array, spikes: _Spikes
+    ) -> None:
+        self.early, self.deliver = spikes.early, spikes.deliver
         self._engine, self.rings, self._now = engine, rings, now
         self._delayed: Signals = {}
 

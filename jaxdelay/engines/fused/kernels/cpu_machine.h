@@ -61,10 +61,10 @@ struct Machine {
   }
 
   void draw_noise(int step) {
-    FOR(d, DRAWS) FOR(g, groups) {
+    EACH(d, DRAWS) FOR(g, groups) {
       real* first = &node(g * GROUP)[DRAW_SLOT + d];
       const unsigned key0 = keys[2 * d], key1 = keys[2 * d + 1];
-      EACH_LANE(lane) first[lane] = draw(key0, key1, step, g * GROUP + lane);
+      EACH_LANE(lane) first[lane] = draw(d, key0, key1, step, g * GROUP + lane);
     }
   }
 

@@ -59,7 +59,7 @@ struct Simulation {
         const real* values = space.buffer(stream.buffer);
         EACH(k, stream.width) n[stream.slot - DRAW_SLOT + k] = row < 0 ? 0 : values[stream.at(row, k, i, NODES)];
       });
-      EACH(d, DRAWS) n[d] = draw(keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
+      EACH(d, DRAWS) n[d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
       EACH(k, STAGED) space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + i] = n[k];
     }
   }

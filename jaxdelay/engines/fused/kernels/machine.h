@@ -1,6 +1,6 @@
 // What the CPU's and the GPU's machine share. _program.py describes the machine.
 
-enum Buffers { CARRY, FIXED, SCHEDULE, KEYS, STARTS, SOURCES, LAGS, WEIGHTS, FIRST_STREAM };
+enum Buffers { CARRY, FIXED, SCHEDULE, KEYS, STARTS, SOURCES, LAGS, WEIGHTS };
 enum Sizes { TURN_COUNT, RECALLED_COUNT, NODE_COUNT, DEPTH_COUNT, EDGE_COUNT };
 enum Modes { QUIET, BUSY, RECALL };
 enum Columns { STEP_COLUMN, BUSY_COLUMN };

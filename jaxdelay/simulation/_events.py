@@ -1,0 +1,129 @@
+"""Prepares the spiking parts of a network for a run, on the host where they are concrete."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxdelay._values import is_traced, on_host, replace
+from jaxdelay.delays._events import Events, chunks, exactly_summable, round_delays
+from jaxdelay.delays._lags import longest_lag
+from jaxdelay.network import Network, Projection, State
+from jaxdelay.neurons._spike_times import Listed, SpikeTimes
+from jaxdelay.synapses._base import reads_at_arrival
+
+
+def prepare(net: Network, state: State) -> tuple[Network, dict[str, Events]]:
+    """The events of each spiking projection, and `net` without the arrays that they replace."""
+    populations, projections, events = dict(net.populations), dict(net.projections), {}
+    for owner, population in net.populations.items():
+        if isinstance(population.model, SpikeTimes):
+            listed = _in_steps(owner, population.model._listed, population.size, state)
+            model = replace(population.model, _listed=listed)
+            populations[owner] = replace(population, model=model)
+    for name, route in net._routes.items():
+        if route.is_spiking:
+            projection = net.projections[name]
+            sizes = (net.populations[owner].size for owner in (route.source, route.target))
+            events[name] = _events(name, projection, *sizes, net.dt)
+            weights = projection.edges.weights if reads_at_arrival(projection.coupling) else None
+            edges = replace(
+                projection.edges, weights=weights, lengths=None, speed=None, _delays=None
+            )
+            projections[name] = replace(projection, edges=edges)
+    return replace(net, populations=populations, projections=projections), events
+
+
+def _in_steps(owner: str, listed: Listed, size: int, state: State) -> Listed:
+    times, indices = on_host(listed.times), on_host(listed.indices)
+    if not is_traced(indices) and ((indices >= size) | (indices % 1 != 0)).any():
+        raise ValueError(
+            f"The `indices` of {owner!r} go up to {indices.max():g}, but it has {size} neurons. "
+            "Number them with integers from 0."
+        )
+    xp: Any = jnp if is_traced(times) else np
+    exact = (times - state._origin) / state.dt
+    steps = xp.floor(exact * (1 + 4 * xp.finfo(exact.dtype).eps) + 1e-3)
+    return Listed(xp.minimum(steps, 2**31 - 256).astype(np.int32), indices.astype(np.int32))
+
+
+def _events(name: str, projection: Projection, sources: int, targets: int, dt: float) -> Events:
+    edges, synapse = projection.edges, projection.coupling
+    topology, by_edge = edges.topology, reads_at_arrival(synapse)
+    columns = len(topology) if by_edge else targets
+    if (longest_lag(projection.max_delay, dt) + 2) * columns >= 2**30:
+        raise ValueError(
+            f"The queue of {name!r} would have over 2**30 places. Lower `max_delay`, raise `dt`, "
+            "or split the projection."
+        )
+    starts, order = topology.by_source(sources)
+
+    def arranged(values: Any) -> Any:
+        if order is None:
+            return values
+        return values[lax.optimization_barrier(order) if is_traced(values) else order]
+
+    def places() -> Any:
+        column = np.arange(columns, dtype=np.int32) if by_edge else topology.targets
+        return arranged(_places(name, projection, column, columns, dt))
+
+    def amounts() -> Any:
+        if by_edge:
+            return np.ones(len(topology), jnp.result_type(float))
+        weights = edges.weights if is_traced(edges.weights) else np.asarray(edges.weights)
+        return arranged(exactly_summable(weights, topology.targets, targets))
+
+    timing = edges.lengths, edges.speed, edges._delays
+    settings = dt, columns, by_edge, synapse.before_threshold, projection.max_delay
+    return Events(
+        starts,
+        _remembered(topology.memo, "places", timing, settings, places),
+        _remembered(topology.memo, "amounts", (edges.weights,), (columns, by_edge), amounts),
+        arranged(edges.delays / dt) if is_traced(timing) else None,
+    )
+
+
+def _remembered(memo: dict, name: str, arrays: tuple, settings: tuple, make: Any) -> Any:
+    """What `make` gives, kept on the device for as long as it is asked for with the same arrays."""
+    if is_traced(arrays):
+        return make()
+    settings = *settings, jnp.result_type(float), jax.config.jax_default_device  # type: ignore[attr-defined]
+    before = memo.get(name)
+    if (
+        not before
+        or before[1] != settings
+        or any(a is not b for a, b in zip(before[0], arrays, strict=True))
+    ):
+        with jax.ensure_compile_time_eval():
+            memo[name] = before = arrays, settings, jax.block_until_ready(jax.device_put(make()))
+    return before[2]
+
+
+def _places(name: str, projection: Projection, column: np.ndarray, columns: int, dt: float) -> Any:
+    delays, least = projection.edges.delays, int(projection.coupling.before_threshold)
+    most = longest_lag(projection.max_delay, dt)
+    message = (
+        f"A delay of {name!r} is negative, NaN or above its `max_delay` of "
+        f"{projection.max_delay:g} ms"
+        + (", or under the one step that `before_threshold` needs" if least else "")
+        + ". Keep the delays in that range, or build the network with a larger `max_delay`."
+    )
+
+    def is_bad(delays: Any, steps: Any) -> Any:
+        return ~((delays >= 0) & (steps >= least) & (steps <= most))
+
+    if is_traced(delays):
+        steps = round_delays(delays, dt)
+        return (
+            eqx.error_if(steps.astype(jnp.int32), is_bad(delays, steps), message) * columns + column
+        )
+    places = np.empty(len(column), np.int32)
+    for part in chunks(len(column)):
+        steps = round_delays(delays[part], dt)
+        if is_bad(delays[part], steps).any():
+            raise ValueError(message)
+        places[part] = steps.astype(np.int32) * columns + column[part]
+    return places

@@ -1,0 +1,106 @@
+"""The result of a `Spikes` monitor."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, final
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from jaxdelay._values import is_traced, replace
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@final
+class SpikeRecording(eqx.Module):
+    """Every spike of a population, in order of time. A spike has the time of its step's start.
+
+    Outside `jit` it holds a list of spikes. A transformed function makes it as a raster with one
+    bit for each step and neuron; `times` and `indices` then work once the function has returned.
+
+    Attributes:
+        name: The monitor's name.
+        labels: The name of each neuron.
+        dt: The step in ms.
+    """
+
+    name: str = eqx.field(static=True)
+    labels: tuple[str, ...] = eqx.field(static=True, repr=False)
+    dt: float = eqx.field(static=True)
+    _origin: float = eqx.field(static=True, repr=False)
+    _length: int = eqx.field(static=True, repr=False)
+    _start: Any = eqx.field(repr=False)
+    _packed: Any = eqx.field(repr=False)
+    _listed: Any = eqx.field(default=None, repr=False)
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The step of each spike, counted from time 0."""
+        return self._pairs()[0] + np.int64(self._start)
+
+    @property
+    def times(self) -> np.ndarray:
+        """The time of each spike in ms."""
+        return self._origin + self.steps * self.dt
+
+    @property
+    def indices(self) -> np.ndarray:
+        """The neuron of each spike."""
+        return self._pairs()[1]
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The times in ms at which the recording starts and ends."""
+        start = self._origin + int(self._start) * self.dt
+        return start, start + self._length * self.dt
+
+    @property
+    def counts(self) -> Any:
+        """The number of spikes of each neuron."""
+        if self._listed is None:
+            return self.raster.sum(axis=-2)
+        return np.bincount(self.indices, minlength=len(self.labels))
+
+    @property
+    def raster(self) -> Bool[Array, "... step neuron"]:
+        """Whether each neuron fired in each step of the run."""
+        if self._listed is None:
+            return jnp.unpackbits(self._packed, axis=-1, count=len(self.labels)).astype(bool)
+        return jnp.zeros((self._length, len(self.labels)), bool).at[self._listed].set(True)
+
+    def to_xarray(self) -> "xr.DataArray":
+        """The neuron of each spike, with its time as a coordinate."""
+        import xarray as xr
+
+        axis = f"{self.name}_spike"
+        coords = {f"{axis}_time": (axis, self.times, {"units": "ms"})}
+        return xr.DataArray(self.indices, coords, (axis,), self.name)
+
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._listed is not None:
+            return self._listed
+        if is_traced(self._packed) or self._packed.ndim != 2:
+            raise ValueError(
+                f"The spikes of {self.name!r} are traced or batched, so their number is unknown. "
+                "Use `raster` or `counts`, or pick one run with `jax.tree.map`."
+            )
+        packed = np.asarray(self._packed)
+        steps, octets = np.nonzero(packed)
+        which, bits = np.nonzero(np.unpackbits(packed[steps, octets][:, None], axis=1))
+        return steps[which].astype(np.int32), (8 * octets[which] + bits).astype(np.int32)
+
+    def _compact(self) -> "SpikeRecording":
+        return (
+            self if is_traced(self._packed) else replace(self, _packed=None, _listed=self._pairs())
+        )
+
+
+def join_spikes(parts: Sequence[SpikeRecording]) -> SpikeRecording:
+    """The recordings of consecutive runs as one."""
+    first = parts[0]
+    steps = np.concatenate([part.steps - int(first._start) for part in parts]).astype(np.int32)
+    listed = steps, np.concatenate([part.indices for part in parts])
+    return replace(first, _length=sum(part._length for part in parts), _packed=None, _listed=listed)

@@ -1,0 +1,72 @@
+"""What every synapse provides."""
+
+import abc
+from collections.abc import Mapping
+from typing import ClassVar, final
+
+import equinox as eqx
+from jaxtyping import Array
+
+from jaxdelay.models._base import Values
+
+
+class AbstractSynapse(eqx.Module):
+    """Makes a variable of the target jump when a spike arrives.
+
+    Attributes:
+        onto: The variable. By default it is the one in the projection's target, or else the first.
+        before_threshold: Deliver between integration and the threshold test, as NEST does, rather
+            than after it, as Brian2 does. Every delay must then be at least one step.
+        gradient_width: The gradient for a delay is the slope of the loss over arrival times within
+            about this many ms, or one step if that is more. It can be annealed with `set`.
+    """
+
+    onto: str | None = eqx.field(default=None, static=True)
+    before_threshold: bool = eqx.field(default=False, static=True, kw_only=True)
+    gradient_width: float = eqx.field(default=0.0, kw_only=True)
+
+
+@final
+class Static(AbstractSynapse):
+    """Adds the edge's weight.
+
+    Attributes:
+        at_arrival: Read the weight when a spike arrives, as Brian2 does, rather than when it is
+            sent. This matters only if weights change while spikes are in flight, and costs time
+            and memory for every synapse at every step.
+    """
+
+    at_arrival: bool = eqx.field(default=False, static=True, kw_only=True)
+
+
+class AbstractPlasticSynapse(AbstractSynapse):
+    """A synapse with variables of its own, written for one edge.
+
+    Each method gets those variables and `"weight"`, and returns the ones that it changes. Each
+    numeric field is a parameter: one value, or one for each edge.
+
+    Attributes:
+        initial: The variables, with the values that they start at.
+        learns: Whether the rule changes `"weight"`, which then lives in the state and only starts
+            at the edges' weights.
+    """
+
+    initial: ClassVar[Mapping[str, float]] = {}
+    learns: ClassVar[bool] = False
+
+    def decay(self, state: Values, elapsed: float) -> Values:
+        """The changes over `elapsed` ms without a spike."""
+        return {}
+
+    @abc.abstractmethod
+    def on_pre(self, state: Values) -> tuple[Values, Array]:
+        """The changes when a spike arrives, and what it adds to the target."""
+
+    def on_post(self, state: Values) -> Values:
+        """The changes when the target fires, after any arrival of the same step."""
+        return {}
+
+
+def reads_at_arrival(synapse: AbstractSynapse) -> bool:
+    """Whether the queue must keep each edge's spikes apart, rather than add up their weights."""
+    return not isinstance(synapse, Static) or synapse.at_arrival
