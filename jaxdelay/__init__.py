@@ -2,6 +2,7 @@
 
 from jaxdelay import (
     analysis,
+    connect,
     couplings,
     datasets,
     models,
@@ -46,6 +47,7 @@ __all__ = [
     "Unbounded",
     "analysis",
     "check_gradient",
+    "connect",
     "couplings",
     "datasets",
     "fit",

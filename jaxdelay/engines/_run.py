@@ -18,7 +18,7 @@ from jaxdelay.engines._outside import noise_keys, with_signals
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._records import records_of_block
 from jaxdelay.engines._step import Carry, Feeds, driven_inputs
-from jaxdelay.monitors import AbstractMonitor
+from jaxdelay.monitors import AbstractMonitor, Sample
 from jaxdelay.network import Network, State
 
 _BLOCK_STEPS = 4096
@@ -191,4 +191,6 @@ def _block_length(
 
 def _is_reduced(monitors: Mapping[str, Any], name: str) -> bool:
     """Whether the samples of a monitor may take more memory than its records."""
+    if isinstance(monitors[name], Sample):
+        return monitors[name].nodes is not None
     return getattr(type(monitors[name]), "combine", None) is not AbstractMonitor.combine

@@ -3,6 +3,7 @@
 from jaxdelay.monitors._average import Average
 from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Signal
 from jaxdelay.monitors._bold import Bold
+from jaxdelay.monitors._counts import PopulationRate, SpikeCount
 from jaxdelay.monitors._covariance import Covariance, FunctionalConnectivity
 from jaxdelay.monitors._kernel_bold import KernelBold
 from jaxdelay.monitors._lead_field import LeadField
@@ -19,7 +20,9 @@ __all__ = [
     "KernelBold",
     "LeadField",
     "OrderParameter",
+    "PopulationRate",
     "Sample",
     "Signal",
+    "SpikeCount",
     "Spikes",
 ]

@@ -2,7 +2,9 @@
 
 from typing import Any, final
 
+import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from jaxdelay.monitors._base import AbstractMonitor, Signal
@@ -21,9 +23,40 @@ class AbstractInstantMonitor(AbstractMonitor):
         return memory, memory
 
 
+def _as_nodes(nodes: Any) -> tuple[int, ...] | None:
+    if nodes is None:
+        return None
+    indices = np.asarray(nodes)
+    if indices.ndim != 1 or indices.dtype.kind not in "iu" or (indices < 0).any():
+        raise ValueError(f"`nodes` is {nodes!r}. Pass a list of indices from 0, such as `[0, 5]`.")
+    return tuple(indices.tolist())
+
+
 @final
 class Sample(AbstractInstantMonitor):
-    """Records the value of each node at the end of each period, as [time, node]."""
+    """Records the value of each node at the end of each period, as [time, node].
+
+    Attributes:
+        nodes: The indices of the nodes to record, by default all.
+    """
+
+    nodes: tuple[int, ...] | None = eqx.field(
+        default=None, static=True, kw_only=True, converter=_as_nodes
+    )
+
+    def combine(self, samples: Array, signal: Signal) -> Array:
+        return samples if self.nodes is None else samples[np.array(self.nodes)]
+
+    def axes(self, signal: Signal) -> dict[str, Any]:
+        labels = signal.labels
+        return {"node": labels if self.nodes is None else [labels[node] for node in self.nodes]}
+
+    def _check(self, signal: Signal) -> None:
+        if self.nodes and max(self.nodes) >= len(signal.labels):
+            raise ValueError(
+                f"`nodes` goes up to {max(self.nodes)}, but {self.variable!r} has "
+                f"{len(signal.labels)} values. Number them from 0."
+            )
 
 
 @final

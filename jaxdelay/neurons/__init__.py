@@ -1,15 +1,33 @@
 """What a node does if it spikes."""
 
+from jaxdelay.neurons._adex import AdEx
 from jaxdelay.neurons._base import AbstractNeuron, AbstractSource
-from jaxdelay.neurons._lif import LIF
+from jaxdelay.neurons._hodgkin_huxley import HodgkinHuxley
+from jaxdelay.neurons._izhikevich import Izhikevich
+from jaxdelay.neurons._lif import LIF, ConductanceLIF, CurrentLIF
+from jaxdelay.neurons._methods import RK4, Euler, Exact, ExponentialEuler
+from jaxdelay.neurons._poisson import Poisson
 from jaxdelay.neurons._spike_times import SpikeTimes
-from jaxdelay.neurons._surrogates import AbstractSurrogate, FastSigmoid
+from jaxdelay.neurons._surrogates import AbstractSurrogate, Arctan, FastSigmoid, Gaussian, Triangle
 
 __all__ = [
     "LIF",
+    "RK4",
     "AbstractNeuron",
     "AbstractSource",
     "AbstractSurrogate",
+    "AdEx",
+    "Arctan",
+    "ConductanceLIF",
+    "CurrentLIF",
+    "Euler",
+    "Exact",
+    "ExponentialEuler",
     "FastSigmoid",
+    "Gaussian",
+    "HodgkinHuxley",
+    "Izhikevich",
+    "Poisson",
     "SpikeTimes",
+    "Triangle",
 ]

@@ -7,7 +7,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdelay._values import as_numbers
 from jaxdelay.models._base import AbstractModel, Values
+from jaxdelay.neurons._methods import AbstractMethod, Euler
 from jaxdelay.neurons._surrogates import AbstractSurrogate, FastSigmoid
 
 
@@ -35,14 +37,28 @@ class AbstractNeuron(AbstractModel):
     Attributes:
         refractory: The time in ms after a spike at which the neuron can fire again, rounded down
             to whole steps.
+        method: How `drift` is integrated: `Euler()`, `ExponentialEuler()`, `RK4()` or `Exact()`.
         surrogate: The gradient of the threshold.
         held: The variables that stand still while the neuron is refractory. What arrives at them
             in that time is discarded.
     """
 
     refractory: float = eqx.field(default=0.0, kw_only=True)
+    method: AbstractMethod = eqx.field(default=Euler(), static=True, kw_only=True)
     surrogate: AbstractSurrogate = eqx.field(default=FastSigmoid(), static=True, kw_only=True)
     held: ClassVar[tuple[str, ...]] = ()
+
+    def __check_init__(self) -> None:
+        as_numbers("refractory", self.refractory, minimum=0.0)
+        if not isinstance(self.method, AbstractMethod):
+            raise TypeError(
+                f"`method` is {self.method!r}. Pass `Euler()`, `ExponentialEuler()`, `RK4()` or "
+                "`Exact()` from `jaxdelay.neurons`."
+            )
+        if not isinstance(self.surrogate, AbstractSurrogate):
+            raise TypeError(
+                f"`surrogate` is {self.surrogate!r}. Pass one such as `neurons.FastSigmoid(1.0)`."
+            )
 
     @abc.abstractmethod
     def threshold(self, state: Values) -> Array:
@@ -53,12 +69,19 @@ class AbstractNeuron(AbstractModel):
         return {}
 
     def step(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
-        """The variables `dt` later, with `inputs` held. By default this is Euler's method.
+        """The variables `dt` later, with `inputs` held. By default `method` takes the step.
 
         The `held` variables of a refractory neuron keep their values whatever is returned for them.
         """
-        slopes = self.drift(state, inputs)
-        return {name: value + dt * slopes[name] for name, value in state.items()}
+
+        def drift(state: Values) -> Values:
+            slopes = {n: jnp.asarray(x, float) for n, x in self.drift(state, inputs).items()}
+            return {
+                name: jnp.where(is_refractory, 0, slope) if name in self.held else slope
+                for name, slope in slopes.items()
+            }
+
+        return self.method.step(drift, state, dt)
 
 
 class AbstractSource(AbstractModel):

@@ -45,3 +45,27 @@ class FastSigmoid(AbstractSurrogate):
 
     def bump(self, x: Array) -> Array:
         return 0.5 / (1 + jnp.abs(x)) ** 2
+
+
+@final
+class Arctan(AbstractSurrogate):
+    r"""The bump $1 / (\pi (1 + x^2))$, the slope of an arctangent."""
+
+    def bump(self, x: Array) -> Array:
+        return 1 / (jnp.pi * (1 + x**2))
+
+
+@final
+class Gaussian(AbstractSurrogate):
+    r"""The normal density, which fades quickly away from the threshold."""
+
+    def bump(self, x: Array) -> Array:
+        return jnp.exp(-(x**2) / 2) / (2 * jnp.pi) ** 0.5
+
+
+@final
+class Triangle(AbstractSurrogate):
+    r"""The bump $\max(1 - |x|, 0)$. A neuron further than `width` from threshold passes nothing."""
+
+    def bump(self, x: Array) -> Array:
+        return jnp.maximum(1 - jnp.abs(x), 0)

@@ -13,6 +13,7 @@ from jaxdelay.delays._events import Events, chunks, exactly_summable, round_dela
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network import Network, Projection, State
 from jaxdelay.neurons._spike_times import Listed, SpikeTimes
+from jaxdelay.noise import Poisson
 from jaxdelay.synapses._base import reads_at_arrival
 
 
@@ -24,6 +25,13 @@ def prepare(net: Network, state: State) -> tuple[Network, dict[str, Events]]:
             listed = _in_steps(owner, population.model._listed, population.size, state)
             model = replace(population.model, _listed=listed)
             populations[owner] = replace(population, model=model)
+        elif population.noise is not None:
+            noise = jax.tree.map(
+                lambda kind: kind._sized(net.dt) if isinstance(kind, Poisson) else kind,
+                population.noise,
+                is_leaf=lambda part: not isinstance(part, dict),
+            )
+            populations[owner] = replace(population, noise=noise)
     for name, route in net._routes.items():
         if route.is_spiking:
             projection = net.projections[name]

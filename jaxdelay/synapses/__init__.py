@@ -1,5 +1,7 @@
 """What an edge does with a spike."""
 
 from jaxdelay.synapses._base import AbstractPlasticSynapse, Static
+from jaxdelay.synapses._stdp import STDP
+from jaxdelay.synapses._tsodyks_markram import TsodyksMarkram
 
-__all__ = ["AbstractPlasticSynapse", "Static"]
+__all__ = ["STDP", "AbstractPlasticSynapse", "Static", "TsodyksMarkram"]

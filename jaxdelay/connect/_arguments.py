@@ -1,0 +1,91 @@
+"""What the rules share: their nodes, their random numbers, and the values on their edges."""
+
+import numbers
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay.delays._events import chunks
+from jaxdelay.network import Edges
+from jaxdelay.network._initial import as_key
+
+
+def as_nodes(name: str, nodes: Any) -> np.ndarray:
+    """The indices that a size or a list stands for, in the order given."""
+    if isinstance(nodes, numbers.Integral) and int(nodes) > 0:
+        return np.arange(int(nodes), dtype=np.int32)
+    indices = np.asarray(nodes)
+    is_list = indices.ndim == 1 and indices.dtype.kind in "iu" and indices.size
+    if not is_list or indices.min() < 0 or len(np.unique(indices)) < len(indices):
+        raise ValueError(
+            f"`{name}` is {nodes!r}. Pass the size of a population, or distinct indices of its "
+            "nodes, such as `range(800, 1000)`."
+        )
+    return indices.astype(np.int32)
+
+
+def as_count(name: str, count: Any) -> int:
+    """Checks a number of edges."""
+    if not isinstance(count, numbers.Integral) or int(count) < 0:
+        raise ValueError(f"`{name}` is {count!r}. Pass a whole number, 0 or more.")
+    return int(count)
+
+
+def check_size(count: float) -> None:
+    """Stops a rule before it fills the memory with edges that no projection could hold."""
+    if count >= 2**31:
+        raise ValueError(
+            f"The rule gives {count:.3g} edges, but a projection holds fewer than 2**31. "
+            "Split the sources between several projections."
+        )
+
+
+def generator(key: Any, purpose: str) -> np.random.Generator:
+    """A stream of its own for each purpose, so that other weights leave the delays as they are."""
+    if key is None or is_traced(key):
+        raise ValueError(
+            f"Drawing the {purpose} needs a `key` that is not traced. "
+            "Pass `key=jax.random.key(0)`, outside `jit` and `vmap`."
+        )
+    with jax.ensure_compile_time_eval():
+        words = np.asarray(jax.random.key_data(as_key(key))).tolist()  # type: ignore[arg-type]
+    return np.random.default_rng([*words, zlib.crc32(purpose.encode())])
+
+
+def own_places(nodes: np.ndarray, among: np.ndarray, self_connections: bool) -> np.ndarray:
+    """The place `among` the other end that each of `nodes` must skip, or one past the last."""
+    places = np.full(max(nodes.max(), among.max()) + 1, len(among), np.int32)
+    if not self_connections:
+        places[among] = np.arange(len(among))
+    return places[nodes]
+
+
+def with_values(edges: Edges, weights: Any, delays: Any, key: Any) -> Edges:
+    """`edges` with their weights and delays."""
+    for name, field, value in (("weights", "weights", weights), ("delays", "_delays", delays)):
+        if callable(value):
+            # `_set` would copy the array, of which there may be gigabytes.
+            edges = replace(edges, **{field: _drawn(name, value, len(edges.topology), key)})
+        else:
+            edges = edges._set(name, value)
+    return edges
+
+
+def _drawn(name: str, distribution: Any, count: int, key: Any) -> np.ndarray:
+    values, rng = np.empty(count), generator(key, name)
+    for part in chunks(count):
+        size = len(values[part])
+        drawn = as_numbers(
+            name, distribution(rng, size), minimum=0 if name == "delays" else -np.inf
+        )
+        if drawn.shape != (size,):
+            raise ValueError(
+                f"Asked for {size} `{name}`, the distribution gave shape {drawn.shape}. "
+                "Write it like `lambda rng, count: rng.uniform(1.0, 2.0, count)`."
+            )
+        values[part] = drawn
+    values.setflags(write=False)
+    return values

@@ -1,0 +1,89 @@
+"""Background spikes, counted from one uniform draw a step."""
+
+from typing import Any, final
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array
+from scipy import special
+
+from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay.noise._kinds import AbstractNoise
+
+_SMALLEST_DRAW = 2.0**-32
+# Few sizes, since each is compiled on its own. Up to a mean of 26, no draw reaches beyond 64.
+_TERMS, _MOST_TERMS, _LARGE_MEAN = (8, 12, 18, 24, 40), 64, 26.0
+
+
+@final
+class Poisson(AbstractNoise):
+    """Makes a variable jump by `sigma` at each event of a Poisson process, as background input.
+
+    It stands for any number of independent inputs with one weight, at a cost that has nothing to
+    do with their number. A neuron takes the jumps before its threshold is tested. The gradient of
+    a step's count is that of its mean.
+
+    Attributes:
+        sigma: The size of a jump, 0 or more.
+        rate: The summed rate of the inputs in Hz.
+    """
+
+    rate: float
+    _terms: int | None = eqx.field(default=None, static=True, kw_only=True, repr=False)
+
+    is_uniform = True
+
+    def __check_init__(self) -> None:
+        as_numbers("rate", self.rate, minimum=0.0)
+
+    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+        mean = jnp.asarray(self.rate * (dt / 1000))
+        mean = jnp.where(mean < 0, 0, mean)
+        plain = lax.stop_gradient(mean)
+        count = _by_sums(plain, draw, self._terms or _MOST_TERMS)
+        if self._terms is None:
+            count = jnp.where(plain > _LARGE_MEAN, _by_expansion(plain, draw), count)
+        return memory, self.sigma * (count + (mean - plain))
+
+    def _sized(self, dt: float) -> "Poisson":
+        """The same noise, with no more terms than its rate needs at this `dt`."""
+        if is_traced(self.rate):
+            return self
+        mean = np.max(self.rate) * dt / 1000
+        enough = (terms for terms in _TERMS if special.pdtrc(terms, mean) < _SMALLEST_DRAW)
+        return replace(self, _terms=next(enough, None))
+
+
+def _by_sums(mean: Array, draw: Array, terms: int) -> Array:
+    """How many of P(count >= 1), P(count >= 2)... exceed `draw`.
+
+    Adding from the far end keeps the tail exact, which 1 - P(count < k) would round away.
+    """
+    chances = [jnp.exp(-mean)]
+    for k in range(1, terms + 1):
+        chances.append(chances[-1] * (mean * (1 / k)))
+    tail = count = jnp.zeros_like(draw)
+    for chance in chances[:0:-1]:
+        tail = tail + chance
+        count = count + (draw < tail).astype(float)
+    return count
+
+
+def _by_expansion(mean: Array, draw: Array) -> Array:
+    """The same count from its Cornish-Fisher expansion, off by one in about 1e-4 of the draws."""
+    w, root = _normal_above(draw), jnp.sqrt(mean)
+    square = w * w
+    small = -w * (2 + square) / (72 * root) + (square * (7 + 3 * square) - 16) / (810 * mean)
+    return jnp.maximum(jnp.floor(mean + (root * w + (2 + square) / 6 + small)), 0)
+
+
+def _normal_above(chance: Array) -> Array:
+    """What a standard normal number exceeds with this `chance`: a rough guess, refined twice."""
+    lesser = jnp.maximum(jnp.minimum(chance, 1 - chance), _SMALLEST_DRAW)
+    reach = jnp.sqrt(-2 * jnp.log(lesser))
+    w = reach - (2.30753 + 0.27061 * reach) / (1 + reach * (0.99229 + 0.04481 * reach))
+    for _ in range(2):
+        w += (lax.erfc(w * 0.5**0.5) / 2 - lesser) * (2 * jnp.pi) ** 0.5 * jnp.exp(w * w / 2)
+    return jnp.where(chance < 0.5, w, -w)

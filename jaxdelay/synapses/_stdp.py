@@ -1,0 +1,63 @@
+"""Spike-timing-dependent plasticity."""
+
+from typing import final
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxdelay._settings import check_between
+from jaxdelay._values import is_traced
+from jaxdelay.models._base import Values
+from jaxdelay.synapses._base import AbstractPlasticSynapse
+
+
+@final
+class STDP(AbstractPlasticSynapse):
+    r"""Additive STDP over all pairs of spikes (Song, Miller & Abbott 2000, Nat. Neurosci. 3:919).
+
+    If the target fires $s$ ms after a spike has arrived, the weight gains
+    $\text{potentiation} \cdot e^{-s / \tau_\text{pre}}$. If it fired $s$ ms before, the weight
+    loses $\text{depression} \cdot e^{-s / \tau_\text{post}}$. An arrival delivers the weight from
+    before its own change.
+
+    Attributes:
+        potentiation: The largest gain from one pair, in the weight's units.
+        depression: The largest loss from one pair. Make both negative to reverse the rule.
+        tau_pre: The time constant of the trace of arrivals, in ms.
+        tau_post: The time constant of the trace of the target's spikes, in ms.
+        w_min: The least weight that a change can leave.
+        w_max: The greatest.
+    """
+
+    potentiation: float = 0.01
+    depression: float = 0.0105
+    tau_pre: float = 20.0
+    tau_post: float = 20.0
+    w_min: float = 0.0
+    w_max: float = 1.0
+
+    initial = {"pre": 0.0, "post": 0.0}
+    learns = True
+
+    def __check_init__(self) -> None:
+        check_between(self, "tau_pre", "tau_post", remedy="Use a time above 0 ms.")
+        if not is_traced((self.w_min, self.w_max)) and np.greater(self.w_min, self.w_max).any():
+            raise ValueError("`STDP.w_min` is above `w_max`. Put the lower limit in `w_min`.")
+
+    def decay(self, state: Values, elapsed: float) -> Values:
+        return {
+            "pre": state["pre"] * jnp.exp(-elapsed / self.tau_pre),
+            "post": state["post"] * jnp.exp(-elapsed / self.tau_post),
+        }
+
+    def on_pre(self, state: Values) -> tuple[Values, Array]:
+        weight = self._bounded(state["weight"] - self.depression * state["post"])
+        return {"pre": state["pre"] + 1, "weight": weight}, state["weight"]
+
+    def on_post(self, state: Values) -> Values:
+        weight = self._bounded(state["weight"] + self.potentiation * state["pre"])
+        return {"post": state["post"] + 1, "weight": weight}
+
+    def _bounded(self, weight: Array) -> Array:
+        return jnp.clip(weight, self.w_min, self.w_max)
