@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, final
+from typing import Any, NamedTuple, final
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -120,6 +120,18 @@ class Plan:
         """How far into a step the coupling is evaluated, each time that it is."""
         has_stages = self.links and len(self.spiking) < len(self.parts.models)
         return self.solver.fractions if has_stages and not self.solver.hold_coupling else (0.0,)
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """Everything in the plan that may be traced."""
+        widths = {name: link.width for name, link in self.spike_links.items()}
+        return self.parts, self.taps, self.events, widths
+
+    def with_arrays(self, arrays: tuple[Any, ...]) -> "Plan":
+        """The plan with other `arrays`."""
+        parts, taps, events, widths = arrays
+        links = {n: link._replace(width=widths.get(n)) for n, link in self.spike_links.items()}
+        return dataclasses.replace(self, parts=parts, taps=taps, events=events, spike_links=links)
 
     def size(self, population: str) -> int:
         """The number of nodes in a population."""

@@ -87,10 +87,12 @@ class SpikeRecording(eqx.Module):
                 f"The spikes of {self.name!r} are traced or batched, so their number is unknown. "
                 "Use `raster` or `counts`, or pick one run with `jax.tree.map`."
             )
-        packed = np.asarray(self._packed)
-        steps, octets = np.nonzero(packed)
-        which, bits = np.nonzero(np.unpackbits(packed[steps, octets][:, None], axis=1))
-        return steps[which].astype(np.int32), (8 * octets[which] + bits).astype(np.int32)
+        # NumPy searches flat arrays of bools many times faster than any others.
+        packed = np.asarray(self._packed).ravel()
+        octets = np.flatnonzero(packed != 0)
+        bits = np.flatnonzero(np.unpackbits(packed[octets]).view(bool))
+        steps, columns = (x.astype(np.int32) for x in np.divmod(octets, self._packed.shape[1]))
+        return steps[bits >> 3], 8 * columns[bits >> 3] + (bits & 7).astype(np.int32)
 
     def _compact(self) -> "SpikeRecording":
         return (

@@ -15,7 +15,7 @@ class Kernel(NamedTuple):
     """A compiled kernel: its name in XLA, and the `Launch` of `kernels/call.h` if it has one."""
 
     target: str
-    launch: tuple[int, int, int, int, int] = (0, 0, 0, 0, 0)
+    launch: tuple[int, int, int, int, int, int] = (0, 0, 0, 0, 0, 0)
 
     def __call__(
         self, args: Sequence[Any], results: Sequence[Any], sizes: Sequence[int]
@@ -31,6 +31,9 @@ class Backend(Protocol):
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
         """The kernel that runs `program` through a schedule."""
+
+    def spike_machine(self, program: Program, source: str, nodes: int, edges: int) -> Kernel:
+        """The kernel for a spiking `program`, which has been printed as `source`."""
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
         """The kernel of `kernels/dots.h`."""

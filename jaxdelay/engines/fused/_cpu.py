@@ -19,12 +19,17 @@ class CpuBackend:
         self._compiler = find_compiler()
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
-        return self.compile(print_program(program) + skeleton("cpu_lines.h", "cpu_machine.h"))
+        return self._compile(
+            print_program(program) + skeleton("cpu_nodes.h", "cpu_lines.h", "cpu_machine.h")
+        )
+
+    def spike_machine(self, program: Program, source: str, nodes: int, edges: int) -> Kernel:
+        return self._compile(source + skeleton("cpu_nodes.h", "cpu_spikes.h"))
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
-        return self.compile(print_real(dtype) + skeleton("call.h", "dots.h"))
+        return self._compile(print_real(dtype) + skeleton("call.h", "dots.h"))
 
-    def compile(self, source: str) -> Kernel:
+    def _compile(self, source: str) -> Kernel:
         """The kernel that calls `run_member` of `source` for each member of a batch."""
         source += skeleton("frame.h", "cpu_handler.h")
         return Kernel(register_handler(self._compiler, source, "cpu"))

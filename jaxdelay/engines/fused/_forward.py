@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any, final
 
 import jax
@@ -14,8 +15,13 @@ from jaxdelay.engines._firing import Columns
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.engines._step import Carry, Flags, Signals, Taken, step
 from jaxdelay.engines.fused._errors import UnavailableError
-from jaxdelay.engines.fused._packing import Packing, one_node, pad_nodes, spread
+from jaxdelay.engines.fused._packing import Packing, are_shared, one_node, pad_nodes, spread
 from jaxdelay.engines.fused._program import FIRST_FLAG, Given, Made, Program, Stream
+
+
+def is_spiking(plan: Plan) -> bool:
+    """Whether the plan is one for the spike machine."""
+    return bool(plan.spiking) and not plan.links
 
 
 @final
@@ -32,15 +38,7 @@ class Forward:
     def __init__(self, plan: Plan, carry: Carry, block: Block) -> None:
         self.nodes = max(map(plan.size, plan.parts.models))
         taps = max([1, *(len(tap.weights) for tap in plan.taps.values())])
-        self._plan = plan = dataclasses.replace(
-            plan,
-            parts=one_node(plan.parts),
-            taps={},
-            events={},
-            spike_links={
-                name: link._replace(width=None) for name, link in plan.spike_links.items()
-            },
-        )
+        self._plan = plan = plan.with_arrays((one_node(plan.parts), {}, {}, {}))
         self._split = [name for name, link in plan.links.items() if not link.pairwise]
         self._pairwise = [name for name, link in plan.links.items() if link.pairwise]
         empty = [] if self._split else [None]
@@ -61,6 +59,7 @@ class Forward:
             dtype=jnp.result_type(float),
             carry=self._carry.width,
             fixed=(),
+            uniform=(),
             inputs=(
                 Stream(self._past.width, past_column, is_rare=True),
                 *(Stream(1, feed_column, is_shared=feed.shape[1] == 1) for feed in feeds),
@@ -72,7 +71,7 @@ class Forward:
             channels=max([1, *(plan.links[name].channels for name in self._split)]),
             taps=taps,
             fractions=plan.exchanges,
-            sending=0,
+            sending=-1 if is_spiking(plan) else 0,
             quiet=tuple(quiet),
             recalling=(True, *[False] * (len(quiet) - 1)),
             pair_terms=tuple(functools.partial(self._terms, name) for name in self._pairwise),
@@ -90,7 +89,10 @@ class Forward:
             for column, name in enumerate(plan.watches, kept_column + 1)
         ]
         fixed = tuple(leaf.size for leaf in leaves)
-        self.program = dataclasses.replace(self.program, fixed=fixed, outputs=tuple(outputs))
+        uniform = tuple(itertools.compress(are_shared(plan.parts), self._is_read))
+        self.program = dataclasses.replace(
+            self.program, fixed=fixed, uniform=uniform, outputs=tuple(outputs)
+        )
 
     def arguments(
         self, parts: Parts, carry: Carry, block: Block

@@ -75,6 +75,15 @@ def one_node(parts: Parts) -> Parts:
     return jax.tree.map(shrink, parts, is_leaf=_is_nodewise)
 
 
+def are_shared(parts: Parts) -> list[bool]:
+    """For each leaf of `parts`, whether all nodes share it."""
+    return [
+        index >= len(part.each)
+        for part in jax.tree.leaves(parts, is_leaf=_is_nodewise)
+        for index in range(len(jax.tree.leaves(part)))
+    ]
+
+
 def spread(parts: Parts, wanted: list[bool], nodes: int) -> list[Float[Array, "width node"]]:
     """The `wanted` leaves of `parts`, with a copy of the shared ones for each node."""
     leaves = [

@@ -66,9 +66,11 @@ class Program:
     """One node's turn, and the sizes of what it reads.
 
     Attributes:
+        fixed: The width of each value that stays the same through a run.
+        uniform: For each of those, whether it is also the same for all nodes.
         draws: For each random number of a turn, its function of `(key, step, node)`.
         fractions: How far into the step each exchange lies.
-        sending: The exchange at which the delay lines are fed.
+        sending: The exchange at which the delay lines are fed, or -1 if there are none.
         quiet: The flags of every turn that is not busy. Such turns get code of their own.
         recalling: The flags with which a turn sends its first input and does nothing else. Such
             turns at the start of a schedule are taken all at once.
@@ -79,6 +81,7 @@ class Program:
     dtype: np.dtype
     carry: int
     fixed: tuple[int, ...]
+    uniform: tuple[bool, ...]
     inputs: tuple[Stream, ...]
     outputs: tuple[Stream, ...]
     columns: int

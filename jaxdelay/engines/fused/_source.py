@@ -29,6 +29,11 @@ def print_constants(constants: Mapping[str, int]) -> str:
     return "".join(f"constexpr auto {name} = {int(value)};\n" for name, value in constants.items())
 
 
+def count_slots(source: str) -> int:
+    """How many slots a node has in a printed program."""
+    return int(source.partition(" SLOTS = ")[2].partition(";")[0])
+
+
 def print_real(dtype: np.dtype) -> str:
     """The definition of the type `real`."""
     return f"typedef {'double' if dtype == np.float64 else 'float'} real;\n"
@@ -119,6 +124,7 @@ def print_program(program: Program, edge_lists: int = 1) -> str:
         + skeleton("call.h", "math.h", "machine.h")
         + '#line 1 "program"\n'
         + f"INLINE real fraction(int x) {{ return {fractions}0; }}\n"
+        + _print_uniform(program, slots)
         + _print_streams(program, slots)
         + _print_draw(program)
         + _print_pair_terms(program, slots)
@@ -163,6 +169,16 @@ def _phases(program: Program, slots: Made, made: Made, mode: str) -> list[Stores
     for stream, numbers, terms in zip(program.outputs, slots.outputs, made.outputs, strict=True):
         last += [] if stream.is_rare and mode == "QUIET" else stores(numbers, terms)
     return [*phases, last]
+
+
+def _print_uniform(program: Program, slots: _Slots) -> str:
+    shared = [
+        own
+        for own, is_uniform in zip(slots.given.fixed, program.uniform, strict=True)
+        if is_uniform
+    ]
+    tests = "".join(f"(slot >= {own[0]} && slot <= {own[-1]}) || " for own in shared if len(own))
+    return f"INLINE constexpr bool is_uniform(int slot) {{ return {tests}false; }}\n"
 
 
 def _print_streams(program: Program, slots: _Slots) -> str:

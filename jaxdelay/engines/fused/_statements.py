@@ -15,6 +15,9 @@ def print_phases(
     A term is worked out in the first phase that needs it, and reaches later ones through a spare
     slot. Inputs, integers and bools are cheap and have no slot of their type, so they are repeated.
     """
+    phases = [
+        [(place, t) for place, t in stores if graph.terms[t].form != place] for stores in phases
+    ]
     home: dict[int, int] = {}
     spares: dict[int, int] = {}
     needs = []

@@ -34,7 +34,7 @@ class Queue:
         whole, spread = events.amounts, None
         if events.delays is not None:
             moved = (events.delays - lax.stop_gradient(events.delays)) * lax.stop_gradient(whole)
-            spread = _slopes(slots, first_slot, lax.stop_gradient(width))[:, lags] * moved
+            spread = _slopes(slots, first_slot, lax.stop_gradient(width))[:, lags] * moved[None]
         # Only a derivative reads these. XLA drops them from a plain run.
         self._linear: dict[str, Any] = {
             "whole": whole,

@@ -14,9 +14,10 @@
 
 typedef long long Size;
 
-// How to start a GPU kernel. Each block has `scratch_bytes` of device memory to itself.
+// How to start a GPU kernel. A team of up to `team` blocks runs each member, and has
+// `scratch_bytes` of device memory to itself.
 struct Launch {
-  Size function, threads, shared_bytes, scratch_bytes, most_blocks;
+  Size function, threads, shared_bytes, scratch_bytes, most_blocks, team;
 };
 
 constexpr int MOST_BUFFERS = 128, MOST_BATCH_AXES = 8, MOST_SIZES = 8;
@@ -25,7 +26,7 @@ struct Call {
   char* data[MOST_BUFFERS];  // the arguments, then the results
   Size member_bytes[MOST_BUFFERS];
   unsigned char varies[MOST_BUFFERS];  // a bit for each batch axis that the buffer really has
-  int batch[MOST_BATCH_AXES], batch_axes, members, buffers;
+  int batch[MOST_BATCH_AXES], batch_axes, members, buffers, team;
   Size sizes[MOST_SIZES];
   char* scratch;
   Size scratch_bytes;

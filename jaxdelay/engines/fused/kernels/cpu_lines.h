@@ -1,7 +1,5 @@
 // The delayed sums on a CPU. An edge of age W or more is known for the next W turns, so it is
 // summed for all of them at once, with the vector lanes along time.
-#include <stdlib.h>
-#include <string.h>
 
 constexpr int LONG_WINDOW = 32, SHORT_WINDOW = 4;
 
