@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import PRNGKeyArray
-from scipy import sparse
 
 from jaxdelay._values import as_numbers
 from jaxdelay.connect._arguments import (
@@ -108,7 +108,7 @@ def fixed_in_degree(
         row += row >= own
     # Transposing a sparse matrix sorts in linear time, and keeps duplicates.
     entries = np.zeros(rows.size, bool), rows.ravel(), degree * np.arange(len(post) + 1, dtype="i4")
-    matrix = sparse.csr_array(entries, (len(post), len(pre))).tocsc()
+    matrix = scipy.sparse.csr_array(entries, (len(post), len(pre))).tocsc()
     del rows, row, entries
     edges = Edges(np.repeat(pre, np.diff(matrix.indptr)), _looked_up(post, matrix.indices))
     del matrix

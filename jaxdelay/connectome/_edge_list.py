@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxdelay.connectome._matrices import Matrix
 
@@ -104,7 +104,7 @@ class EdgeList:
     def _matrix(self, values: np.ndarray, edges: np.ndarray | slice) -> Matrix:
         size = len(self.labels)
         entries = values[edges], (self.targets[edges], self.sources[edges])
-        matrix = sparse.csr_array(entries, shape=(size, size))
+        matrix = scipy.sparse.csr_array(entries, shape=(size, size))
         return matrix.toarray() if size <= MAX_DENSE_NODES else matrix
 
     def _describe(self, edge: int) -> str:

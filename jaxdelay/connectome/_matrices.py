@@ -1,11 +1,12 @@
 """Square matrices that may be dense or sparse: conversion, checks and look-up."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Union
 
 import numpy as np
-from scipy import sparse
+import scipy
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
+# Quoted, since SciPy imports `sparse` at its first use, and that takes long.
+Matrix: TypeAlias = Union[np.ndarray, "scipy.sparse.csr_array"]
 
 
 def as_weights(value: Any) -> Matrix:
@@ -33,9 +34,9 @@ def as_lengths(value: Any, weights: Matrix) -> Matrix:
             f"`lengths` has shape {lengths.shape}, but `weights` has shape {weights.shape}. "
             "Pass a matrix of that shape, or one number for every connection."
         )
-    if sparse.issparse(weights) and not sparse.issparse(lengths):
+    if scipy.sparse.issparse(weights) and not scipy.sparse.issparse(lengths):
         lengths = with_stored(weights, np.broadcast_to(lengths, weights.shape)[positions(weights)])
-    elif not sparse.issparse(weights):
+    elif not scipy.sparse.issparse(weights):
         lengths = np.broadcast_to(to_dense(lengths), weights.shape).copy()
     values = stored(lengths)
     _require(
@@ -52,14 +53,14 @@ def as_floats(value: Any, argument: str) -> Matrix:
     try:
         if np.iscomplexobj(value):
             raise TypeError("the values are complex")
-        if not sparse.issparse(value):
+        if not scipy.sparse.issparse(value):
             return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"`{argument}` cannot be read as real numbers ({error}). Pass a concrete array, "
             "a list of rows of equal length or a sparse matrix; `load_connectome` reads files."
         ) from error
-    matrix = sparse.csr_array(value, dtype=np.float64, copy=True)
+    matrix = scipy.sparse.csr_array(value, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
@@ -90,7 +91,9 @@ def with_stored(matrix: Matrix, values: np.ndarray) -> Matrix:
     """A matrix of the same kind, with `values` in place of `stored(matrix)`."""
     if isinstance(matrix, np.ndarray):
         return values
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+    return scipy.sparse.csr_array(
+        (values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True
+    )
 
 
 def take(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

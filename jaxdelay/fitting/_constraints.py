@@ -9,7 +9,7 @@ from typing import Any, final
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import special
+import scipy
 
 from jaxdelay._values import is_traced
 
@@ -105,7 +105,9 @@ class Interval(Constraint):
             )
 
     def _move(self, start: Any, offset: Any) -> Any:
-        log, logistic = (jnp.log, jax.nn.sigmoid) if is_traced(offset) else (np.log, special.expit)
+        log, logistic = (
+            (jnp.log, jax.nn.sigmoid) if is_traced(offset) else (np.log, scipy.special.expit)
+        )
         share = logistic(log(start - self.low) - log(self.high - start) + offset)
         return self.low * (1 - share) + self.high * share
 

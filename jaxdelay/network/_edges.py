@@ -5,7 +5,7 @@ from typing import Any, final
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxdelay._values import as_numbers, is_traced, on_host, replace
 from jaxdelay.connectome import Connectome
@@ -74,7 +74,7 @@ class Edges(eqx.Module):
 
         `delays` is one value or a matrix. With `dense=True` every entry is an edge.
         """
-        if not sparse.issparse(weights):
+        if not scipy.sparse.issparse(weights):
             weights = as_numbers("weights", weights)
         if weights.ndim != 2:
             raise ValueError(f"`weights` has shape {weights.shape}. Pass a matrix.")
@@ -129,7 +129,7 @@ class Edges(eqx.Module):
 def _per_edge(topology: Topology, name: str, value: Any) -> Any:
     """Checks one quantity. Only a speed may stay a single value."""
     count = len(topology)
-    values = value if sparse.issparse(value) else as_numbers(name, value)
+    values = value if scipy.sparse.issparse(value) else as_numbers(name, value)
     if values.shape == topology.shape:
         values = _pick(topology, name, values)
     if values.shape not in ((), (count,)):
@@ -153,8 +153,8 @@ def _per_edge(topology: Topology, name: str, value: Any) -> Any:
 def _pick(topology: Topology, name: str, matrix: Any) -> Any:
     """The entries of `matrix` at the edges. A weight anywhere else is an error."""
     at = topology.targets, topology.sources
-    if sparse.issparse(matrix):
-        matrix = sparse.csr_array(matrix)
+    if scipy.sparse.issparse(matrix):
+        matrix = scipy.sparse.csr_array(matrix)
         picked = as_numbers(name, matrix[at] if len(topology) else [])
     else:
         picked = matrix[at]

@@ -5,9 +5,9 @@ from typing import Any, final
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import lax
 from jaxtyping import Array
-from scipy import special
 
 from jaxdelay._values import as_numbers, is_traced, replace
 from jaxdelay.noise._kinds import AbstractNoise
@@ -52,7 +52,7 @@ class Poisson(AbstractNoise):
         if is_traced(self.rate):
             return self
         mean = np.max(self.rate) * dt / 1000
-        enough = (terms for terms in _TERMS if special.pdtrc(terms, mean) < _SMALLEST_DRAW)
+        enough = (terms for terms in _TERMS if scipy.special.pdtrc(terms, mean) < _SMALLEST_DRAW)
         return replace(self, _terms=next(enough, None))
 
 

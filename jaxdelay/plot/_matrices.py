@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import scipy
 from jaxtyping import ArrayLike, Float
-from scipy import sparse
 
 from jaxdelay.analysis import fc_correlation
 from jaxdelay.plot._axes import as_floats, axes_or_new, colour_map, label_ticks, literal, pyplot
@@ -47,7 +47,7 @@ def connectome(
         raise ValueError(
             f"This {type(connectome).__name__} has no {show}. Pass a Connectome(weights, lengths)."
         )
-    cells, block = _block_means(sparse.coo_array(matrix, dtype=float))
+    cells, block = _block_means(scipy.sparse.coo_array(matrix, dtype=float))
     signed = bool((cells < 0).any())
     if log and (signed or np.isnan(cells).all()):
         raise ValueError(f"A logarithmic scale needs positive {show}. Pass log=False.")
@@ -113,7 +113,7 @@ def fc_comparison(
     return left, right
 
 
-def _block_means(matrix: sparse.coo_array) -> tuple[Float[np.ndarray, "cell cell"], int]:
+def _block_means(matrix: "scipy.sparse.coo_array") -> tuple[Float[np.ndarray, "cell cell"], int]:
     """The mean non-zero entry of each block, or NaN, and the number of regions along a block."""
     block = math.ceil(matrix.shape[0] / _MOST_CELLS)
     sums, counts = np.zeros((2, *[math.ceil(matrix.shape[0] / block)] * 2))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxdelay.readers import _files
 from jaxdelay.readers._contents import Contents, Options, Stored, plain, role_of
@@ -33,7 +33,7 @@ def read_npz(data: bytes, options: Options) -> Contents:
     if {"format", "shape", "data"} <= arrays.keys():
         _files.check_nodes(int(arrays["shape"].max(initial=0)))
         with _files.parsing("a SciPy sparse matrix"):
-            matrix = sparse.load_npz(io.BytesIO(data))
+            matrix = scipy.sparse.load_npz(io.BytesIO(data))
             if matrix.format in ("csr", "csc", "bsr"):
                 matrix.check_format(full_check=True)
         return from_arrays({"matrix": matrix})

@@ -1,7 +1,7 @@
 """Brings the weights and the lengths into one order and one orientation, with no gaps."""
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxdelay.connectome import _matrices as matrices
 from jaxdelay.connectome._matrices import Matrix
@@ -109,9 +109,9 @@ def _filled(matrix: Matrix, role: Role, missing: float | None, weights: Matrix |
 
 def is_one_way(matrix: Matrix) -> bool:
     """Whether there are connections between regions, and none has a reverse."""
-    pattern = sparse.csr_array(matrix != 0)
+    pattern = scipy.sparse.csr_array(matrix != 0)
     between = pattern.nnz - np.count_nonzero(pattern.diagonal())
-    return between > 0 and sparse.triu(pattern.multiply(pattern.T), k=1).count_nonzero() == 0
+    return between > 0 and scipy.sparse.triu(pattern.multiply(pattern.T), k=1).count_nonzero() == 0
 
 
 def _is_triangle(matrix: Matrix) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxdelay.readers import _files
 from jaxdelay.readers._arrays import from_arrays
@@ -24,7 +24,7 @@ def read_mat(data: bytes, options: Options) -> Contents:
     variables = _read_hdf5(data) if hdf5 else _read_classic(data)
     arrays = {name: array for item in variables.items() for name, array in _flatten(*item)}
     with _files.parsing("a MATLAB file"):
-        for array in filter(sparse.issparse, arrays.values()):
+        for array in filter(scipy.sparse.issparse, arrays.values()):
             if array.format == "csc":
                 array.check_format(full_check=True)
     return from_arrays(arrays)
@@ -42,7 +42,7 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, list):
         for number, item in enumerate(value, start=1):
             yield from _flatten(f"{name}{{{number}}}", item)
-    elif isinstance(value, np.ndarray) or sparse.issparse(value):
+    elif isinstance(value, np.ndarray) or scipy.sparse.issparse(value):
         yield name, value
 
 
@@ -102,7 +102,7 @@ def _decode(item: Any, depth: int) -> Any:
         parts = fields.get("data", []), fields.get("ir", np.zeros(0, int)), fields["jc"]
         values, rows, starts = map(np.ravel, parts)
         shape = int(item.attrs["MATLAB_sparse"]), starts.size - 1
-        return sparse.csc_array((values, rows.astype(int), starts.astype(int)), shape=shape)
+        return scipy.sparse.csc_array((values, rows.astype(int), starts.astype(int)), shape=shape)
     if item.external or item.is_virtual:
         return None
     stored = np.asarray(item[()])
