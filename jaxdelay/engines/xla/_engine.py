@@ -85,7 +85,10 @@ class XlaEngine:
                 link = plan.links[name]
                 spare = jnp.broadcast_to(sent[-1:] if len(sent) else 1.0, (1, *sent.shape[1:]))
                 padded = jnp.concatenate([sent, jnp.repeat(spare, length - len(sent), axis=0)])
-                rings[name] = Ring(padded, jnp.zeros((plan.size(link.route.target), link.channels)))
+                rings[name] = Ring(
+                    list(jnp.unstack(padded, axis=2)),
+                    jnp.zeros((plan.size(link.route.target), link.channels)),
+                )
         return rings
 
     def _with_draws(self, feeds: Feeds, block: Block, index: Array) -> Feeds:
@@ -138,7 +141,7 @@ class _Wires:
         for name, line in self._engine.lines.items():
             ring = self.rings[name]
             if stage == 0:
-                ring = ring._replace(sent=_write(self._now, ring.sent, sent[name]))
+                ring = ring.write(self._now, sent[name])
             if isinstance(line, PairwiseLine):
                 heard[name] = line.total(ring, self._now, fraction, sent[name], own[name])
             else:
