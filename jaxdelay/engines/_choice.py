@@ -8,6 +8,7 @@ from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._step import Carry
 from jaxdelay.engines.fused import FusedEngine, UnavailableError
 from jaxdelay.engines.xla import XlaEngine
+from jaxdelay.neurons._stepper import AbstractStepper
 
 EngineName = Literal["auto", "xla", "fused"]
 
@@ -18,7 +19,10 @@ def choose_engine(
     name: EngineName, platform: str, plan: Plan, carry: Carry, block: Block
 ) -> Engine:
     """The fused engine where it is allowed and possible, with one warning for each obstacle."""
-    if name != "xla":
+    if any(isinstance(model.first, AbstractStepper) for model in plan.parts.models.values()):
+        if name == "fused":
+            raise RuntimeError("The fused engine cannot run a step over whole arrays. Use 'xla'.")
+    elif name != "xla":
         try:
             return FusedEngine(platform, plan, carry, block)
         except UnavailableError as error:

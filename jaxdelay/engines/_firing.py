@@ -18,6 +18,7 @@ from jaxdelay.engines._nodewise import Nodewise
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.network._initial import confine
 from jaxdelay.neurons import AbstractSource
+from jaxdelay.neurons._stepper import AbstractStepper
 from jaxdelay.synapses import Static
 
 Columns = dict[str, Float[Array, " column"]]
@@ -64,7 +65,13 @@ def fire(
     variables, spikes, is_deaf, since = dict(variables), {}, {}, {}
     for owner in plan.spiking:
         model, given = parts.models[owner], inputs.get(owner, {})
+        if isinstance(model.first, AbstractStepper):
+            jumps = add_fields(kicks, early).get(owner, {})
+            variables[owner] = _step_all(model, variables[owner], given, jumps, plan.dt)
+            spikes[owner] = variables[owner].get("spikes", jnp.zeros(model.size))
+            continue
         if isinstance(model.first, AbstractSource):
+            given = add_fields(inputs, early).get(owner, {})
             draw = draws.get(owner, {}).get("spikes", jnp.ones_like(variables[owner]["spikes"]))
             spikes[owner] = model.map(_emit, given, draw, dt=plan.dt)
             variables[owner] = {"spikes": spikes[owner]}
@@ -94,6 +101,14 @@ def fire(
         waited = jnp.where(spikes[owner] > 0, 0, since[owner]) + 1
         neurons[owner] = {"spikes": spikes[owner], "since": waited}
     return variables, Spiking(neurons, synapses)
+
+
+def _step_all(model: Nodewise, state: Any, inputs: Any, jumps: Any, dt: float) -> Any:
+    stepper, none = model.module(model.each), jnp.zeros_like(next(iter(state.values())))
+    given = {name: inputs.get(name, none) + jumps.get(name, 0.0) for name in stepper.inputs}
+    moved = stepper.step(dict(state), given, dt)
+    pushes = {name: dt * inputs.get(name, none) + jumps.get(name, 0.0) for name in state}
+    return {name: confine(stepper, name, moved[name] + push) for name, push in pushes.items()}
 
 
 def _emit(source: Any, inputs: dict[str, Array], draw: Array, dt: float) -> Array:

@@ -6,7 +6,8 @@ populations stand still through those stages, and then take their own step, that
 
 The sum over the edges has two parts. The *instant* part comes from delays shorter than a step,
 and is exchanged again at each stage. The *delayed* part is already known for time n + 1 once x(n)
-is sent, and a stage within the step interpolates it between n and n + 1.
+is sent, and a stage within the step interpolates it between n and n + 1. A `Wire` between modules
+acts like data instead: its sum for time n + 1 is held through the step.
 """
 
 import functools
@@ -17,6 +18,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
+from jaxdelay.couplings._wire import Wire
 from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
 from jaxdelay.engines._firing import Queues, Spiking, fire
 from jaxdelay.engines._plan import Parts, Plan
@@ -97,10 +99,12 @@ def step(
     speaking = _merge(start, _choose(flags.replaying, past, remembered))
     instant = wires.exchange(0, send(plan, parts, speaking), _own(plan, parts, start))
     delayed = wires.delayed()
-    coupled = _receive(plan, parts, start, instant, carry.delayed)
-    monitors, samples = _observe(plan, parts, carry, add_fields(coupled, carry.drive), flags)
+    coupled = _receive(plan, parts, start, instant, carry.delayed, False)
+    driven = add_fields(carry.drive, _receive(plan, parts, start, instant, carry.delayed, True))
+    monitors, samples = _observe(plan, parts, carry, add_fields(coupled, driven), flags)
 
-    drive = _drive(plan, parts, feeds)
+    given = _drive(plan, parts, feeds)
+    drive = add_fields(given, _receive(plan, parts, start, instant, delayed, True))
     noise, kicks = _kicks(plan, parts, carry, feeds.draws)
     held, pushes, forces = add_fields(coupled, drive), kicks, drive
     if plan.solver.hold_coupling:
@@ -111,12 +115,12 @@ def step(
         if 0 < stage < len(plan.exchanges):
             instant = wires.exchange(stage, send(plan, parts, value), _own(plan, parts, value))
             between = jax.tree.map(functools.partial(_blend, fraction), carry.delayed, delayed)
-            coupled = _receive(plan, parts, value, instant, between)
+            coupled = _receive(plan, parts, value, instant, between, False)
         slopes.append(_slopes(parts, {o: value[o] for o in rates}, add_fields(coupled, forces)))
         value = start | _advance(plan, parts, rates, slopes, pushes)
     value, spiking = fire(plan, parts, value, carry.spiking, held, kicks, feeds.draws, wires)
 
-    kept = {owner: {name: drive[owner][name] for name in v} for owner, v in carry.drive.items()}
+    kept = {owner: {name: given[owner][name] for name in v} for owner, v in carry.drive.items()}
     value, noise, kept, spiking = _choose(
         flags.advancing,
         (value, noise, kept, spiking),
@@ -173,10 +177,12 @@ def _own(plan: Plan, parts: Parts, variables: Fields) -> Signals:
 
 
 def _receive(
-    plan: Plan, parts: Parts, variables: Fields, instant: Signals, delayed: Signals
+    plan: Plan, parts: Parts, variables: Fields, instant: Signals, delayed: Signals, wired: bool
 ) -> Fields:
     inputs: Fields = {}
     for name, link in plan.links.items():
+        if isinstance(parts.couplings[name].first, Wire) != wired:
+            continue
         sums = instant[name] if link.pairwise else instant[name] + delayed[name]
         own = _quantities(parts, variables, link.route.target, link.route.compares)
         strength = parts.strengths[name].each["values"]

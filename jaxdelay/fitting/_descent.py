@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from jaxdelay._spreading import spread
 from jaxdelay._tuning import noise_key
 from jaxdelay.fitting._problem import Member, Offsets, Problem
 
@@ -53,8 +54,10 @@ class Descent:
         validation: Callable[..., Any],
         optimizer: Any,
         noise: Noise,
+        mesh: jax.sharding.Mesh | None = None,
     ) -> None:
         self._problem, self._loss, self._validation, self._noise = problem, loss, validation, noise
+        self._mesh = mesh
         self._optimizer = _as_optimizer(optimizer, list(problem.origin))
         self.retrace()
 
@@ -77,9 +80,9 @@ class Descent:
         return np.asarray(self._validate(_VALIDATION, self._problem.members, offsets, data))
 
     def _for_each(self, function: Callable[..., Any], index: Array, *args: Any) -> Any:
-        function = functools.partial(function, index)
         if len(self._problem.first) > 1:
-            return jax.vmap(function)(*args)
+            return spread(jax.vmap(function, (None, *[0] * len(args))), self._mesh)(index, *args)
+        function = functools.partial(function, index)
         # Under `vmap` even a batch of one would make each condition evaluate both its branches.
         return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], args)))
 

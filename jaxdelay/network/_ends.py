@@ -9,6 +9,7 @@ from jaxdelay.network._model_checks import variables_behind
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.neurons import AbstractNeuron, AbstractSource
+from jaxdelay.neurons._stepper import AbstractStepper, sends_spikes, spike_targets
 from jaxdelay.synapses._base import AbstractPlasticSynapse, AbstractSynapse
 
 Populations = Mapping[str, Population]
@@ -85,21 +86,25 @@ def _spiking_route(name: str, projection: Projection, populations: Populations) 
             raise ValueError(
                 f"In the {end} of {name!r}: {unknown('population', owner, populations)}"
             )
-    if not populations[source]._is_spiking:
+    if not sends_spikes(populations[source].model):
         raise ValueError(
             f"{name!r} has a synapse, but its source {source!r} does not spike. Use a coupling, or "
             "let the signal drive a population of `neurons.Poisson`."
         )
     model, chosen = populations[target].model, projection.coupling.onto
-    if isinstance(model, AbstractSource):
+    is_early = projection.coupling.before_threshold
+    if isinstance(model, AbstractSource | AbstractStepper) and not is_early:
+        kind = "source" if isinstance(model, AbstractSource) else "stepper"
         raise ValueError(
-            f"{target!r} is a source, and takes no spikes. Give {name!r} another target."
+            f"{target!r} is a {kind}, and takes no spikes after it has fired. Give {name!r} "
+            "another target, or a synapse with `before_threshold=True`."
         )
     if onto and chosen and onto != chosen:
         raise ValueError(f"{name!r} goes onto both {onto!r} and {chosen!r}. Name one variable.")
-    onto = onto or chosen or model.variables[0]
-    if onto not in model.variables:
-        raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, model.variables)}")
+    choices = spike_targets(model)
+    onto = onto or chosen or choices[0]
+    if onto not in choices:
+        raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, choices)}")
     return Route(source, target, (), (), (onto,), (), is_spiking=True)
 
 

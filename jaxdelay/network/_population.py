@@ -10,6 +10,7 @@ from jaxdelay._values import as_node_values, replace, unknown, with_node_paramet
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import check_model
 from jaxdelay.neurons._base import AbstractSource, Spiking
+from jaxdelay.neurons._stepper import AbstractStepper, check_stepper
 from jaxdelay.noise import AbstractNoise, Additive
 from jaxdelay.stimuli import AbstractStimulus
 
@@ -55,6 +56,8 @@ class Population(eqx.Module):
             raise ValueError(f"There are {len(self.labels)} `labels`. Give one a node: {size}.")
         self.model = with_node_parameters(model, size)
         self._derived = check_model(self.model)
+        if isinstance(self.model, AbstractStepper):
+            check_stepper(self.model, size)
         self.noise = as_noise(noise, model, size)
         if isinstance(stimuli, AbstractStimulus):
             stimuli = {"stimulus": stimuli}
@@ -67,7 +70,7 @@ class Population(eqx.Module):
 
     @property
     def _is_spiking(self) -> bool:
-        return isinstance(self.model, Spiking)
+        return isinstance(self.model, Spiking | AbstractStepper)
 
     def _noise_by_variable(self) -> dict[str, AbstractNoise]:
         if isinstance(self.noise, AbstractNoise):
