@@ -3,6 +3,12 @@
 
 constexpr int LONG_WINDOW = 32, SHORT_WINDOW = 4;
 
+template <int Count>
+struct Lanes { typedef real Type __attribute__((vector_size(Count * sizeof(real)))); };
+// GCC keeps a vector of one lane in memory.
+template <>
+struct Lanes<1> { typedef real Type; };
+
 // A list of edges, in runs that share a target.
 template <class Edge>
 struct Runs {
@@ -95,7 +101,7 @@ struct Lines {
 #endif
     constexpr int COUNT = Window * CHANNELS, EVEN = COUNT & -COUNT;
     constexpr int LANES = EVEN < WIDEST ? EVEN : WIDEST, VECTORS = COUNT / LANES;
-    typedef real Vector __attribute__((vector_size(LANES * sizeof(real))));
+    using Vector = typename Lanes<LANES>::Type;
     const Delayed* edge = list.edges;
     const real* const ring = this->ring;
     const Size pitch = this->pitch;
