@@ -6,6 +6,7 @@ from jaxdelay import (
     couplings,
     datasets,
     models,
+    modules,
     monitors,
     neurons,
     noise,
@@ -28,6 +29,7 @@ from jaxdelay.fitting import (
 from jaxdelay.network import Edges, Network, Population, Projection, State
 from jaxdelay.readers import load_connectome
 from jaxdelay.simulation import Recording, Run, SpikeRecording, simulate
+from jaxdelay.store import load, save
 from jaxdelay.sweeping import sweep
 
 __all__ = [
@@ -51,13 +53,16 @@ __all__ = [
     "couplings",
     "datasets",
     "fit",
+    "load",
     "load_connectome",
     "lyapunov_exponent",
     "models",
+    "modules",
     "monitors",
     "neurons",
     "noise",
     "plot",
+    "save",
     "simulate",
     "solvers",
     "stimuli",

@@ -176,8 +176,8 @@ def noise_key(key: PRNGKeyArray | None, index: Any, repeat: Any) -> PRNGKeyArray
     return key
 
 
-def progress_bar(name: str, total: int, unit: str, *, shown: bool) -> Any:
+def progress_bar(name: str, total: int, unit: str, *, shown: bool, done: int = 0) -> Any:
     """A bar on standard error, to use in a `with` statement."""
     from tqdm import tqdm
 
-    return tqdm(desc=name, total=total, unit=unit, disable=not shown)
+    return tqdm(desc=name, total=total, unit=unit, initial=done, disable=not shown)

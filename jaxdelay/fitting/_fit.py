@@ -1,8 +1,9 @@
 """The loop over the steps of a fit."""
 
 import dataclasses
+import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,15 +12,20 @@ import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
 from jaxdelay import _tuning as tuning
+from jaxdelay._spreading import check_mesh
 from jaxdelay.fitting._advice import concerns
 from jaxdelay.fitting._data import as_data, batches
 from jaxdelay.fitting._descent import Descent, Noise
 from jaxdelay.fitting._problem import Problem, stack, take
+from jaxdelay.fitting._progress import Progress
 from jaxdelay.fitting._result import Fit, Status
 from jaxdelay.fitting._room import Room
 from jaxdelay.fitting._track import Track
 from jaxdelay.network import Network
 from jaxdelay.network._initial import as_key
+from jaxdelay.store._atomic import as_path
+from jaxdelay.store._checkpoint import Checkpoint
+from jaxdelay.store._job import describe
 
 
 def fit(
@@ -38,6 +44,8 @@ def fit(
     validation: Any = None,
     validate_every: int = 10,
     callback: Callable[[Any], Any] | None = None,
+    mesh: jax.sharding.Mesh | None = None,
+    store: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Any:
     """Lowers `loss(net, key)` by gradient descent on some of the parameters.
@@ -66,6 +74,10 @@ def fit(
         validation: A function of `(net, key)`, or held-out data for `loss`. It picks `Fit.best`.
         validate_every: The number of steps between validations.
         callback: Gets the result so far after each step, and returns True to stop.
+        mesh: Devices that share a list of networks. With several processes, each makes the same
+            call and gets all results.
+        store: A file that holds the progress after each step. The same call goes on where an
+            earlier one was killed, and one with more `steps` where it ended.
         progress: Shows a progress bar.
 
     Returns:
@@ -79,10 +91,31 @@ def fit(
         raise TypeError(f"`callback` is {callback!r}. Pass a function of the fit so far.")
     nets: list[Any] = list(net) if isinstance(net, list | tuple) and net else [net]
     count = len(nets) if isinstance(net, list | tuple) else None
+    path = None if store is None else as_path("store", store)
+    checkpoint = None
+    if path is not None:
+        job = describe(
+            loss=loss,
+            net=net,
+            free=free,
+            optimizer=optimizer,
+            key=key,
+            apply=apply,
+            repeats=repeats,
+            share_noise=bool(share_noise),
+            data="iterator" if isinstance(data, Iterator) else data,
+            batch_size=batch_size,
+            validation=validation,
+            validate_every=None if validation is None else validate_every,
+        )
+        checkpoint = Checkpoint(path, "fit", job)
     problem = Problem(nets, free, apply)
+    check_mesh(mesh, nets[0], store)
+    if mesh is not None and count is None:
+        raise ValueError("`mesh` shares out a list of networks. Pass a list, or leave `mesh` out.")
     batch = batches(data, batch_size, key, count)
     score, held_out = _as_validation(validation, loss, count, has_data=data is not None)
-    room, descent = Room(problem), Descent(problem, loss, score, optimizer, noise)
+    room, descent = Room(problem), Descent(problem, loss, score, optimizer, noise, mesh)
     _warn_of_stuck_entries(problem)
     tracks = [Track(problem, i, is_validated=validation is not None) for i in range(len(nets))]
 
@@ -92,29 +125,37 @@ def fit(
             for index, track in running.items():
                 track.validated(losses[index])
 
+    def is_stopped() -> bool:
+        if callback is None or not _running(tracks):
+            return False
+        so_far = [track.result() for track in tracks]
+        return _is_true(callback(so_far if count else so_far[0]))
+
     status: Status = "finished"
+    kept = Progress(checkpoint, problem, tracks)
     try:
-        state = descent.start(stack([track.offsets for track in tracks]))
-        with tuning.progress_bar("fit", steps, "step", shown=progress) as bar:
-            validate()
-            for step in range(steps):
+        state = kept.resume(descent.start(stack([track.offsets for track in tracks])), steps)
+        for _ in range(kept.steps if isinstance(data, Iterator) else 0):
+            next(data, None)
+        with tuning.progress_bar("fit", steps, "step", shown=progress, done=kept.steps) as bar:
+            if not kept.steps:
+                validate()
+            elif is_stopped():
+                status = "stopped"
+            while status == "finished" and kept.steps < steps and _running(tracks):
                 try:
-                    examples = batch(step)
+                    examples = batch(kept.steps)
                 except StopIteration:
                     status = "stopped"
                     break
-                state = _take_step(step, examples, state, descent, room, tracks)
-                if (step + 1) % validate_every == 0:
+                state = _take_step(kept.steps, examples, state, descent, room, tracks)
+                if (kept.steps + 1) % validate_every == 0:
                     validate()
+                kept.advance(state)
                 bar.set_postfix(loss=min(track.losses[-1] for track in tracks), refresh=False)
                 bar.update()
-                if not _running(tracks):
-                    break
-                if callback is not None:
-                    so_far = [track.result() for track in tracks]
-                    if _is_true(callback(so_far if count else so_far[0])):
-                        status = "stopped"
-                        break
+                status = "stopped" if is_stopped() else status
+            kept.flush(state)
             if max(len(track.losses) for track in tracks) % validate_every:
                 validate()
     except KeyboardInterrupt:

@@ -6,6 +6,7 @@ from typing import Any, Literal, final
 import numpy as np
 from jaxtyping import Float
 
+from jaxdelay._summary import Summary, spread
 from jaxdelay.network import Network
 
 Status = Literal[
@@ -54,3 +55,16 @@ class Fit:
                 f"{name}={value:.6g}" if is_array and not value.ndim else f"{name}={shown}"
             )
         return f"Fit({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for name, losses in (("loss", self.losses), ("validation", [*self.validation.values()])):
+            rows += [(name, f"{losses[0]:.4g} -> {losses[-1]:.4g}")] if len(losses) else []
+        for name, value in self.values.items():
+            if isinstance(value, np.ndarray):
+                rows.append((name, spread(value) + (f" in {list(value.shape)}" * bool(value.ndim))))
+            else:
+                rows.append((name, type(value).__name__))
+        if self.message and not self.message.startswith(self.status.capitalize()):
+            rows.append(("message", self.message))
+        return Summary(f"Fit: {self.status} after {len(self.losses)} steps", rows).html()

@@ -7,13 +7,16 @@ import jax
 import numpy as np
 
 from jaxdelay.fitting._descent import Outcome
-from jaxdelay.fitting._problem import Offsets, Problem, stack
+from jaxdelay.fitting._problem import Offsets, Problem, stack, take
 from jaxdelay.fitting._result import Fit, Status
 
 # Fresh noise or data may cure a bad gradient, so a fit fails only after this many in a row.
 _TRIES = 3
 _LONGEST_PROBE = 0.01
 _OVERSTATED = 30.0
+# What a store holds of a track, beside its offsets and lists.
+_PLAIN = ("status", "message", "fault", "skipped", "without_gradient")
+_PRIVATE = ("validation", "lowest", "largest", "in_a_row")
 
 
 def norm(tree: Any) -> float:
@@ -123,6 +126,25 @@ class Track:
         if self.fault is not None:
             self.offsets = self._good
             self.status, self.message = self.fault
+
+    def history(self) -> dict[str, Any]:
+        """All that `restore` needs, as plain data."""
+        return {
+            **{name: getattr(self, name) for name in _PLAIN},
+            **{name: getattr(self, f"_{name}") for name in _PRIVATE},
+            "offsets": [jax.tree.leaves(x) for x in (self.offsets, self._good, self._best)],
+            "losses": np.array(self.losses),
+            "metrics": stack(self._metrics) if self._metrics else {},
+        }
+
+    def restore(self, history: dict[str, Any]) -> None:
+        """Goes on from the `history` of a track of the same problem."""
+        vars(self).update({name: history[name] for name in _PLAIN})
+        vars(self).update({f"_{name}": history[name] for name in _PRIVATE})
+        structure: Any = jax.tree.structure(self._problem.origin)
+        self.offsets, self._good, self._best = map(structure.unflatten, history["offsets"])
+        self.losses = history["losses"].tolist()
+        self._metrics = [take(history["metrics"], step) for step in range(len(self.losses))]
 
     def result(self) -> Fit:
         """The fit so far."""

@@ -10,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from jaxdelay._memory import check_fits
 from jaxdelay._values import as_node_values, as_numbers, parameter_names, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Monitor, Signal
 from jaxdelay.network._ends import Watch, find
 from jaxdelay.network._model_checks import first_node
+from jaxdelay.network._sizes import state_needs
 from jaxdelay.network._state import State
 from jaxdelay.neurons import AbstractNeuron
 from jaxdelay.synapses._base import AbstractPlasticSynapse, reads_at_arrival
@@ -70,6 +72,7 @@ def initial_state(net: "Network", key: Any, initial: Mapping[str, Any], past: An
     if past == "random" and key is None:
         raise ValueError("A random `past` needs a key. Pass `key=jax.random.key(0)`.")
     given = _given(net, initial, past if isinstance(past, Mapping) else {})
+    check_fits(state_needs(net))
     rows = past_rows(net)
     variables: dict[str, dict[str, Array]] = {}
     pasts: dict[str, dict[str, Array]] = {}
@@ -191,6 +194,8 @@ def _with_spiking(net: "Network", state: State) -> State:
                 "Keep its edges and its kind of synapse, or start again from `net.init()`."
             )
         missing = longest_lag(projection.max_delay, net.dt) + 2 - len(queue)
+        if missing > 0:
+            check_fits(state_needs(net))
         queues[name] = jnp.pad(queue, ((0, missing), (0, 0))) if missing > 0 else queue
     return replace(state, _neurons=neurons, _synapses=synapses, _queues=queues)
 

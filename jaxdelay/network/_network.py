@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxdelay._summary import summarised
 from jaxdelay._values import as_time, replace
 from jaxdelay.connectome import Connectome
 from jaxdelay.couplings._base import Coupling
@@ -23,6 +24,8 @@ from jaxdelay.network._initial import initial_state
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._state import State
+from jaxdelay.network._summaries import of_network
+from jaxdelay.neurons._stepper import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
 from jaxdelay.stimuli import AbstractStimulus
 
@@ -46,6 +49,8 @@ class Network(eqx.Module):
     dt: float = eqx.field(static=True)
     solver: AbstractSolver = eqx.field(static=True)
     _route_items: tuple[tuple[str, Route], ...] = eqx.field(static=True, repr=False)
+    # Set by `modules.place`, and then runs the network in place of `simulate`'s own loop.
+    _placement: Any = eqx.field(static=True, repr=False)
 
     def __init__(
         self,
@@ -56,7 +61,7 @@ class Network(eqx.Module):
         dt: float = 0.1,
         solver: AbstractSolver | None = None,
     ) -> None:
-        self.dt = as_time("dt", dt)
+        self.dt, self._placement = as_time("dt", dt), None
         self.solver = Heun() if solver is None else solver
         if not isinstance(self.solver, AbstractSolver):
             raise TypeError(f"`solver` is {solver!r}. Pass an instance such as `solvers.Heun()`.")
@@ -152,6 +157,12 @@ class Network(eqx.Module):
         """
         return initial_state(self, key, {} if initial is None else initial, past)
 
+    def __repr__(self) -> str:
+        return summarised(of_network, self).text()
+
+    def _repr_html_(self) -> str:
+        return summarised(of_network, self).html()
+
     @property
     def _routes(self) -> dict[str, Route]:
         return dict(self._route_items)
@@ -177,7 +188,7 @@ def _named(argument: str, items: Any, kind: Any) -> dict[str, Any]:
 def _every_variable(populations: Mapping[str, Population]) -> dict[str, Monitor]:
     pairs = []
     for owner, population in populations.items():
-        names = [*population.model.variables, *["spikes"] * population._is_spiking]
+        names = [*population.model.variables, *["spikes"] * sends_spikes(population.model)]
         pairs += [(owner, name) for name in dict.fromkeys(names)]
     counts = Counter(name for _, name in pairs)
     return {

@@ -8,9 +8,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from jaxdelay._summary import summarised
 from jaxdelay._values import as_node_values, as_time, on_host, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network._ends import find
+from jaxdelay.network._summaries import of_state
 
 
 def _hidden() -> Any:
@@ -89,6 +91,12 @@ class State(eqx.Module):
                 widths = [(0, 0)] * (known.ndim - 2) + [(max(rows - known.shape[-2], 0), 0), (0, 0)]
                 past.setdefault(owner, {})[variable] = jnp.pad(known, widths, mode="edge")
         return replace(self, past=past)
+
+    def __repr__(self) -> str:
+        return summarised(of_state, self).text()
+
+    def _repr_html_(self) -> str:
+        return summarised(of_state, self).html()
 
     def _find(self, name: str) -> tuple[str, str]:
         return find(

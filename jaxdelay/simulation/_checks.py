@@ -1,6 +1,5 @@
-"""Checks the arguments of a run before anything is compiled, and its result afterwards."""
+"""Checks the arguments of a run before anything is compiled."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -134,20 +133,6 @@ def checked_start(start: Any, steps: int) -> Any:
     if is_traced(start):
         return eqx.error_if(start, start > _LAST_STEP - steps, message)
     return np.int32(start)
-
-
-def report_divergence(state: State) -> None:
-    """Warns of variables that are no longer finite. Traced ones are left to the caller."""
-    if is_traced(state.variables):
-        return
-    pairs = ((f"{o}.{v}", x) for o, items in state.variables.items() for v, x in items.items())
-    if names := [name for name, values in pairs if not np.isfinite(values).all()]:
-        warnings.warn(
-            f"The run diverged: it ends with NaN or infinity in {', '.join(names)}. "
-            "Try a smaller `dt` or a weaker coupling.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
 
 
 def count_records(net: Network, start: Any, steps: int) -> dict[str, int]:

@@ -1,47 +1,112 @@
-"""Cuts a run into pieces on the host, between which spikes are compacted."""
+"""Cuts a run into pieces on the host, to compact spikes, show progress and stream to a file."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jaxdelay._memory import check_fits
+from jaxdelay._tuning import progress_bar
 from jaxdelay._values import is_traced, replace
 from jaxdelay.engines._step import Feeds
 from jaxdelay.monitors import Spikes
+from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.network import Network, State
+from jaxdelay.network._sizes import record_bytes, record_needs
+from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._results import Run
 from jaxdelay.simulation._spikes import SpikeRecording, join_spikes
 
 _RASTER_BITS = 2**27
+# A run that is watched or stored has about so many pieces, within these limits on each.
+_PIECES, _LEAST_STEPS, _MOST_BYTES = 100, 1000, 2**26
 
 
-def in_pieces(
-    run_for: Callable[[State, Feeds, int, int], Run],
-    net: Network,
-    state: State,
-    feeds: Feeds,
-    skipped: int,
-    steps: int,
-) -> Run:
-    """`run_for(state, feeds, skipped, steps)`, without ever holding a long raster."""
-    watches = net._watches().items()
-    neurons = sum(
-        len(w.signal.labels) for name, w in watches if isinstance(net.monitors[name], Spikes)
-    )
-    length = max(_RASTER_BITS // max(neurons, 1), 1)
-    # Under `jit`, even a new constant is traced.
-    if not neurons or steps <= length or is_traced((net, state, feeds, jnp.zeros(()))):
-        return run_for(state, feeds, skipped, steps)
+class Course(NamedTuple):
+    """A run that is yet to be made: `skipped` steps of transient, and `steps` that are recorded.
+
+    Attributes:
+        run_for: Makes a run of `(state, feeds, skipped, steps)` in one compiled call.
+    """
+
+    run_for: Callable[[State, Feeds, int, int], Run]
+    net: Network
+    state: State
+    feeds: Feeds
+    skipped: int
+    steps: int
+
+    @property
+    def total(self) -> int:
+        return self.skipped + self.steps
+
+    @property
+    def is_traced(self) -> bool:
+        # Under `jit`, even a new constant is traced.
+        return is_traced((self.net, self.state, self.feeds, jnp.zeros(())))
+
+    def piece(self, state: State, done: int, count: int) -> Run:
+        """Records the `count` steps that follow the first `done`, which led to `state`."""
+        feeds = jax.tree.map(lambda rows: rows[done : done + count], self.feeds)
+        return self.run_for(state, feeds, 0, count)
+
+    def pieces(self, state: State, done: int, length: int) -> Iterator[tuple[int, Run]]:
+        """Goes on after `done` steps, and gives each piece with the steps done at its end."""
+        while done < self.total:
+            end = min(done + length, self.skipped if done < self.skipped else self.total)
+            run = self.piece(state, done, end - done)
+            state, done = jax.block_until_ready(run.state), end
+            if done == self.skipped:
+                state = replace(
+                    state, _pools=pools_after_transient(self.net.monitors, state._pools)
+                )
+            yield done, replace(run, state=state)
+
+    def piece_length(self, *, is_watched: bool) -> int:
+        """The steps in a piece: a multiple of the periods if it can be, which compiles once."""
+        watches, monitors = self.net._watches(), self.net.monitors
+        spiking = [w for name, w in watches.items() if isinstance(monitors[name], Spikes)]
+        length = _RASTER_BITS // max(sum(len(w.signal.labels) for w in spiking), 1)
+        if is_watched:
+            sizes = record_bytes(self.net)
+            per_step = sum(sizes[name] / watch.record_steps for name, watch in watches.items())
+            most = int(_MOST_BYTES / max(per_step, 1))
+            length = min(length, most, max(-(-self.total // _PIECES), _LEAST_STEPS))
+        unit = 1
+        for every in sorted(watch.record_steps for watch in watches.values()):
+            unit = math.lcm(unit, every) if math.lcm(unit, every) <= length else unit
+        return max(length // unit * unit, 1)
+
+
+def in_pieces(course: Course, *, progress: bool) -> Run:
+    """The whole run in memory, without ever holding a long raster."""
+    net = course.net
+    has_spikes = any(isinstance(monitor, Spikes) for monitor in net.monitors.values())
+    length = course.piece_length(is_watched=progress) if has_spikes or progress else course.steps
+    is_short = course.steps == 0 or (course.steps <= length and not progress)
+    if is_short or course.is_traced:
+        return course.run_for(course.state, course.feeds, course.skipped, course.steps)
+    counts = count_records(net, course.state.step + course.skipped, course.steps)
+    dense = {name: n for name, n in counts.items() if not isinstance(net.monitors[name], Spikes)}
+    check_fits(record_needs(net, dense))
     runs: list[Run] = []
-    for done in range(0, steps, length):
-        count = min(length, steps - done)
-        rows = slice(done and skipped + done, skipped + done + count)
-        piece = jax.tree.map(lambda data, rows=rows: data[rows], feeds)
-        runs.append(
-            run_for(runs[-1].state if runs else state, piece, 0 if done else skipped, count)
+    try:
+        with progress_bar("simulate", course.total, "step", shown=progress) as bar:
+            for done, run in course.pieces(course.state, 0, length):
+                if done > course.skipped:
+                    runs[-1:] = [*(replace(last, state=None) for last in runs[-1:]), run]
+                bar.update(done - bar.n)
+    except KeyboardInterrupt:
+        if not (progress and runs):
+            raise
+        warnings.warn(
+            f"The run was interrupted at {runs[-1].state.time:g} ms. Go on from its `state`.",
+            RuntimeWarning,
+            stacklevel=3,
         )
-        runs[:-1] = [replace(run, state=None) for run in runs[:-1]]
     return replace(runs[-1], _recordings={name: _join([r[name] for r in runs]) for name in runs[0]})
 
 

@@ -1,5 +1,6 @@
 """What a run gives back."""
 
+import itertools
 from collections.abc import Iterator, KeysView
 from typing import TYPE_CHECKING, Any, final
 
@@ -8,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxdelay._summary import Summary, counted, summarised
 from jaxdelay._values import is_traced, unknown
 from jaxdelay.monitors import Spikes
 from jaxdelay.network import Network, State
+from jaxdelay.network._summaries import time_of
 from jaxdelay.simulation._spikes import SpikeRecording
 
 if TYPE_CHECKING:
@@ -92,6 +95,12 @@ class Run(eqx.Module):
     def __iter__(self) -> Iterator[str]:
         return iter(self._recordings)
 
+    def __repr__(self) -> str:
+        return summarised(_of_run, self).text()
+
+    def _repr_html_(self) -> str:
+        return summarised(_of_run, self).html()
+
     def keys(self) -> KeysView[str]:
         """The names of the monitors."""
         return self._recordings.keys()
@@ -110,6 +119,22 @@ class Run(eqx.Module):
             if axis in arrays or not all(first.equals(other) for other in others):
                 arrays |= {n: array.rename({axis: f"{n}_{axis}"}) for n, array in having.items()}
         return xr.Dataset(arrays, attrs={"engine": self.engine})
+
+
+def _of_run(run: Run) -> Summary:
+    rows = []
+    for name, item in run._recordings.items():
+        if isinstance(item, SpikeRecording):
+            spikes = "a raster" if item._listed is None else counted(len(item.indices), "spike")
+            rows.append((name, f"{spikes} of {counted(len(item.labels), 'neuron')}"))
+        else:
+            axes = ["batch"] * np.ndim(item._before) + ["time", *dict(item._axes)]
+            shape = ", ".join(
+                f"{axis}: {size}" if len(axes) == item.values.ndim else str(size)
+                for size, axis in zip(item.values.shape, itertools.cycle(axes))
+            )
+            rows.append((name, f"[{shape}] every {item.period:g} ms"))
+    return Summary(f"Run to {time_of(run.state)} on the {run.engine} engine", rows)
 
 
 def recordings(

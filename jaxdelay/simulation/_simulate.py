@@ -1,5 +1,6 @@
 """Runs a network."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from jaxdelay._memory import check_fits
 from jaxdelay._values import as_time, is_traced, replace, whole_steps
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
@@ -19,10 +21,14 @@ from jaxdelay.engines._step import Feeds
 from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.network import Network, State
 from jaxdelay.network._initial import as_key
+from jaxdelay.network._sizes import record_needs, state_needs
 from jaxdelay.simulation import _checks as checks
+from jaxdelay.simulation._divergence import report_divergence
 from jaxdelay.simulation._events import prepare
-from jaxdelay.simulation._pieces import in_pieces
+from jaxdelay.simulation._pieces import Course, in_pieces
 from jaxdelay.simulation._results import Run, recordings
+from jaxdelay.simulation._streaming import streamed
+from jaxdelay.store._atomic import as_path
 
 
 def simulate(
@@ -36,6 +42,8 @@ def simulate(
     transient: float = 0.0,
     gradient_horizon: float | None = None,
     engine: EngineName = "auto",
+    store: str | os.PathLike[str] | None = None,
+    progress: bool = False,
 ) -> Run:
     """Runs a network. The call works under `jit`, `vmap` and `grad`.
 
@@ -53,6 +61,10 @@ def simulate(
             gives a biased but bounded gradient of a chaotic run. The run itself does not change.
         engine: `"fused"` for generated kernels, or `"xla"` for plain JAX, which forward-mode
             derivatives and Hessians need. `"auto"` takes fused where it can.
+        store: A netCDF file for the records, which need not fit in memory. They go to the disk as
+            they come, and the same call goes on where an earlier one was killed.
+        progress: Shows a progress bar, unless the run is traced. Without a `store`, an interrupt
+            then returns the run so far.
 
     Returns:
         The monitors' recordings and the final state.
@@ -74,6 +86,7 @@ def simulate(
     checks.check_noise_has_key(net, state, feeds)
     lags = checks.checked_lags(net, state)
     bare, events = prepare(net, state)
+    compiled = _run if net._placement is None else net._placement.runner(net)
 
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
         start = state.step + skipped
@@ -81,15 +94,19 @@ def simulate(
             Span(skipped, {}, horizon),
             Span(steps, checks.count_records(net, start, steps), horizon),
         )
-        after, records, name = _run(
+        after, records, name = compiled(
             bare, lags, events, state, feeds, spans, engine, _platform(state)
         )
         # A concrete clock stays concrete under `jit`, so that the next run knows its records.
         after = replace(after, step=start + steps)
         return Run(recordings(net, records, start, steps, state._origin), after, name)
 
-    run = in_pieces(run_for, net, state, feeds, skipped, steps)
-    checks.report_divergence(run.state)
+    course = Course(run_for, net, state, feeds, skipped, steps)
+    if store is None:
+        run = in_pieces(course, progress=progress)
+    else:
+        run = streamed(course, as_path("store", store), progress=progress)
+    report_divergence(course, run.state)
     return run
 
 
@@ -117,6 +134,8 @@ def _run(
     engine_name: EngineName,
     platform: str,
 ) -> tuple[State, dict[str, Array], str]:
+    # It runs only when a call is traced, so later calls do not pay for it.
+    check_fits([*state_needs(net), *record_needs(net, spans[1].records)])
     net, lags, state, feeds = jax.tree.map(_as_opaque, (net, lags, state, feeds))
     plan = Plan.of(net, lags, events)
     engine = choose_engine(engine_name, platform, plan, *example_block(net, plan, state, feeds))

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
+
+from jaxdelay._memory import default_device, host_bytes
+from jaxdelay._spreading import least
 
 _GPU_RUNS = 8192
 _CPU_RUNS = 64
@@ -13,19 +15,24 @@ _LANES = 16
 
 
 def compile_batch(
-    lower: Callable[[int], jax.stages.Lowered], runs: int, size: int | None
+    lower: Callable[[int], jax.stages.Lowered],
+    runs: int,
+    size: int | None,
+    usual: int | None = None,
+    mesh: jax.sharding.Mesh | None = None,
 ) -> tuple[jax.stages.Compiled, int]:
     """The program for a batch, and its size: `size` if that is given.
 
-    Otherwise the size that keeps the device busy is tried first, so that a second compilation is
-    needed only if that does not fit in memory.
+    Otherwise the `usual` size, or else the one that keeps the device busy, is tried first, so that
+    a second compilation is needed only if that does not fit in memory.
     """
     if size is not None:
         return lower(min(size, runs)).compile(), min(size, runs)
-    device = _device()
-    most, free = _busy_size(device), _free_bytes(device)
+    device = default_device()
+    busy = least(_busy_size(device), mesh) * (1 if mesh is None else mesh.size)
+    most, free = usual or busy, least(_free_bytes(device), mesh)
     while True:
-        size = _even_size(runs, most)
+        size = usual if most == usual else _even_size(runs, most)
         try:
             program = lower(size).compile()
         except jax.errors.JaxRuntimeError as error:
@@ -47,11 +54,6 @@ def _even_size(runs: int, most: int) -> int:
     return size if batches == 1 else min(-(-size // _LANES) * _LANES, most)
 
 
-def _device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
-
-
 def _busy_size(device: Any) -> int:
     if device.platform != "cpu":
         return _GPU_RUNS
@@ -71,11 +73,4 @@ def _free_bytes(device: Any) -> float:
     stats = device.memory_stats() or {}
     if "bytes_limit" in stats:
         return 0.7 * (stats["bytes_limit"] - stats.get("bytes_in_use", 0))
-    try:
-        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError):
-        total = 8 * 2**30
-    try:
-        return 0.25 * min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):  # Not in a container, or in one without a limit.
-        return 0.25 * total
+    return 0.25 * host_bytes()

@@ -1,5 +1,6 @@
 """The loop over the batches of a sweep."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,10 +10,15 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxdelay import _tuning as tuning
+from jaxdelay._spreading import check_mesh, spread
 from jaxdelay.network import Network
 from jaxdelay.network._initial import as_key
+from jaxdelay.store._atomic import as_path
+from jaxdelay.store._job import describe
+from jaxdelay.store._journal import Journal
 from jaxdelay.sweeping import _measures as measures
 from jaxdelay.sweeping._batches import compile_batch
+from jaxdelay.sweeping._collect import InMemory, InStore, Tally
 from jaxdelay.sweeping._space import Space
 
 
@@ -27,6 +33,8 @@ def sweep(
     apply: tuning.Apply | None = None,
     share_noise: bool = False,
     batch_size: int | None = None,
+    mesh: jax.sharding.Mesh | None = None,
+    store: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Any:
     """Evaluates `fn(net, key)` at many values of the parameters, in compiled batches.
@@ -47,14 +55,20 @@ def sweep(
         share_noise: Gives all points the same noise. Repeats still differ.
         batch_size: The number of runs at once, by default as many as suit the device and fit in
             its memory. It changes no noise.
+        mesh: Devices that share each batch. With several processes, each makes the same call and
+            gets the whole result.
+        store: A netCDF file for the results, which need not fit in memory. They go to the disk
+            batch by batch, and the same call goes on where an earlier one was killed.
         progress: Shows a progress bar.
 
     Returns:
         An `xarray.DataArray` over the grid, `point`, `repeat` and the axes of what `fn` returns.
         If that is a dict, an `xarray.Dataset`.
     """
+    path = None if store is None else as_path("store", store)
     fn, key = tuning.taking_key("fn", fn), as_key(key)
     tuning.check_network(net)
+    check_mesh(mesh, net, store)
     repeats = tuning.as_repeats(repeats, key)
     batch_size = None if batch_size is None else tuning.as_count("batch_size", batch_size)
     space = Space(net, grid, points, apply)
@@ -78,23 +92,46 @@ def sweep(
         )
         return key, space.at(point), point.astype(np.uint32), repeat.astype(np.uint32)
 
-    batched = jax.jit(jax.vmap(one_run, (None, 0, 0, 0)))
-    with tuning.progress_bar("sweep", runs, "run", shown=progress) as bar:
-        program, size = compile_batch(lambda n: batched.lower(*arguments(0, n)), runs, batch_size)
-        results = [np.empty((runs, *out.shape[1:]), out.dtype) for out in program.out_info]
-        for first in range(0, runs, size):
-            count = min(size, runs - first)
-            for result, batch in zip(results, program(*arguments(first, size)), strict=True):
-                result[first : first + count] = np.asarray(batch)[:count]
-            bar.update(count)
+    batched = jax.jit(spread(jax.vmap(one_run, (None, 0, 0, 0)), mesh))
+    results: InMemory | InStore | None = None
+    tally = Tally()
+    if path is not None:
+        job = describe(
+            fn=fn,
+            net=net,
+            grid=[pair for pair in space.axes.items() if pair[0] != "point"],
+            points=space.axes.get("point"),
+            repeats=repeats,
+            key=key,
+            apply=apply,
+            share_noise=bool(share_noise),
+        )
+        journal = Journal(path, "sweep", job)
+        tally = Tally(**(journal.note or {}))
+        outputs = batched.eval_shape(*arguments(0, 1))
+        results = InStore(journal, outputs, layouts, sizes, coords)
 
-    diverged = measures.blank_diverged(results)
-    if diverged.any():
+    with tuning.progress_bar("sweep", runs, "run", shown=progress, done=tally.done) as bar:
+        if tally.done < runs:
+            program, size = compile_batch(
+                lambda n: batched.lower(*arguments(0, n)), runs, batch_size, tally.batch_size, mesh
+            )
+            results = results or InMemory(runs, program.out_info)
+            for first in range(tally.done, runs, size):
+                count = min(size, runs - first)
+                batch = [np.array(out)[:count] for out in program(*arguments(first, size))]
+                tally = tally.after(batch, size)
+                results.add(batch, tally)
+                bar.update(count)
+
+    assert results is not None
+    arrays = results.arrays()
+    if tally.diverged:
         warnings.warn(
-            f"{diverged.sum()} of {runs} runs diverged or gave results that are not finite, first "
-            f"at {space.describe(int(diverged.argmax()) // (repeats or 1))}. Those results are "
+            f"{tally.diverged} of {runs} runs diverged or gave results that are not finite, first "
+            f"at {space.describe(tally.first_diverged // (repeats or 1))}. Those results are "
             "NaN. If the model should be stable there, use a smaller `dt`.",
             RuntimeWarning,
             stacklevel=2,
         )
-    return measures.labelled(results, layouts, sizes, coords)
+    return measures.labelled(arrays, layouts, sizes, coords)

@@ -1,0 +1,60 @@
+"""How much memory a state and the records of a run take."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from jaxdelay._memory import Need, float_bytes
+from jaxdelay.delays._lags import longest_lag
+from jaxdelay.monitors import Spikes
+from jaxdelay.synapses._base import reads_at_arrival
+
+if TYPE_CHECKING:
+    from jaxdelay.network._network import Network
+
+
+def state_needs(net: "Network") -> Iterator[Need]:
+    """The pasts and the queues. A past that several projections read counts once."""
+    pasts: dict[tuple[str, str], Need] = {}
+    for name, route in net._routes.items():
+        projection = net.projections[name]
+        rows = longest_lag(projection.max_delay, net.dt) + 1
+        remedy = (
+            f"It spans the `max_delay` of {name!r}, {projection.max_delay:g} ms, in steps of "
+            f"{net.dt:g} ms. Lower `max_delay` and the delays, or raise `dt`."
+        )
+        if route.is_spiking:
+            columns = net.populations[route.target].size
+            if reads_at_arrival(projection.coupling):
+                columns = len(projection.edges.topology)
+            yield Need((rows + 1) * columns * float_bytes(), "A queue of spikes", remedy)
+        for variable in route.remembers:
+            size = rows * net.populations[route.source].size * float_bytes()
+            need = Need(size, f"The past of '{route.source}.{variable}'", remedy)
+            pasts[route.source, variable] = max(need, pasts.get((route.source, variable), need))
+    yield from pasts.values()
+
+
+def record_bytes(net: "Network") -> dict[str, int]:
+    """The size of one record of each monitor. An axis without labels counts as one entry."""
+    sizes = {}
+    for name, watch in net._watches().items():
+        monitor = net.monitors[name]
+        if isinstance(monitor, Spikes):
+            sizes[name] = -(-len(watch.signal.labels) // 8)
+        else:
+            axes = monitor.axes(watch.signal).values()
+            sizes[name] = math.prod(len(x) for x in axes if x is not None) * float_bytes()
+    return sizes
+
+
+def record_needs(net: "Network", counts: Mapping[str, int]) -> Iterator[Need]:
+    """The records of the monitors in `counts`, which says how many each makes."""
+    sizes = record_bytes(net)
+    for name, count in counts.items():
+        finer = "" if isinstance(net.monitors[name], Spikes) else "Raise its `period`. Or "
+        remedy = (
+            f"{finer}{'shorten' if finer else 'Shorten'} `duration`, or outside `jit` pass "
+            "`store='run.nc'` to `simulate`, which keeps the records on the disk."
+        )
+        yield Need(count * sizes[name], f"The {count} records of the monitor {name!r}", remedy)

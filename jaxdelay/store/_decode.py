@@ -1,0 +1,127 @@
+"""Builds objects from plain data, out of the library's classes and those that the user passed."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any, final
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdelay._settings import rechecked
+from jaxdelay._values import replace
+from jaxdelay.network import Edges
+from jaxdelay.network._topology import Topology
+from jaxdelay.store import _table as table
+from jaxdelay.store._encode import CONTAINERS, PARTIALS
+
+_UPGRADE = "If a newer release wrote the file, upgrade jaxdelay."
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """The inverse of an `Encoder` with these `arrays` and these `own` classes and functions."""
+
+    arrays: list[np.ndarray]
+    own: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def decode(self, node: Any) -> Any:
+        """The object that `node` describes."""
+        match node:
+            case None | bool() | int() | float() | str():
+                return node
+            case {"array": int()}:
+                return self._array(node)
+            case {"key": words, "impl": str(impl)}:
+                return jax.random.wrap_key_data(self.decode(words), impl=impl)
+            case {"own": str(name)}:
+                return self.own[name]
+            case {"part": name, "fields": dict(fields)}:
+                values = {key: self.decode(item) for key, item in fields.items()}
+                return _build(self._class(name), values)
+            case {"dict": list(pairs)}:
+                return {self.decode(key): self.decode(item) for key, item in pairs}
+            case dict() if len(node) == 1:
+                ((tag, items),) = node.items()
+                if tag in CONTAINERS:
+                    return CONTAINERS[tag](map(self.decode, items))
+                if tag in PARTIALS:
+                    function, args, keywords = map(self.decode, items)
+                    return PARTIALS[tag](function, *args, **keywords)
+        raise ValueError(f"It has an entry of an unknown kind, {node!r:.60}. {_UPGRADE}")
+
+    def _class(self, name: Any) -> type:
+        if isinstance(name, str):
+            if name not in table.classes():
+                raise ValueError(f"It uses {name!r}, which is no part of this library. {_UPGRADE}")
+            return table.classes()[name]
+        if not table.is_record(kind := self.own[name["own"]]):
+            raise ValueError(f"`parts` gives {kind!r} for {name['own']!r}. Pass the class itself.")
+        return kind
+
+    def _array(self, node: dict[str, Any]) -> Any:
+        flat, shape = self.arrays[node["array"]].ravel(), tuple(node["shape"])
+        flat = flat.astype(jax.dtypes.bfloat16) if node.get("dtype") == "bfloat16" else flat
+        is_uniform = flat.size == 1 and any(size != 1 for size in shape)
+        array = np.broadcast_to(flat, shape) if is_uniform else flat.reshape(shape)
+        if node["kind"] != "jax":
+            return array[()] if node["kind"] == "scalar" else array
+        if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
+            raise ValueError(
+                f"It holds {array.dtype} arrays, which JAX would now round to 32 bits. "
+                'Call `jax.config.update("jax_enable_x64", True)` first.'
+            )
+        return jnp.asarray(array)
+
+
+def own_names(node: Any) -> Iterator[str]:
+    """The names of the user's classes and functions in a description."""
+    match node:
+        case {"own": str(name)}:
+            yield name
+        case {"part": name, "fields": dict(fields)}:
+            yield from own_names([name, *fields.values()])
+        case dict() | list():
+            for item in node.values() if isinstance(node, dict) else node:
+                yield from own_names(item)
+
+
+def _build(kind: Any, values: dict[str, Any]) -> Any:
+    if kind is Edges:
+        shape = values.pop("shape", None)
+        _check_known(kind, values, list(inspect.signature(kind).parameters))
+        edges = Edges(**values)
+        return replace(edges, topology=Topology(edges.sources, edges.targets, shape))
+    _check_known(kind, values, table.field_names(kind))
+    if table.is_constructed(kind) or not dataclasses.is_dataclass(kind):
+        return kind(**values)
+    part: Any = object.__new__(kind)  # type: ignore[arg-type]
+    for field in dataclasses.fields(kind):
+        value = values[field.name] if field.name in values else _default(kind, field)
+        object.__setattr__(part, field.name, value)
+    return rechecked(part)
+
+
+def _check_known(kind: type, values: dict[str, Any], known: list[str]) -> None:
+    for name in sorted(values.keys() - set(known)):
+        remedy = _UPGRADE if kind in table.names() else "Pass the class as it was when you saved."
+        raise ValueError(f"It gives `{kind.__name__}` a field {name!r}, which that lacks. {remedy}")
+
+
+def _default(kind: Any, field: dataclasses.Field) -> Any:
+    """The value of a field that was added after the file was written."""
+    argument = inspect.signature(kind).parameters.get(field.name)
+    if field.default_factory is not dataclasses.MISSING:
+        value = field.default_factory()
+    elif field.default is not dataclasses.MISSING:
+        value = field.default
+    elif argument is not None and argument.default is not argument.empty:
+        value = argument.default
+    else:
+        raise ValueError(
+            f"It has no value for `{kind.__name__}.{field.name}`. Give that field a default."
+        )
+    convert = field.metadata.get("converter")
+    return value if convert is None else convert(value)

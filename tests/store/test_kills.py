@@ -1,0 +1,86 @@
+"""Jobs in child processes, which get SIGKILL at random moments."""
+
+import contextlib
+import pickle
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import jaxdelay as jd
+
+PATIENCE = 300
+
+
+@contextlib.contextmanager
+def child(processes, target, *args):
+    """Yields a child and its messages. The child is dead afterwards."""
+    ours, theirs = processes.Pipe(duplex=False)
+    process = processes.Process(target=target, args=(*args, theirs))
+    process.start()
+    theirs.close()
+
+    def messages():
+        with contextlib.suppress(EOFError):
+            while ours.poll(PATIENCE):
+                yield ours.recv()
+
+    try:
+        yield process, messages()
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+def killed(process, messages, after):
+    """The messages that are left once the process is killed, `after` seconds from now."""
+    time.sleep(after)
+    process.kill()
+    process.join()
+    return list(messages)
+
+
+@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
+def test_a_killed_save_leaves_the_previous_file_or_the_new_one(jobs, processes, tmp_path, kills):
+    random, path, number = np.random.default_rng(0), tmp_path / "net.h5", 0
+    for _ in range(kills):
+        with child(processes, jobs.keep_saving, path, number + 1) as (process, messages):
+            saved = [next(messages), *killed(process, messages, random.uniform(0, 0.3))]
+            assert process.exitcode == -signal.SIGKILL
+        net, _ = jd.load(path)
+        number = int(net.get("gain"))
+        assert number in (saved[-1], saved[-1] + 1)
+        np.testing.assert_array_equal(net.get("weights"), np.full(200_000, number))
+
+
+@pytest.mark.parametrize(
+    ("job", "kills"),
+    [
+        ("sweep", 1),
+        *(pytest.param(job, 20, marks=pytest.mark.slow) for job in ("sweep", "fit", "simulate")),
+    ],
+)
+def test_a_killed_job_loses_nothing_and_ends_like_an_unbroken_one(
+    jobs, processes, tmp_path, assert_same, job, kills
+):
+    def start(store):
+        return child(processes, jobs.work, job, store, tmp_path / "cache")
+
+    unbroken = getattr(jobs, job)(None)
+    random, stores, done = np.random.default_rng(0), 0, 0
+    while kills or done:
+        with start(tmp_path / f"store{stores}") as (process, messages):
+            assert next(messages) >= done
+            # The second message follows the first work, so the kill does not hit the compiler.
+            seen = [next(messages)]
+            seen += killed(process, messages, random.uniform(0, 0.1)) if kills else messages
+        if isinstance(seen[-1], bytes):
+            assert_same(pickle.loads(seen[-1]), unbroken)
+            stores, done = stores + 1, 0
+        else:
+            assert kills
+            assert process.exitcode == -signal.SIGKILL
+            kills, done = kills - 1, seen[-1]
+    assert stores
