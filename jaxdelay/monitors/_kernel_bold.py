@@ -38,8 +38,10 @@ class KernelBold(AbstractPool):
         variable: The quantity to watch.
         period: The time between records in ms, a multiple of 4. `dt` must divide 4 ms.
         length: The length of the kernel in ms.
-        tau_s, tau_f: The decay time of the dilating signal in s, and the feedback of flow in s².
-        k_1, V_0: The scale of the signal.
+        tau_s: The decay time of the dilating signal in s.
+        tau_f: The feedback of flow in s².
+        k_1: A factor in the scale of the signal.
+        V_0: The resting blood volume fraction, which also scales the signal.
     """
 
     length: float = eqx.field(static=True)
