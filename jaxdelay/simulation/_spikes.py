@@ -1,9 +1,11 @@
 """The result of a `Spikes` monitor."""
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, final
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
@@ -12,6 +14,9 @@ from jaxdelay._values import is_traced, replace
 
 if TYPE_CHECKING:
     import xarray as xr
+
+# A raster of more bytes than this is searched on its accelerator, rather than copied from it.
+_LARGE_RASTER = 2**20
 
 
 @final
@@ -87,10 +92,8 @@ class SpikeRecording(eqx.Module):
                 f"The spikes of {self.name!r} are traced or batched, so their number is unknown. "
                 "Use `raster` or `counts`, or pick one run with `jax.tree.map`."
             )
-        # NumPy searches flat arrays of bools many times faster than any others.
-        packed = np.asarray(self._packed).ravel()
-        octets = np.flatnonzero(packed != 0)
-        bits = np.flatnonzero(np.unpackbits(packed[octets]).view(bool))
+        octets, values = _non_zero(self._packed)
+        bits = np.flatnonzero(np.unpackbits(values).view(bool))
         steps, columns = (x.astype(np.int32) for x in np.divmod(octets, self._packed.shape[1]))
         return steps[bits >> 3], 8 * columns[bits >> 3] + (bits & 7).astype(np.int32)
 
@@ -98,6 +101,31 @@ class SpikeRecording(eqx.Module):
         return (
             self if is_traced(self._packed) else replace(self, _packed=None, _listed=self._pairs())
         )
+
+
+def _non_zero(packed: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The flat places and the values of the bytes that hold a spike."""
+    if packed.size < _LARGE_RASTER or getattr(packed.device, "platform", "cpu") == "cpu":
+        # NumPy searches flat arrays of bools many times faster than any others.
+        flat = np.asarray(packed).ravel()
+        places = np.flatnonzero(flat != 0)
+        return places, flat[places]
+    # Few sizes of result, since each is compiled on its own.
+    count = int(jnp.count_nonzero(packed))
+    size = next(
+        size for size in (packed.size // 64, packed.size // 8, packed.size) if size >= count
+    )
+    places, values = jax.device_get(_search(packed, size))
+    return places[:count], values[:count]
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _search(packed: Array, size: int) -> tuple[Array, Array]:
+    flat = packed.ravel()
+    places = jnp.searchsorted(
+        jnp.cumsum(flat != 0), jnp.arange(size), "right", method="scan_unrolled"
+    )
+    return places, flat[places]
 
 
 def join_spikes(parts: Sequence[SpikeRecording]) -> SpikeRecording:
