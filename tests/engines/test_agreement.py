@@ -155,20 +155,28 @@ def test_nested_batches_over_speed_and_gain_agree_with_their_gradients():
 # Each size takes another way through the GPU's layout: tiles, lanes, and which memory holds what.
 SIZES = [
     *[(76, 5000, 50.0), (76, 5000, 0.5), (90, 3000, 12.0), (30, 200, 900.0)],
-    *[(400, 60000, 40.0), (1100, 30000, 30.0), (5000, 20000, 8.0)],
+    *[(400, 60000, 40.0), (1100, 30000, 30.0), (5000, 20000, 8.0), (300, 50000, 1.0)],
 ]
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("nodes", "edges", "longest"), SIZES)
-@pytest.mark.parametrize("interpolation", ["linear", "nearest"])
-def test_gpu_layouts_agree_and_split_exactly(nodes, edges, longest, interpolation):
+@pytest.mark.parametrize(
+    ("interpolation", "batch"),
+    [("linear", 1), ("nearest", 34), slow("nearest", 1), slow("linear", 34)],
+)
+def test_gpu_layouts_agree_and_split_exactly(nodes, edges, longest, interpolation, batch):
+    """One simulation gets a team of blocks, and each of a batch gets one block."""
     net = kuramoto(nodes, edges, longest, interpolation=interpolation)
     state = net.init(key=KEY, past="random")
 
     def loss(weights, engine):
-        run = jd.simulate(net.set(weights=weights), 70.0, state=state, engine=engine)
-        return run["sync"].values.sum(), run.state["theta"]
+        def run(gain):
+            changed = net.set(weights=weights, gain=gain)
+            return jd.simulate(changed, 70.0, state=state, engine=engine)
+
+        runs = jax.vmap(run)(jnp.linspace(0.1, 0.2, batch))
+        return runs["sync"].values.sum(), runs.state["theta"]
 
     results = jax.value_and_grad(loss, has_aux=True)
     assert_same(results(net.get("weights"), "fused"), results(net.get("weights"), "xla"))

@@ -92,3 +92,11 @@ def test_atomic_sums_repeat_and_split_bit_for_bit_in_float32():
     for duration in (17.3, 42.7):
         state = jd.simulate(net, duration, state=state, engine="fused").state
     np.testing.assert_array_equal(state["cells.v"], whole.state["cells.v"])
+
+
+@pytest.mark.gpu
+def test_a_large_raster_is_listed_alike_on_the_device_and_on_the_host():
+    net = random_network(20_000, 2)
+    listed = jd.simulate(net, 60.0, key=KEY)["cells"]
+    raster = jax.jit(lambda: jd.simulate(net, 60.0, key=KEY)["cells"].raster)()
+    np.testing.assert_array_equal((listed.steps, listed.indices), np.nonzero(np.asarray(raster)))

@@ -11,18 +11,33 @@ from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._wiring import Wiring
 
 
+class Launch(NamedTuple):
+    """How to start a GPU kernel: the `Launch` of `kernels/call.h`."""
+
+    function: int = 0
+    threads: int = 0
+    shared_bytes: int = 0
+    scratch_bytes: int = 0
+    most_blocks: int = 0
+    team: int = 1
+    most_members: int = 0
+
+
 class Kernel(NamedTuple):
-    """A compiled kernel: its name in XLA, and the `Launch` of `kernels/call.h` if it has one."""
+    """A compiled kernel: its name in XLA and, on a GPU, how to start it for a batch or for a few."""
 
     target: str
-    launch: tuple[int, int, int, int, int, int] = (0, 0, 0, 0, 0, 0)
+    launch: Launch = Launch()
+    launch_for_few: Launch = Launch()
 
     def __call__(
         self, args: Sequence[Any], results: Sequence[Any], sizes: Sequence[int]
     ) -> list[Array]:
         """Runs it. `vmap` adds axes in front of every buffer, of length 1 where it is shared."""
         call = jax.ffi.ffi_call(self.target, list(results), vmap_method="expand_dims")
-        settings = np.array([*self.launch, np.ndim(args[0]), *sizes], np.int64)
+        settings = np.array(
+            [*self.launch_for_few, *self.launch, np.ndim(args[0]), *sizes], np.int64
+        )
         return list(call(*args, settings=settings))
 
 

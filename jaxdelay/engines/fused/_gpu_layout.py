@@ -14,13 +14,16 @@ from jaxdelay.engines.fused._wiring import Wiring
 _ALIGNMENT = 128
 _BLOCK_REGISTERS = 65536
 _OTHER_REGISTERS = 30
+# One block reads this much in the time that a team spends on the two meetings of a window.
+_TEAM_WINDOW_BYTES = 600_000
 
 
 class Layout(NamedTuple):
-    """The constants of a kernel, and the device memory that each of its blocks needs."""
+    """The constants of a kernel, the device memory of a team, and the most blocks in one."""
 
     constants: dict[str, int]
     scratch_bytes: int
+    team: int
 
 
 def choose_layout(program: Program, wiring: Wiring, shared_limit: int) -> Layout:
@@ -62,12 +65,27 @@ def choose_layout(program: Program, wiring: Wiring, shared_limit: int) -> Layout
     }
     pairs = len(program.pair_terms) * wiring.nodes * program.pair_channels * load.real
     device = _aligned(
+        _ALIGNMENT,
         load.rows * ring * load.value,
+        load.rows * window * load.value,
+        load.rows * 2 * load.value,
         (wiring.depth + 3 + len(program.fractions)) * pairs,
         fast * (not recent_is_shared),
         staged * (not stage_is_shared),
     )
-    return Layout(constants, tables + device)
+    older = len(wiring) * max(1 - window / wiring.depth, 0)
+    is_worth_a_team = older * window * load.value > _TEAM_WINDOW_BYTES
+    return Layout(constants, tables + device, int(older // 280) if is_worth_a_team else 1)
+
+
+def most_for_wide(program: Program, wiring: Wiring, window: int) -> int:
+    """The largest batch that `kernels/gpu_wide.h` runs faster, from rough costs in microseconds."""
+    if program.pair_terms:
+        return 0
+    near = len(wiring) * min(2 * window / wiring.depth, 1)
+    in_one_block = near / 2500 + wiring.nodes / 130
+    meetings, reads = 3.0 * len(program.fractions), (len(wiring) + wiring.nodes) / 50_000
+    return max(int((in_one_block - 1.5 * meetings) / reads), 0)
 
 
 @final

@@ -15,9 +15,10 @@
 typedef long long Size;
 
 // How to start a GPU kernel. A team of up to `team` blocks runs each member, and has
-// `scratch_bytes` of device memory to itself.
+// `scratch_bytes` of device memory to itself. A call has two, and takes the first unless the batch
+// has more than its `most_members`.
 struct Launch {
-  Size function, threads, shared_bytes, scratch_bytes, most_blocks, team;
+  Size function, threads, shared_bytes, scratch_bytes, most_blocks, team, most_members;
 };
 
 constexpr int MOST_BUFFERS = 128, MOST_BATCH_AXES = 8, MOST_SIZES = 8;

@@ -29,12 +29,12 @@ static Size element_bytes(XLA_FFI_DataType type) {
   }
 }
 
-// The one attribute holds a Launch, the rank of the first buffer without a batch, and the sizes.
+// The one attribute holds two Launches, the rank of the first buffer without a batch, and the sizes.
 static XLA_FFI_Error* read_call(XLA_FFI_CallFrame* frame, Call& call, Launch& launch) {
   const XLA_FFI_Array* settings = (XLA_FFI_Array*)frame->attrs.attrs[0];
-  const Size* values = (Size*)settings->data + sizeof launch / sizeof(Size);
-  memcpy(&launch, settings->data, sizeof launch);
-  memcpy(call.sizes, values + 1, (settings->size - 1) * sizeof(Size) - sizeof launch);
+  const Launch* launches = (Launch*)settings->data;
+  const Size* values = (Size*)(launches + 2);
+  memcpy(call.sizes, values + 1, (settings->size - 1) * sizeof(Size) - 2 * sizeof launch);
 
   const int arguments = frame->args.size, count = call.buffers = arguments + frame->rets.size;
   const auto buffer = [&](int index) {
@@ -46,6 +46,7 @@ static XLA_FFI_Error* read_call(XLA_FFI_CallFrame* frame, Call& call, Launch& la
     return failure(frame, "Too many monitors, inputs or nested vmaps. Use engine='xla'.");
   call.members = 1;
   FOR(axis, call.batch_axes) call.members *= call.batch[axis] = buffer(arguments)->dims[axis];
+  launch = launches[call.members > launches[0].most_members];
   FOR(index, count) {
     const XLA_FFI_Buffer* one = buffer(index);
     call.data[index] = (char*)one->data;

@@ -31,11 +31,12 @@ extern "C" XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   if (XLA_FFI_Error* error = read_call(frame, call, launch)) return error;
   if (!call.members) return nullptr;
   const Size share = launch.most_blocks / call.members;
-  call.team = share < 1 ? 1 : share < launch.team ? share : launch.team;
+  call.team = share < launch.team ? share : launch.team;
+  if (call.team < 4) call.team = 1;  // A smaller team loses more in its meetings than it gains.
   if (!launch.scratch_bytes) return launch_kernel(frame, call, launch, launch.most_blocks);
 
   // XLA reuses memory in the order of its stream, so the scratch can be freed straight away.
-  const unsigned teams = share ? call.members : launch.most_blocks;
+  const unsigned teams = share > 0 ? call.members : launch.most_blocks;
   XLA_FFI_DeviceMemory_Allocate_Args take{XLA_FFI_DeviceMemory_Allocate_Args_STRUCT_SIZE, nullptr,
                                           frame->ctx, size_t(teams * launch.scratch_bytes), 16};
   if (XLA_FFI_Error* error = frame->api->XLA_FFI_DeviceMemory_Allocate(&take)) return error;

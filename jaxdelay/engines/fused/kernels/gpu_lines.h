@@ -28,6 +28,8 @@ struct Level {
   static constexpr int lanes = Window < 32 ? Window : 32, each = Window / lanes;
   static constexpr int tiles = TileRows ? (ROWS + TileRows - 1) / (TileRows + !TileRows) : 1;
 
+  static INLINE int source_at(int at) { return TileRows ? at / (Span * VALUE_BYTES) : at / RING; }
+  static INLINE int age_at(int at) { return TileRows ? Span - at / VALUE_BYTES % Span : at % RING; }
   static INLINE int at(int source, int age) { return TileRows ? ((source + 1) * Span - age) * VALUE_BYTES : source * RING + age; }
 };
 typedef Level<0, FAR_WINDOW ? FAR_WINDOW : WINDOW, FAR_SPAN, FAR_TILE_ROWS, FAR_OWN> Far;
@@ -60,9 +62,9 @@ struct Lines {
 
   // Sorting on every call lets the delays be traced, and differ across a batch. A warp takes each
   // row, and keeps the order by source.
-  INLINE void sort(const Edges& edges) const {
+  INLINE void sort(const Edges& edges, const Team& team) const {
     const int lane = thread() % 32;
-    ROLLED for (int row = thread() / 32; row < ROWS; row += WARPS) {
+    ROLLED for (int row = thread() / 32 * team.size + team.rank; row < ROWS; row += WARPS * team.size) {
       const int first = edges.starts[row], last = edges.starts[row + 1];
       const auto sift = [&](int end, auto is_chosen, auto put) {
         ROLLED for (int e = first + lane; e - lane < last; e += 32) {
@@ -190,7 +192,7 @@ struct Lines {
           if (tile + 1 < L::tiles || chunk + TARGETS < ROWS) fetch_tile<L>(tile + 1 < L::tiles ? tile + 1 : 0, buffer ^= 1, now);
         const int limit = L::tiles > 1 ? (tile + 1) * TILE * VALUE_BYTES : NO_EDGE;
         EACH(o, L::own) reader.read(o, limit, [&](const Delayed& edge) {
-          const int age = edge.at % RING;
+          const int age = L::age_at(edge.at);
           EACH(k, L::each) {
             const Value* place = TILE ? (const Value*)(values + edge.at) + k * L::lanes
                                       : ring + edge.at - age + wrapped(now - age + lane + k * L::lanes);
@@ -199,13 +201,16 @@ struct Lines {
           }
         });
       }
-      EACH(o, L::own) finish<L>(totals[o], chunk + o * GROUPS + group, now);
+      EACH(o, L::own) {
+        const int row = chunk + o * GROUPS + group;
+        finish<L>(totals[o], row, L::index ? recent + row * RECENT_PITCH + WINDOW : ring + row * RING + now, owed);
+      }
     }
     __syncthreads();
   }
 
   template <class L>
-  INLINE void finish(const Value (&totals)[TAPS][L::each], int row, int now) const {
+  INLINE void finish(const Value (&totals)[TAPS][L::each], int row, Value* sums, Value* owed) const {
     const int lane = thread() % L::lanes;
     const bool keeps_owed = TAPS == 2 && row < ROWS && lane == 0;
     Value before = keeps_owed ? owed[L::index * ROWS + row] : Value{};
@@ -216,7 +221,7 @@ struct Lines {
         total.add(1, lane ? second : before);
         before = second;
       }
-      if (row < ROWS) (L::index ? recent + row * RECENT_PITCH + WINDOW : ring + row * RING + now)[lane + k * L::lanes] = total;
+      if (row < ROWS) sums[lane + k * L::lanes] = total;
     }
     if (keeps_owed) owed[L::index * ROWS + row] = before;
   }

@@ -1,20 +1,22 @@
 // The machine on a GPU. A block runs one simulation after another, a window of turns at a time. All
 // its threads sum the older edges. Then the steppers take the turns, while any other threads stage
-// the next window's noise and inputs.
+// the next window's noise and inputs. In a team, the other blocks only help with the sums.
 
 struct Simulation {
   const Call& call;
   const Workspace& space;
+  Team& team;
 
   INLINE void start() const {
     ROLLED for (int u = thread(); u < KEPT * NODES; u += THREADS)
       space.parked[u] = u < CARRIED * NODES ? space.buffer(CARRY)[u] : space.buffer(FIXED)[u - CARRIED * NODES];
     if (thread() < 2) space.said[thread() * (ROWS + 1) + ROWS] = {};
+    if (team.size > 1) space.team_lines.start(team);
     __syncthreads();
     recall();
     Copier::publish();
-    __syncthreads();
-    space.lines.start();
+    team.meet();
+    if (team.rank == 0) space.lines.start();
   }
 
   // Four times of one node lie together, so that both reads and writes fill whole sectors.
@@ -25,7 +27,7 @@ struct Simulation {
     const auto node = [](unsigned u) { return int(u / 4 % NODES); };
     const auto time = [](unsigned u) { return int(u / (4 * NODES) * 4 + u % 4) - TIMES; };
     const auto is_known = [&](unsigned u) { return PAST_WIDTH && time(u) >= -recalled && time(u) < 0; };
-    ROLLED for (unsigned first = thread(); first < TIMES * NODES; first += AT_ONCE * THREADS) {
+    ROLLED for (unsigned first = team.rank * AT_ONCE * THREADS + thread(); first < TIMES * NODES; first += team.size * AT_ONCE * THREADS) {
       real n[AT_ONCE][SLOTS] = {};
       EACH(a, AT_ONCE) EACH(k, PAST_WIDTH)
         if (const unsigned u = first + a * THREADS; is_known(u))
@@ -69,14 +71,16 @@ struct Simulation {
     if constexpr (STAGE_BUFFERS == 2) stage<0>(0);
     __syncthreads();
     ROLLED for (int start = 0; start < call.sizes[TURN_COUNT]; start += WINDOW) {
-      space.lines.open_window(start % RING);
+      if (team.size == 1) space.lines.open_window(start % RING);
+      else space.team_lines.open_window(space.lines, team, start % RING);
+      if (team.rank) continue;
       if constexpr (STAGE_BUFFERS == 1) stage<0>(start), __syncthreads();
       if (thread() < STEPPERS) Stepper(call, space, member, start).run();
       else if constexpr (STAGE_BUFFERS == 2) stage<STEPPERS>(start + WINDOW);
       __syncthreads();
       space.lines.close_window(start % RING);
     }
-    ROLLED for (int u = thread(); u < CARRIED * NODES; u += THREADS) space.buffer(CARRY_OUT)[u] = space.parked[u];
+    ROLLED for (int u = thread(); team.rank == 0 && u < CARRIED * NODES; u += THREADS) space.buffer(CARRY_OUT)[u] = space.parked[u];
   }
 };
 
@@ -84,16 +88,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, THREADS > 256 ? 1 : 512 / 
   extern __shared__ __align__(128) int4 shared_memory[];
   // Blocks with the same edges write the same sorted tables to one place, which then stays in cache.
   const bool edges_vary = call.varies[LAGS] || call.varies[WEIGHTS];
-  char* const own = call.scratch + blockIdx.x * call.scratch_bytes;
-  Arena tables{edges_vary ? own : call.scratch}, device{own + TABLE_BYTES}, shared{(char*)shared_memory};
+  Team team(call);
+  Arena tables{edges_vary ? team.scratch : call.scratch + Team::COUNTER_BYTES};
+  Arena device{team.scratch + TABLE_BYTES}, shared{(char*)shared_memory};
   const Workspace space(tables, device, RECENT_IS_SHARED ? shared : device, shared);
-  if (tables.used > TABLE_BYTES || TABLE_BYTES + device.used > call.scratch_bytes || shared.used > SHARED_BYTES) __trap();
+  if (tables.used > TABLE_BYTES || Team::COUNTER_BYTES + TABLE_BYTES + device.used > call.scratch_bytes || shared.used > SHARED_BYTES) __trap();
   space.lines.copier.start();
-  ROLLED for (int member = blockIdx.x; member < call.members; member += gridDim.x) {
+  ROLLED for (int member = team.index; member < call.members; member += gridDim.x / team.size) {
     ROLLED for (int index = thread(); index < call.buffers; index += THREADS) space.buffers[index] = call.find<char>(index, member);
-    if (member == blockIdx.x || edges_vary) space.lines.sort(Edges(call, member));
+    if (member == team.index || edges_vary) space.lines.sort(Edges(call, member), team);
     __syncthreads();
-    Simulation{call, space}.run(member);
+    Simulation{call, space, team}.run(member);
     __syncthreads();
   }
 }

@@ -8,6 +8,7 @@ constexpr int STAGE_SIZE = WINDOW * STAGED * NODES, OWN_AT_ONCE = OWN_NODES > 2 
 // What the threads of a block share.
 struct Workspace {
   Lines lines;
+  TeamLines team_lines;
   Pairs pairs;
   Value* said;     // [parity][row], and one more row of zeros; turns overlap by one exchange
   Value* owed;     // [row][lane], as in Lines
@@ -18,6 +19,7 @@ struct Workspace {
 
   INLINE Workspace(Arena& tables, Arena& device, Arena& fast, Arena& shared)
       : lines(tables, device, fast, shared),
+        team_lines(device),
         pairs(device, NODES, DEPTH),
         said(fast.take<Value>(2 * (ROWS + 1))),
         owed(fast.take<Value>((TAPS - 1) * ROWS * LANES)),
