@@ -52,9 +52,9 @@ def record_needs(net: "Network", counts: Mapping[str, int]) -> Iterator[Need]:
     """The records of the monitors in `counts`, which says how many each makes."""
     sizes = record_bytes(net)
     for name, count in counts.items():
-        finer = "" if isinstance(net.monitors[name], Spikes) else "Raise its `period`. Or "
+        finer = "" if isinstance(net.monitors[name], Spikes) else "raise its `period`, "
         remedy = (
-            f"{finer}{'shorten' if finer else 'Shorten'} `duration`, or outside `jit` pass "
+            f"Shorten `duration`, {finer}leave it out of `monitors`, or outside `jit` pass "
             "`store='run.nc'` to `simulate`, which keeps the records on the disk."
         )
         yield Need(count * sizes[name], f"The {count} records of the monitor {name!r}", remedy)

@@ -3,6 +3,7 @@
 import math
 import warnings
 
+import jax
 import numpy as np
 
 from jaxdelay._values import is_traced
@@ -14,7 +15,10 @@ _MOST_NAMED = 3
 
 def report_divergence(course: Course, end: State) -> None:
     """Warns of variables that are no longer finite. Traced ones are left to the caller."""
-    if is_traced(end.variables) or not (names := list(_not_finite(end))):
+    # Synapses can be too many to look at after every run, and soon pass their NaN on to a neuron.
+    if is_traced(end.variables) or all(
+        np.isfinite(x).all() for x in jax.tree.leaves(end.variables)
+    ):
         return
     if start := _not_finite(course.state):
         found = (
@@ -26,7 +30,7 @@ def report_divergence(course: Course, end: State) -> None:
             f"NaN or infinity first appears at {state.time:.10g} ms (step {int(state.step)}), in "
             f"{_places(course.net, _not_finite(state))}. Try a smaller `dt` or a weaker coupling."
         )
-    ended = ", ".join(f"{owner}.{variable}" for owner, variable in names)
+    ended = ", ".join(f"{owner}.{variable}" for owner, variable in _not_finite(end))
     warnings.warn(f"The run diverged in {ended}. {found}", RuntimeWarning, stacklevel=3)
 
 

@@ -17,6 +17,7 @@ from typing import Any, final
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from jaxdelay.store import _table as table
 
@@ -98,6 +99,8 @@ class _Digest:
             return "method", [value.__func__, value.__self__]
         if inspect.isfunction(value):
             return self._function(value)
+        if sparse.issparse(value):
+            return "sparse", [value.shape, *sparse.find(value)]
         if not inspect.ismodule(value) and hasattr(kind, "__array__"):
             return "labelled", [np.asarray(value)]
         return self._object(value, used)
@@ -202,6 +205,8 @@ def _instructions(code: types.CodeType, docstring: str | None = None) -> str:
 def _is_users(value: Any) -> bool:
     """Whether a module, class or function is from a script, a notebook or a checkout."""
     name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
+    if inspect.isfunction(value):  # A wrapper such as that of `vmap` borrows `__module__`.
+        name = value.__globals__.get("__name__", "")
     package = name.partition(".")[0]
     if package == "jaxdelay" or package in sys.stdlib_module_names:
         return False

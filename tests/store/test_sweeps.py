@@ -3,7 +3,11 @@
 import argparse
 import collections
 import functools
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -178,3 +182,31 @@ def test_results_that_fit_neither_memory_nor_disk_are_refused(jobs, tmp_path, mo
     with pytest.raises(OSError, match=r"644 TB.*1 GB free"):
         call(store=tmp_path / "s.nc")
     assert not list(tmp_path.iterdir())
+
+
+IN_A_NEW_PYTHON = """
+import equinox as eqx, jax, jax.numpy as jnp, optax, jaxdelay as jd, store_jobs
+from jaxdelay.store._job import describe
+mlp, subject = eqx.nn.MLP(2, 2, 2, 1, key=jax.random.key(0)), jd.Connectome([[1]], [[2]])
+@eqx.filter_jit
+def fn(net, key):
+    if key in {"a", "b", "c", None}:
+        return jax.vmap(store_jobs._level)(net, key), mlp(jnp.tanh(subject.weights))
+schedule = optax.cosine_decay_schedule(0.1, 100)
+optimizer = {"a": optax.chain(optax.clip(1.0), optax.adamw(schedule)), "b": optax.lbfgs()}
+print(describe(fn=fn, net=store_jobs.mixed(), optimizer=optimizer))
+"""
+
+
+@pytest.mark.slow
+def test_a_job_is_recognised_in_another_python_process():
+    here = Path(__file__).parent
+    paths = os.pathsep.join(map(str, (here, here.parents[1])))
+
+    def printed(seed, script):
+        environment = os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": paths}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment)
+
+    first = printed("1", IN_A_NEW_PYTHON)
+    assert printed("2", IN_A_NEW_PYTHON) == first
+    assert printed("1", IN_A_NEW_PYTHON.replace("[[1]]", "[[3]]")) != first
