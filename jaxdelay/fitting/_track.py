@@ -50,8 +50,11 @@ class Track:
         """A short move along the gradient, if that is so steep as to be in doubt.
 
         It is in doubt if it promises to change the loss by more than the loss has ever been,
-        within a move no longer than the optimizer's own.
+        within a move no longer than the optimizer's own. With spikes the loss is a staircase, on
+        which a short move proves nothing.
         """
+        if any(item._is_spiking for item in self._problem.first[self._index].populations.values()):
+            return None
         slope = norm(outcome.gradient)
         move = norm(jax.tree.map(np.subtract, outcome.after, self.offsets))
         # Squaring a huge gradient overflows inside Adam, which then does not move at all.
