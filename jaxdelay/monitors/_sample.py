@@ -23,7 +23,8 @@ class AbstractInstantMonitor(AbstractMonitor):
         return memory, memory
 
 
-def _as_nodes(nodes: Any) -> tuple[int, ...] | None:
+def as_nodes(nodes: Any) -> tuple[int, ...] | None:
+    """Checks a choice of nodes. `None` means all."""
     if nodes is None:
         return None
     indices = np.asarray(nodes)
@@ -41,7 +42,7 @@ class Sample(AbstractInstantMonitor):
     """
 
     nodes: tuple[int, ...] | None = eqx.field(
-        default=None, static=True, kw_only=True, converter=_as_nodes
+        default=None, static=True, kw_only=True, converter=as_nodes
     )
 
     def combine(self, samples: Array, signal: Signal) -> Array:

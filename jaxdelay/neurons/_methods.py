@@ -76,7 +76,10 @@ class Exact(AbstractMethod):
         def jacobian(state: Values) -> Array:
             return jnp.concatenate([column(_response(drift, state, n)) for n in state], axis=1)
 
-        if curved := [n for n, is_read in arguments_read(jacobian, state)[0].items() if is_read]:
+        # A jitted helper, such as `jnp.where`, would seem to read all that it is given.
+        with jax.disable_jit():
+            (is_read,) = arguments_read(jacobian, state)
+        if curved := [name for name in is_read if is_read[name]]:
             raise ValueError(
                 f"`Exact` needs linear equations, but these are not linear in {', '.join(curved)}. "
                 "Choose `ExponentialEuler()`, `RK4()` or `Euler()` as the neuron's `method`."

@@ -6,7 +6,8 @@ Matplotlib comes with the `plot` extra, and is imported when the first figure is
 
 from jaxdelay.plot._loss import loss_curve
 from jaxdelay.plot._matrices import connectome, fc_comparison
+from jaxdelay.plot._raster import raster
 from jaxdelay.plot._series import time_series
 from jaxdelay.plot._sweep import sweep_map
 
-__all__ = ["connectome", "fc_comparison", "loss_curve", "sweep_map", "time_series"]
+__all__ = ["connectome", "fc_comparison", "loss_curve", "raster", "sweep_map", "time_series"]

@@ -46,7 +46,8 @@ DIVERGED = SERIES.copy()
 DIVERGED[20, 0] = np.nan
 CASES = {**ORDINARY, **DEGENERATE, "diverged": DIVERGED}
 
-every_measure = pytest.mark.parametrize("name", analysis.__all__)
+OF_SPIKES = {"firing_rates", "interval_cv", "spike_correlations"}
+every_measure = pytest.mark.parametrize("name", sorted(set(analysis.__all__) - OF_SPIKES))
 both_precisions = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 
