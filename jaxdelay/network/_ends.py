@@ -15,6 +15,10 @@ from jaxdelay.synapses._base import AbstractPlasticSynapse, AbstractSynapse
 Populations = Mapping[str, Population]
 
 
+class Labels(tuple[str, ...]):
+    """A tuple that counts as one leaf, or Equinox would walk through it for every recording."""
+
+
 class Route(NamedTuple):
     """What a projection reads and where it delivers, one entry for each signal that it carries.
 
@@ -173,9 +177,11 @@ def watch(
             quantities[owner] = (*projection.coupling.initial, "weight")
     owner, quantity = find("quantity to monitor", source.variable, quantities)
     if owner in populations:
-        signal = Signal(dt, quantity in populations[owner].model.phases, populations[owner].labels)
+        signal = Signal(
+            dt, quantity in populations[owner].model.phases, Labels(populations[owner].labels)
+        )
     else:
-        signal = Signal(dt, False, projections[owner].edges.topology.labels)
+        signal = Signal(dt, False, Labels(projections[owner].edges.topology.labels))
     monitor._check(signal)
 
     def steps(period: float | None) -> int:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -73,11 +74,23 @@ def initial_state(net: "Network", key: Any, initial: Mapping[str, Any], past: An
         raise ValueError("A random `past` needs a key. Pass `key=jax.random.key(0)`.")
     given = _given(net, initial, past if isinstance(past, Mapping) else {})
     check_fits(state_needs(net))
-    rows = past_rows(net)
+    models = {owner: (item.model, item.size) for owner, item in net.populations.items()}
+    variables, pasts = _values(models, past_rows(net), key, given, past == "random")
+    return with_memories(net, State(variables, pasts, key, np.int32(0), net.dt))
+
+
+@eqx.filter_jit
+def _values(
+    models: dict[str, tuple[AbstractModel, int]],
+    rows: dict[tuple[str, str], int],
+    key: PRNGKeyArray | None,
+    given: dict[tuple[str, str], Any],
+    is_past_random: bool,
+) -> tuple[dict[str, dict[str, Array]], dict[str, dict[str, Array]]]:
+    """The variables and their pasts, as one program rather than a dozen to compile."""
     variables: dict[str, dict[str, Array]] = {}
     pasts: dict[str, dict[str, Array]] = {}
-    for owner, population in net.populations.items():
-        model, size = population.model, population.size
+    for owner, (model, size) in models.items():
         for variable in model.variables:
             values = given.get((owner, variable))
             if values is None:
@@ -90,13 +103,13 @@ def initial_state(net: "Network", key: Any, initial: Mapping[str, Any], past: An
             shape = rows[owner, variable], size
             if values.ndim == 2:
                 earlier = values[:-1]
-            elif past == "random":
+            elif is_past_random:
                 drawn = _draw(model, variable, key, f"past of {owner}.{variable}", shape)
                 earlier = confine(model, variable, drawn[::-1])
             else:
                 earlier = jnp.broadcast_to(present, shape)
             pasts.setdefault(owner, {})[variable] = earlier
-    return with_memories(net, State(variables, pasts, key, np.int32(0), net.dt))
+    return variables, pasts
 
 
 def _given(

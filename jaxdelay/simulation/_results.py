@@ -13,13 +13,12 @@ from jaxdelay._summary import Summary, counted, summarised
 from jaxdelay._values import is_traced, unknown
 from jaxdelay.monitors import Spikes
 from jaxdelay.network import Network, State
+from jaxdelay.network._ends import Labels
 from jaxdelay.network._summaries import time_of
 from jaxdelay.simulation._spikes import SpikeRecording
 
 if TYPE_CHECKING:
     import xarray as xr
-
-Labels = tuple[str, ...] | None
 
 
 @final
@@ -37,7 +36,7 @@ class Recording(eqx.Module):
     period: float = eqx.field(static=True)
     _origin: float = eqx.field(static=True, repr=False)
     _before: Any = eqx.field(repr=False)
-    _axes: tuple[tuple[str, Labels], ...] = eqx.field(static=True, repr=False)
+    _axes: tuple[tuple[str, Labels | None], ...] = eqx.field(static=True, repr=False)
 
     @property
     def times(self) -> Any:
@@ -51,7 +50,7 @@ class Recording(eqx.Module):
         )
 
     @property
-    def labels(self) -> Labels:
+    def labels(self) -> tuple[str, ...] | None:
         """The labels along the last axis, such as the names of the regions, if it has any."""
         return self._axes[-1][1] if self._axes else None
 
@@ -151,7 +150,7 @@ def recordings(
             labelled[name] = spikes._compact()
         else:
             axes = [
-                (axis, x if x is None else tuple(x)) for axis, x in monitor.axes(signal).items()
+                (axis, x if x is None else Labels(x)) for axis, x in monitor.axes(signal).items()
             ]
             labelled[name] = Recording(
                 records[name], name, every * net.dt, origin, start // every, tuple(axes)
