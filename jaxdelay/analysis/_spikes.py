@@ -40,13 +40,13 @@ def spike_correlations(
     """The Pearson correlations of the neurons' spike counts in windows of `window` ms.
 
     A last, shorter window is left out. `nodes` picks some of the neurons, to keep the matrix
-    small. Call it outside `jit` and `vmap`; inside, use `functional_connectivity` on a `SpikeCount`.
+    small. Under `jit` or `vmap`, use `functional_connectivity` on a `SpikeCount` instead.
     """
     steps = count_samples(window, checked(spikes).dt, "window", least=1)
     windows, picked = spikes._length // steps, chosen(spikes, nodes)
     if windows < 2:
         raise ValueError(
-            f"`window` is {window:g} ms, but the recording lasts {spikes._length * spikes.dt:g} ms. "
+            f"`window` is {window:g} ms, but the spikes span {spikes._length * spikes.dt:g} ms. "
             "Shorten it, so that two windows or more fit."
         )
     unique, columns = np.unique(picked, return_inverse=True)
