@@ -25,16 +25,22 @@ def read(
     links = []
     try:
         with open(path, newline="", encoding="utf-8-sig") as file:
-            rows = csv.reader(file, skipinitialspace=True, strict=True)
+            separator = max(",;\t", key=file.read(4096).count)
+            file.seek(0)
+            rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
             for row in rows:
                 if any(cells := [cell.strip() for cell in row]):
                     links.append(_link(cells, *pair))
+                    if math.isnan(links[-1][2]) != math.isnan(links[0][2]):
+                        raise ValueError("only some rows have a weight. Give one in all or none.")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}, line {rows.line_num}: {error}") from None
+    if not links:
+        raise ValueError(f"{path} has no links. Check that it was written in full.")
     sources, targets, weights, delays = ([link[k] for link in links] for k in range(4))
-    return sources, targets, np.array(weights), np.array(delays)
+    return sources, targets, np.nan_to_num(weights, nan=1.0), np.array(delays)
 
 
 def _link(cells: list[str], first: int, second: int) -> tuple[Any, ...]:
@@ -53,7 +59,7 @@ def _link(cells: list[str], first: int, second: int) -> tuple[Any, ...]:
             f"the link {ports} is set to {flag}. Set it to 1 or delete the row; a weight goes in "
             "the next column. If those are not the ports, check `levels`."
         )
-    return source, target, _number(weight, 1.0), _number(delay, math.nan)
+    return source, target, _number(weight, math.nan), _number(delay, math.nan)
 
 
 def _port(cells: list[str]) -> Identifier:

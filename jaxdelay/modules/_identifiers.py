@@ -11,7 +11,7 @@ import numpy as np
 
 Identifier = tuple[str | int, ...]
 
-NAME = re.compile(r"(?!-?\d)[^\s+*/\[\]():,.]+")
+NAME = re.compile(r"(?!-?\d)[^\s\x00-\x1f+*/\[\]():,.]+")
 ABSENT = -1
 
 
@@ -96,7 +96,7 @@ def chained(parts: Sequence[Identifiers]) -> Identifiers:
     """One list after the other."""
     recoded, names = in_common(parts)
     depth = max((codes.shape[1] for codes in recoded), default=1)
-    rows, start = np.full((sum(map(len, recoded)), depth), ABSENT), 0
+    rows, start = np.full((sum(map(len, recoded)), depth), ABSENT, order="F"), 0
     for codes in recoded:
         rows[start : start + len(codes), : codes.shape[1]] = codes
         start += len(codes)
@@ -127,9 +127,13 @@ def numbered(*parts: Identifiers) -> list[np.ndarray]:
 
 def positions(wanted: Identifiers, known: Identifiers) -> np.ndarray:
     """The row in `known` of each `wanted` port, or -1."""
-    if not len(known):
-        return np.full(len(wanted), -1)
-    keys, table = numbered(wanted, known)
+    return rows_of(*numbered(wanted, known))
+
+
+def rows_of(keys: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """The row in `table` of each key, or -1."""
+    if not len(table):
+        return np.full(len(keys), -1)
     order = np.argsort(table, kind="stable")
     found = order[np.minimum(np.searchsorted(table[order], keys), len(table) - 1)]
     return np.where(table[found] == keys, found, -1)

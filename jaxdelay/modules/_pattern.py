@@ -7,7 +7,14 @@ import numpy as np
 
 from jaxdelay._values import as_numbers, is_traced
 from jaxdelay.modules import _csv
-from jaxdelay.modules._identifiers import Identifier, Identifiers, chained, numbered, repeated
+from jaxdelay.modules._identifiers import (
+    Identifier,
+    Identifiers,
+    chained,
+    numbered,
+    repeated,
+    rows_of,
+)
 from jaxdelay.modules._parser import MOST_PORTS
 from jaxdelay.modules._selectors import Selector, selected
 
@@ -147,7 +154,7 @@ class Pattern:
 
     def _check(self, fan_in: bool) -> None:
         sources, targets = numbered(self._sources, self._targets)
-        if (both := np.isin(sources, targets)).any():
+        if (both := rows_of(sources, targets) >= 0).any():
             raise ValueError(
                 f"The port {self._sources[both][:1]} both sends and receives. "
                 "Give the output and the input a name each."
@@ -169,7 +176,7 @@ def check_apart(patterns: dict[str, Pattern]) -> None:
     if len(patterns) < 2:
         return
     keys = dict(zip(patterns, numbered(*(p._targets for p in patterns.values())), strict=True))
-    everything = np.concatenate([np.unique(each) for each in keys.values()])
+    everything = np.concatenate([np.unique_counts(each).values for each in keys.values()])
     if len(twice := repeated(everything)):
         hits = {name: each == everything[twice[0]] for name, each in keys.items()}
         links = [f"{patterns[n]._link(rows)} in {n}" for n, rows in hits.items() if rows.any()]

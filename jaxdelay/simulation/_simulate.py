@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxdelay._memory import check_fits
+from jaxdelay._spreading import check_mesh
 from jaxdelay._values import as_time, is_traced, replace, whole_steps
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
@@ -86,6 +87,8 @@ def simulate(
     checks.check_noise_has_key(net, state, feeds)
     lags = checks.checked_lags(net, state)
     bare, events = prepare(net, state)
+    if store is not None:
+        check_mesh(None, net, store)
     compiled = _run if net._placement is None else net._placement.runner(net)
 
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:

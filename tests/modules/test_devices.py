@@ -1,4 +1,5 @@
 import pickle
+import re
 import signal
 
 import jax
@@ -42,6 +43,20 @@ def test_in_one_process_and_in_two(launch, task, setup):
 def test_on_four_devices(launch, task):
     codes, logs = launch(task, **FOUR_DEVICES)
     assert not any(codes), logs[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("processes", [1, 2])
+def test_the_example_recovers_the_frequency(launch, tmp_path, processes):
+    codes, logs = launch("example", processes=processes)
+    assert not any(codes), "\n".join(logs)
+    assert f"Processes: {processes}" in logs[0]
+    true, guess, fitted = map(
+        float, re.search(r"true (.*), guess (.*), fitted (.*)", logs[0]).groups()
+    )
+    assert guess < 0.9 * true
+    assert fitted == pytest.approx(true, rel=0.02)
+    assert (tmp_path / "output" / "modules.png").exists()
 
 
 @pytest.mark.slow

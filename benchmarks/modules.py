@@ -1,0 +1,141 @@
+"""What modules cost: a system against one flat network, and rare exchanges against constant ones.
+
+Run it as `python -m benchmarks.modules`. It exits with 1 if a target is missed or results differ.
+"""
+
+import argparse
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxdelay as jd
+from benchmarks.table import describe_machine
+from jaxdelay.modules import Module, Pattern, connect, place
+
+DT, NODES, LINKS, SHORTEST = 0.1, 76, 16, 20
+MOST_COST, LEAST_GAIN = 1.3, 5.0
+MONITORS = {name: jd.monitors.Sample(f"{name}/nodes.x", period=10.0) for name in "ab"}
+
+
+def half(seed: int) -> jd.Network:
+    """Noisy oscillators on a dense random connectome, with delays of up to 10 ms."""
+    weights, lengths = np.random.default_rng(seed).random((2, NODES, NODES))
+    connectome = jd.Connectome(weights / NODES, 30 * lengths)
+    model, coupling = jd.models.SupHopf(a=-0.1), jd.couplings.Linear(0.1)
+    return jd.Network.from_connectome(connectome, model, coupling, noise=0.01, dt=DT, monitors={})
+
+
+def system() -> jd.Network:
+    """Two halves that feed each other."""
+    modules, patterns = {}, {}
+    for seed, (name, other) in enumerate(["ab", "ba"]):
+        nodes, ports = np.arange(LINKS), f"[0:{LINKS}]"
+        inputs, outputs = ({f"/{name}/{side}{ports}": ("x", nodes)} for side in ("in", "out"))
+        modules[name] = Module(half(seed), inputs=inputs, outputs=outputs)
+        ends = f"/{name}/out{ports}", f"/{other}/in{ports}"
+        patterns[name + other] = Pattern(*ends, 0.05, SHORTEST * DT)
+    return connect(modules, patterns, MONITORS)
+
+
+def flat() -> jd.Network:
+    """The same nodes and edges, written without modules."""
+    populations, projections = {}, {}
+    for seed, (name, other) in enumerate(["ab", "ba"]):
+        net, own = half(seed), f"{name}/nodes"
+        populations[own], inner = net.populations["nodes"], net.projections["edges"]
+        projections[f"{name}/edges"] = jd.Projection(own, own, inner.edges, inner.coupling)
+        links = jd.Edges(np.arange(LINKS), np.arange(LINKS), 0.05, SHORTEST * DT)
+        ends = f"{own}.x", f"{other}/nodes.x"
+        projections[name + other] = jd.Projection(*ends, links, jd.couplings.Linear(1.0))
+    return jd.Network(populations, projections, MONITORS, dt=DT)
+
+
+def measure(nets: dict[str, jd.Network], steps: int) -> dict[str, Any]:
+    """For each network its best time in µs a step, its engine and its last record."""
+    key, results = jax.random.key(0), {}
+    for _ in range(4):  # The first round compiles.
+        for name, net in nets.items():
+            start = time.perf_counter()
+            run = jax.block_until_ready(jd.simulate(net, steps * DT, key=key))
+            cost = min(1e6 * (time.perf_counter() - start) / steps, *results.get(name, [1e99])[:1])
+            results[name] = cost, run.engine, np.asarray(run["b"].values)[-1].tolist()
+    return results
+
+
+def worker(address: str, rank: int, steps: int, output: Path) -> None:
+    """One of two processes, with one module each."""
+    jax.distributed.initialize(
+        address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
+    devices = {"a": 0, "b": 1}
+    nets = {"rare": place(system(), devices), "constant": place(system(), devices, window=DT)}
+    results = measure(nets, steps)
+    if rank == 0:
+        output.write_text(json.dumps(results))
+
+
+def in_two_processes(steps: int) -> dict[str, Any]:
+    """What `worker` measures, on the CPU and over loopback."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}
+    with tempfile.TemporaryDirectory() as folder:
+        output, children = Path(folder) / "results.json", []
+        command = [sys.executable, "-m", __spec__.name, "--steps", str(steps), "--worker", address]
+        try:
+            for rank in "01":
+                arguments = [*command, rank, str(output)]
+                children.append(subprocess.Popen(arguments, env=environment, stdout=sys.stderr))
+            if any(child.wait(900) for child in children):
+                raise SystemExit("A process failed.")
+        finally:
+            for child in children:
+                child.kill()  # One that has joined ignores SIGTERM.
+                child.wait()
+        return json.loads(output.read_text())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=20000, help="steps in a run, from 100")
+    parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.worker:
+        address, rank, output = options.worker
+        return worker(address, int(rank), options.steps, Path(output))
+
+    results = measure({"flat": flat(), "system": system()}, options.steps)
+    results |= in_two_processes(options.steps)
+    titles = {
+        "flat": "One flat network",
+        "system": "Two modules in one process",
+        "rare": f"Two processes, exchange every {SHORTEST} steps",
+        "constant": "Two processes, exchange at every step",
+    }
+    print("| Set-up | µs a step | Engine |\n| --- | --- | --- |")
+    for name, title in titles.items():
+        print(f"| {title} | {results[name][0]:.1f} | {results[name][1]} |")
+    cost, gain = (
+        results[a][0] / results[b][0] for a, b in [("system", "flat"), ("constant", "rare")]
+    )
+    error = max(
+        abs(np.subtract(results[n][2], results["system"][2])).max() for n in ("rare", "constant")
+    )
+    print(f"\nThe system costs {cost:.2f} times the flat network (target: at most {MOST_COST}).")
+    print(f"Rare exchanges are {gain:.1f} times as fast (target: at least {LEAST_GAIN}).")
+    print(f"Two processes differ from one by {error:.1e}.\n\n{describe_machine({}, 1)}")
+    raise SystemExit(int(not (cost <= MOST_COST and gain >= LEAST_GAIN and error < 1e-5)))
+
+
+if __name__ == "__main__":
+    main()
