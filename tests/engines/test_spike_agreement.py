@@ -33,7 +33,7 @@ def random_network(size, degree, seed=0):
             "loop": projection(
                 "cells", "cells", degree * size, 3 / degree, 0.1, before_threshold=True
             ),
-            "on": projection("cells", "others", 5 * size, 2.0),
+            "on": projection("cells", "others", degree * size, 10 / degree),
             "read": projection("others", "rate", 20, 1.0),
         },
         {
@@ -58,7 +58,7 @@ def gpu(*values):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize(("size", "degree"), [(50, 10), gpu(3000, 300), gpu(200_000, 2)])
+@pytest.mark.parametrize(("size", "degree"), [(50, 200), gpu(3000, 300), gpu(200_000, 2)])
 def test_engines_agree_and_can_take_over_from_each_other(size, degree):
     net = random_network(size, degree)
     state = net.init(key=KEY, initial={"cells.v": np.linspace(0, 20, size)})

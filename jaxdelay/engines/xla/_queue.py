@@ -74,7 +74,7 @@ def _slopes(slots: int, first_slot: int, width: Array) -> Float[Array, "slot lag
 @jax.custom_jvp
 def _push(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -> Ring:
     """Cuts the edges of the sources that fired into equal pieces, and adds some at a time."""
-    starts, places, amounts, _ = events
+    starts, places, amounts = events[:3]
     piece = min(max(len(places) // len(spikes) // 4, 4), 128)
     at_once = min(max(len(places) // 1024, 256), 32768) // piece
     pieces = jnp.where(spikes != 0, -(-jnp.diff(starts) // piece), 0)
