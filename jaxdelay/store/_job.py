@@ -17,7 +17,7 @@ from typing import Any, final
 
 import jax
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxdelay.store import _table as table
 
@@ -99,8 +99,8 @@ class _Digest:
             return "method", [value.__func__, value.__self__]
         if inspect.isfunction(value):
             return self._function(value)
-        if sparse.issparse(value):
-            return "sparse", [value.shape, *sparse.find(value)]
+        if scipy.sparse.issparse(value):
+            return "sparse", [value.shape, *scipy.sparse.find(value)]
         if not inspect.ismodule(value) and hasattr(kind, "__array__"):
             return "labelled", [np.asarray(value)]
         return self._object(value, used)

@@ -56,7 +56,8 @@ def mixed():
 def outcome(run):
     """What a run of `mixed` must repeat."""
     found = {name: run[name].values for name in ("mean", "cov")}
-    found |= {name: run.state[name] for name in ("mass.x", "cells.v", "plastic.weight")}
+    found |= {name: run.state[name] for name in ("mass.x", "cells.v")}
+    found |= {name: run.state[f"{name}.weight"] for name in run.state._synapses}
     found |= {"times": run["spikes"].times, "indices": run["spikes"].indices}
     return {name: np.asarray(values) for name, values in found.items()}
 
@@ -70,21 +71,33 @@ def _level(net, key):
     return jd.simulate(net, 4.0, key=key, engine="xla").state["x"]
 
 
-def _loss(net, key, target):
-    level = _level(net, key)
-    return jnp.mean((level - target) ** 2), {"level": level}
+def _formula(net, key):
+    """It stands in for a run where a job is started dozens of times."""
+    return net.get("gain") / net.get("speed") + jax.random.uniform(key, (2,))
 
 
-def sweep(store):
-    grid = {"gain": np.linspace(0, 1, 10), "speed": [1.0, 2.0, 3.0]}
+def sweep(store, measure=_formula):
+    grid = {"gain": np.linspace(0, 1, 20), "speed": [1.0, 2.0, 3.0]}
     key = jax.random.key(1)
-    return jd.sweep(_level, small(), grid, repeats=3, key=key, batch_size=4, store=store).values
+    return jd.sweep(measure, small(), grid, repeats=3, key=key, batch_size=4, store=store).values
 
 
-def fit(store):
+def sweep_of_runs(store):
+    return sweep(store, _level)
+
+
+def fit_of_runs(store):
+    return fit(store, _level)
+
+
+def fit(store, measure=_formula):
+    def loss(net, key, target):
+        level = measure(net, key)
+        return jnp.mean((level[None] - target) ** 2), {"level": level}
+
     targets = np.linspace(0, 1, 14).reshape(7, 2)
     result = jd.fit(
-        _loss,
+        loss,
         small(),
         ["gain"],
         steps=40,

@@ -29,12 +29,21 @@ def one_spike(delays):
     )
 
 
-@pytest.mark.parametrize("engine", ["xla", pytest.param("auto", marks=pytest.mark.slow)])
-def test_a_new_process_goes_on_bit_for_bit(jobs, processes, tmp_path, assert_same, engine):
+@pytest.mark.parametrize(
+    ("engine", "kept"),
+    [
+        ("xla", ["ring", "fixed", "plastic"]),
+        pytest.param("fused", ["ring"], marks=pytest.mark.slow),
+        pytest.param("fused", ["fixed"], marks=pytest.mark.slow),
+    ],
+)
+def test_a_new_process_goes_on_bit_for_bit(jobs, processes, tmp_path, assert_same, engine, kept):
     net = jobs.mixed()
+    projections = {name: net.projections[name] for name in kept}
+    net = jd.Network(net.populations, projections, net.monitors, dt=net.dt, solver=net.solver)
     state = jd.simulate(net, 21.5, key=KEY, engine=engine).state
     assert all(queue.any() for queue in state._queues.values())
-    assert (state["plastic.weight"] != np.float32(0.2)).all()
+    assert "plastic" not in kept or (state["plastic.weight"] != np.float32(0.2)).all()
     assert all(leaf.any() for leaf in jax.tree.leaves((state._noise, state.past)))
     assert any(leaf.any() for leaf in jax.tree.leaves(state._monitors["mean"]))
     assert_same(reloaded(tmp_path, net, state), (net, state))

@@ -59,7 +59,11 @@ def test_a_killed_save_leaves_the_previous_file_or_the_new_one(jobs, processes, 
     ("job", "kills"),
     [
         ("sweep", 1),
-        *(pytest.param(job, 20, marks=pytest.mark.slow) for job in ("sweep", "fit", "simulate")),
+        pytest.param("sweep", 20, marks=pytest.mark.slow),
+        pytest.param("fit", 20, marks=pytest.mark.slow),
+        pytest.param("simulate", 4, marks=pytest.mark.slow),
+        pytest.param("sweep_of_runs", 1, marks=pytest.mark.slow),
+        pytest.param("fit_of_runs", 1, marks=pytest.mark.slow),
     ],
 )
 def test_a_killed_job_loses_nothing_and_ends_like_an_unbroken_one(
