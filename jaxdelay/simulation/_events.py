@@ -35,7 +35,7 @@ def prepare(net: Network, state: State) -> tuple[Network, dict[str, Events]]:
     for name, route in net._routes.items():
         if route.is_spiking:
             projection = net.projections[name]
-            sizes = (net.populations[owner].size for owner in (route.source, route.target))
+            sizes = net.populations[route.source].size, net.populations[route.target].size
             events[name] = _events(name, projection, *sizes, net.dt)
             weights = projection.edges.weights if reads_at_arrival(projection.coupling) else None
             edges = replace(
