@@ -10,6 +10,7 @@ from typing import Any
 from latex2mathml.converter import convert
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parents[1]
 OUTWARD_LINK = re.compile(r"\]\(\.\./(?!docs/)([^)#]+)")
@@ -17,6 +18,9 @@ MATHS = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', r
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
+    for notebook in sorted(ROOT.glob("notebooks/*.ipynb")):
+        text = "\n\n".join(_paragraphs(json.loads(notebook.read_text(encoding="utf-8"))))
+        files.append(File.generated(config, f"notebooks/{notebook.stem}.md", content=text))
     # A page's links are written for the repository. The site keeps such files at the same path.
     linked = {
         path
@@ -26,14 +30,12 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     }
     for path in sorted(linked):
         files.append(File.generated(config, path, abs_src_path=str(ROOT / path)))
-    for notebook in sorted(ROOT.glob("notebooks/*.ipynb")):
-        text = "\n\n".join(_paragraphs(json.loads(notebook.read_text(encoding="utf-8"))))
-        files.append(File.generated(config, f"notebooks/{notebook.stem}.md", content=text))
     return files
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
-    markdown = OUTWARD_LINK.sub(r"](\1", markdown)
+def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
+    if not page.file.src_uri.startswith("notebooks/"):
+        markdown = OUTWARD_LINK.sub(r"](\1", markdown)
     return markdown.replace("](../docs/", "](../").replace(".ipynb)", ".md)")
 
 
@@ -41,7 +43,8 @@ def on_page_content(content: str, **_: Any) -> str:
     """Browsers draw MathML themselves, so the manual needs no script from elsewhere."""
 
     def mathml(match: re.Match[str]) -> str:
-        return convert(html.unescape(match[2]), display="block" if match[1] == "div" else "inline")
+        latex = html.unescape(match[2]).replace(r"\arg", r"\operatorname{arg}")
+        return convert(latex, display="block" if match[1] == "div" else "inline")
 
     return MATHS.sub(mathml, content)
 
