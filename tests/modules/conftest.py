@@ -18,7 +18,7 @@ def launch(tmp_path):
     """Runs a task of `worker.py`, or the example, and gives each process's status and output."""
     children = []
 
-    def run(task, *, processes=1, devices=1, limit=900):
+    def run(task, *, processes=1, devices=1, limit=900, meanwhile=lambda: None):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -39,6 +39,7 @@ def launch(tmp_path):
                     )
                 )
         deadline = time.monotonic() + limit
+        meanwhile()
         codes = [child.wait(deadline - time.monotonic()) for child in children[-processes:]]
         return codes, [log.read_text() for log in logs]
 

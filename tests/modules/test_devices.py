@@ -1,3 +1,4 @@
+import functools
 import pickle
 import re
 import signal
@@ -14,16 +15,16 @@ FOUR_DEVICES, TWO_PROCESSES = {"devices": 4}, {"processes": 2}
 both = pytest.mark.parametrize("setup", [FOUR_DEVICES, TWO_PROCESSES], ids=["devices", "processes"])
 
 
-@pytest.fixture(scope="module")
-def flat():
+@functools.cache
+def on_one_device():
     return outcome(loop(), "xla", duration=24.0)
 
 
 @both
-def test_values_spikes_and_gradients_are_those_of_one_device(launch, tmp_path, flat, setup):
-    codes, logs = launch("gradient", **setup)
+def test_values_spikes_and_gradients_are_those_of_one_device(launch, tmp_path, setup):
+    codes, logs = launch("gradient", **setup, meanwhile=on_one_device)
     assert not any(codes), logs
-    records, *_, gradient = flat
+    records, *_, gradient = flat = on_one_device()
     assert records["spikes"].sum() > 10
     assert abs(gradient["a/edges.gain"]) > 1e-3
     for rank in range(len(codes)):
@@ -39,7 +40,7 @@ def test_in_one_process_and_in_two(launch, task, setup):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["continuing", "delays"])
+@pytest.mark.parametrize("task", ["continuing", "delays", "neurons"])
 def test_on_four_devices(launch, task):
     codes, logs = launch(task, **FOUR_DEVICES)
     assert not any(codes), logs[0]

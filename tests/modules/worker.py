@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from systems import DURATION, assert_close, loop, outcome, pair
+from systems import DURATION, alone, assert_close, loop, outcome, pair
 
 import jaxdelay as jd
-from jaxdelay.modules import place, profile
+from jaxdelay.modules import Module, Pattern, connect, place, profile
 
 # A whole number of windows compiles one window, and 23.5 ms also a shorter last one.
 WHOLE = 24.0
@@ -36,6 +36,26 @@ def kernels():
     assert_close(outcome(apart(system), "fused"), outcome(system, "xla"))
     system = loop()
     assert_close(outcome(apart(system), "auto"), outcome(system, "xla"))
+
+
+def neurons():
+    """Flat, these mix both kinds of projection. Apart, each keeps its fused kernels."""
+    net = alone(jd.neurons.LIF(tau=3.0, v_rest=1.1, v_threshold=1.0), 3, noise=0.2)
+    modules = {
+        "a": Module(net, inputs={"/a/in[0:3]": "drive"}, spike_outputs={"/a/out[0:3]": "nodes"}),
+        "b": Module(net, spike_inputs={"/b/in[0:3]": "v"}, outputs={"/b/out[0:3]": "v"}),
+    }
+    patterns = {
+        "ab": Pattern("/a/out[2,0,1]", "/b/in[0:3]", 0.3, [2.0, 3.0, 2.5]),
+        "ba": Pattern("/b/out[0:3]", "/a/in[0:3]", 0.5, 3.2),
+    }
+    system, key = (
+        connect(modules, patterns, {"v": jd.monitors.Sample("/b/out/*")}),
+        jax.random.key(0),
+    )
+    found = jd.simulate(apart(system), WHOLE, key=key, engine="fused")
+    expected = jd.simulate(system, WHOLE, key=key, engine="xla")
+    assert_close(*((run["v"].values, run.state.variables) for run in (found, expected)))
 
 
 def continuing():
