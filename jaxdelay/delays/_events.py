@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 
 from jaxdelay._values import is_traced
+from jaxdelay.delays._lags import in_steps
 
 _CHUNK = 2**20
 
@@ -31,10 +32,10 @@ class Events(NamedTuple):
 
 def round_delays(delays: Any, dt: float) -> Any:
     """Delays in whole steps, ties upward, still as floats."""
-    exact = delays / dt
-    if not is_traced(delays):
-        return np.floor(exact + 0.5)
-    return jnp.floor(exact * (1 + 4 * jnp.finfo(exact.dtype).eps) + 0.5)
+    exact = in_steps(delays, dt)
+    if exact.dtype != np.float64:
+        exact = exact * (1 + 4 * jnp.finfo(exact.dtype).eps)
+    return (jnp if is_traced(exact) else np).floor(exact + 0.5)
 
 
 def chunks(count: int) -> list[slice]:

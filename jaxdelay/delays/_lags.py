@@ -22,6 +22,13 @@ class Lags(NamedTuple):
     fractions: Any
 
 
+def in_steps(delays: Any, dt: float) -> Any:
+    """`delays / dt`. XLA would multiply by `1 / dt` instead, which breaks other ties than NumPy."""
+    if not is_traced(delays):
+        return delays / dt
+    return delays / lax.optimization_barrier(jnp.full(delays.shape, dt, delays.dtype))
+
+
 def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
     """The lags of `delays`. Concrete ones are worked out in float64, on the host.
 
@@ -29,13 +36,14 @@ def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
     """
     traced = is_traced(delays)
     xp: Any = jnp if traced else np
-    exact = delays / dt
+    exact = in_steps(delays, dt)
     # The precision is that of the run, since even concrete delays may have been float32.
     slack = 4 * float(jnp.finfo(jnp.result_type(float)).eps) * exact
     if interpolation == "nearest":
-        # Rounding must not decide whether a traced delay such as 0.25 / 0.1 is a tie.
-        halves = xp.rint(2 * exact) / 2
-        exact = xp.where(traced & (abs(exact - halves) <= slack), halves, exact)
+        if exact.dtype != np.float64:
+            # float32 must not decide whether a delay such as 0.25 / 0.1 is a tie.
+            halves = xp.rint(2 * exact) / 2
+            exact = xp.where(abs(exact - halves) <= slack, halves, exact)
         return Lags(xp.rint(exact), None)
     # A delay on the grid may come out just below it. The slope is that towards longer delays.
     steps = xp.floor(exact + slack)

@@ -20,7 +20,7 @@ from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._results import Run
 from jaxdelay.simulation._spikes import SpikeRecording, join_spikes
 
-_RASTER_BITS = 2**27
+_RASTER_BITS = 2**29
 # A run that is watched or stored has about so many pieces, within these limits on each.
 _PIECES, _LEAST_STEPS, _MOST_BYTES = 100, 1000, 2**26
 

@@ -56,6 +56,8 @@ class FusedEngine:
 
     def bytes_per_step(self) -> int:
         program = self._forward.program
+        if program.pair_terms:
+            return XlaEngine(self._plan).bytes_per_step()
         sums = (len(program.fractions) + 1) * program.lines * program.channels
         return program.dtype.itemsize * self._forward.nodes * (program.carry + 4 * sums)
 
