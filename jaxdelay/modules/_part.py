@@ -74,7 +74,7 @@ class Part:
         events, populations = dict(whole.events), dict(owners)
         for crossing in self._spiking:
             name, size = crossing.name, owners[crossing.route.target].size
-            populations[_ELSEWHERE] = Population(SpikeTimes(), 1)
+            populations[_ELSEWHERE] = jax.tree.map(jnp.asarray, Population(SpikeTimes(), 1))
             routes[name] = crossing.route._replace(source=_ELSEWHERE)
             projections[name] = replace(net.projections[name], edges=Edges([0], [0]))
             events[name] = Events(jnp.int32([0, 1]), jnp.int32([size]), jnp.zeros(1), None)
@@ -83,12 +83,17 @@ class Part:
             | dict.fromkeys(_BY_PROJECTION, projections)
             | dict.fromkeys(_BY_MONITOR, monitors)
         )
-        self._taps = {_tap(c): c.route.source for c in self._outgoing if c.route.is_spiking}
+        # The kernels for spikes keep no past. Where only other devices read one, monitors take it.
+        has_links = not all(route.is_spiking for route in routes.values())
+        past = {} if has_links else self._share(whole.state)["past"]
+        self._recorded = [(owner, variable) for owner in past for variable in past[owner]]
+        fired = [(c.route.source, "spikes") for c in self._outgoing if c.route.is_spiking]
+        self._taps = {_tap(*pair): pair for pair in (*self._recorded, *fired)}
         self._net = replace(
             net,
             populations=populations,
             projections=projections,
-            monitors=monitors | {n: Sample(f"{o}.spikes") for n, o in self._taps.items()},
+            monitors=monitors | {name: Sample(".".join(at)) for name, at in self._taps.items()},
             _route_items=tuple(sorted(routes.items())),
         )
         self._plan = Plan.of(self._net, whole.lags, {n: events[n] for n in events if n in routes})
@@ -109,8 +114,15 @@ class Part:
         state, feeds = self._as_state(memory, step), self._feeds(memory, feeds, length)
         span = Span(length, counts, None)
         state, records = run_span(self._net, self._plan, self.engine, state, feeds, span)
+        for owner, name in self._recorded:
+            before, present = memory["past"][owner][name], memory["variables"][owner][name]
+            rows = jnp.concatenate([before, present[None], records[_tap(owner, name)]])[length:-1]
+            past = state.past | {owner: state.past.get(owner, {}) | {name: rows}}
+            state = replace(state, past=past)
         sent = {
-            c.name: records[_tap(c)][:, c.wired] if c.route.is_spiking else c.shown(state, length)
+            c.name: records[_tap(c.route.source, "spikes")][:, c.wired]
+            if c.route.is_spiking
+            else c.shown(state, length)
             for c in self._outgoing
         }
         records = {name: records[name] for name in self._names["_monitors"]}
@@ -136,7 +148,9 @@ class Part:
         fields = {field: dict(memory[field]) for field in FIELDS}
         if self._spiking:
             fields["variables"][_ELSEWHERE] = {"spikes": jnp.zeros(1)}
-        for name, owner in self._taps.items():
+        if self._recorded:
+            fields["past"] = {}
+        for name, (owner, _) in self._taps.items():
             fields["_monitors"][name] = jnp.zeros(self._net.populations[owner].size)
         return replace(self._state, step=step, **fields)
 
@@ -157,6 +171,6 @@ def blank_feeds(feeds: Feeds, length: int) -> Feeds:
     return jax.tree.map(lambda rows: jnp.zeros((length, *rows.shape[1:])), feeds)
 
 
-def _tap(crossing: Crossing) -> str:
-    """The name of the monitor that takes the spikes to be sent."""
-    return f"{crossing.route.source} (sent)"
+def _tap(owner: str, quantity: str) -> str:
+    """The name of the monitor that takes what is to be sent."""
+    return f"{owner}.{quantity} (sent)"

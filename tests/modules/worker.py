@@ -77,6 +77,11 @@ def continuing():
         moved = run(other, 15.0, slice(17, None), state=first.state)
         assert_close(moved["y"].values, second["y"].values)
         np.testing.assert_array_equal(moved["spikes"].steps, second["spikes"].steps)
+
+
+def horizon():
+    flat = pair()
+    placed = apart(flat)
     settings = {"transient": 4.0, "gradient_horizon": 6.0, "duration": WHOLE}
     assert_close(outcome(placed, "xla", **settings), outcome(flat, "xla", **settings))
 
@@ -89,8 +94,9 @@ def delays():
         run = jd.simulate(system.set({name: delay}), WHOLE, key=key, engine="xla")
         return jnp.mean(run["y"].values ** 2)
 
-    slopes = [jax.grad(loss, 2)(system, "ab/0.delays", 1.7) for system in (placed, flat)]
-    assert abs(slopes[1]) > 1e-5
+    graded = place(pair(), {"a": 0, "b": 1}, window=1.0), pair()
+    slopes = [jax.grad(loss, 2)(system, "ab.delays", 1.7) for system in graded]
+    assert abs(slopes[1]) > 1e-5, slopes
     assert_close(*slopes)
     assert_close(loss(placed, "bc.delays", 0.5), loss(flat, "bc.delays", 0.5))
     with pytest.raises(ValueError, match="no gradient there"):
