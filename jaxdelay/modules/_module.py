@@ -64,8 +64,10 @@ class Module:
             if not isinstance(ports, Mapping | None):
                 raise TypeError(f"`{argument}` is {ports!r}. Pass `{{selector: name}}`.")
             for selector, where in (ports or {}).items():
-                is_pair = isinstance(where, tuple) and len(where) == 2
-                name, chosen = where if is_pair else (where, None)
+                name: Any
+                name, chosen = (
+                    where if isinstance(where, tuple) and len(where) == 2 else (where, None)
+                )
                 self._sockets.append(_socket(network, argument, name))
                 size = network.populations[self._sockets[-1].population].size
                 chosen = np.arange(size) if chosen is None else chosen

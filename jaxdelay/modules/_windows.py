@@ -139,7 +139,8 @@ class _Devices:
         return loop[0], {name: buffer[:-1] for name, buffer in loop[2].items()}
 
     def _record_shapes(self) -> dict[str, Any]:
-        state, feeds, shapes = self._whole.state, blank_feeds(self._whole.feeds, 1), {}
+        state, feeds = self._whole.state, blank_feeds(self._whole.feeds, 1)
+        shapes: dict[str, Any] = {}
         for part in self.parts.values():
             shapes |= jax.eval_shape(
                 lambda p=part: p.advance(p.memory(state), state.step, feeds, 1)
