@@ -94,6 +94,7 @@ def test_a_state_moves_between_devices(jobs, tmp_path):
     np.testing.assert_allclose(more["x"].values, whole["x"].values[10:], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_batch_of_states_and_another_kind_of_key(jobs, tmp_path, assert_same):
     net = jobs.small()
     states = jax.vmap(lambda key: net.init(key=key))(

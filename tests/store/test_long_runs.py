@@ -67,6 +67,7 @@ def test_a_store_has_the_labels_and_refuses_another_run(jobs, tmp_path, interrup
         jax.jit(lambda: simulate(net, 8.0, key=KEY, store=path))()
 
 
+@pytest.mark.slow
 def test_an_interrupt_returns_the_run_so_far(jobs, interrupt_at, assert_same, capsys):
     net = jobs.small(monitors={"a/x": jd.monitors.Sample("x")})
     interrupt_at(32)

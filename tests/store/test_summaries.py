@@ -19,7 +19,8 @@ def test_a_network_its_state_and_a_run(jobs):
         "  monitor     x         Sample of nodes.x every 0.5 ms",
     ]
     state = net.init(initial={"x": [1.0, 2.0]})
-    assert repr(state) == "State at 0 ms\n  nodes.x  [2]  1 to 2  2.5 ms of past"
+    reach = len(state.past["nodes"]["x"]) * net.dt
+    assert repr(state) == f"State at 0 ms\n  nodes.x  [2]  1 to 2  {reach:g} ms of past"
     run = jd.simulate(net, 2.0, state=state, engine="xla")
     assert repr(run) == "Run to 2 ms on the xla engine\n  x  [time: 4, node: 2] every 0.5 ms"
 

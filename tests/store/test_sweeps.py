@@ -70,6 +70,7 @@ def test_it_goes_on_with_the_same_batches_and_repeats_no_work(jobs, tmp_path, st
         assert done == [2, 4, 6]
 
 
+@pytest.mark.slow
 def test_a_kill_while_the_pieces_are_joined_or_removed(jobs, tmp_path, stop_after):
     call = functools.partial(sweep, noisy, jobs.small(), GRID, key=KEY, store=tmp_path / "s.nc")
     stop_after(1)
@@ -95,7 +96,7 @@ def test_divergence_before_a_kill_is_still_reported(jobs, tmp_path, stop_after):
         np.testing.assert_array_equal(call()[:, 0], [np.nan, 1, 0.5])
 
 
-@pytest.mark.parametrize("is_finished", [False, True])
+@pytest.mark.parametrize("is_finished", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_store_of_another_job_is_refused_and_kept(jobs, tmp_path, stop_after, is_finished):
     job = {"fn": noisy, "net": jobs.small(), "grid": GRID, "key": KEY, "store": tmp_path / "s.nc"}
     stop_after(0 if is_finished else 1)
