@@ -70,7 +70,8 @@ class Plan:
         """The plan of `net`, whose delays have been turned into `lags` and `events`."""
         parts = Parts({}, {}, {}, {}, {}, {}, {})
         stimuli, links, taps, watches = {}, {}, {}, net._watches()
-        spike_links, draws = {}, {}
+        spike_links: dict[str, SpikeLink] = {}
+        draws: dict[tuple[str, str], Callable[..., Array]] = {}
         for owner, population in sorted(net.populations.items()):
             size, kinds = population.size, population._noise_by_variable()
             parts.models[owner] = Nodewise(population.model, size)

@@ -78,8 +78,8 @@ class FusedEngine:
         arguments = forward.arguments(plan.parts, carry._replace(queues={}), block)
         schedule, rows = forward.schedule(block), forward.output_rows(block)
         if isinstance(machine, SpikeMachine):
-            *results, queues = machine.run(arguments, schedule, rows, plan.events, carry.queues)
-            carry, taken = forward.results(*results)
+            last, outputs, queues = machine.run(arguments, schedule, rows, plan.events, carry.queues)
+            carry, taken = forward.results(last, outputs)
             return carry._replace(queues=queues), taken
         args = Arguments(*arguments, schedule, machine.wiring.join(plan.taps, forward.program.taps))
         call = machine.run_reversibly if self._is_reversible else machine.run

@@ -4,15 +4,21 @@
 constexpr int LONG_WINDOW = 32, SHORT_WINDOW = 4;
 
 template <int Count>
-struct Lanes { typedef real Type __attribute__((vector_size(Count * sizeof(real)))); };
+struct Lanes {
+  typedef real Type __attribute__((vector_size(Count * sizeof(real))));
+};
 // GCC keeps a vector of one lane in memory.
 template <>
-struct Lanes<1> { typedef real Type; };
+struct Lanes<1> {
+  typedef real Type;
+};
 
 // A list of edges, in runs that share a target.
 template <class Edge>
 struct Runs {
-  struct Run { int target, end; };
+  struct Run {
+    int target, end;
+  };
   Edge* edges;
   Run* runs;
   int edge_count = 0, run_count = 0;
@@ -28,8 +34,14 @@ struct Runs {
 };
 
 struct Lines {
-  struct Delayed { int source, age; real weights[TAPS]; };
-  struct Instant { int source; real weight; };
+  struct Delayed {
+    int source, age;
+    real weights[TAPS];
+  };
+  struct Instant {
+    int source;
+    real weight;
+  };
   static constexpr int SUMS = TAPS * LONG_WINDOW * CHANNELS;
 
   const int rows, length;
@@ -57,13 +69,14 @@ struct Lines {
   void start(const Edges& edges) {
     memset(ring, 0, rows * pitch * sizeof(real));
     memset(owed, 0, rows * CHANNELS * sizeof(real));
-    FOR(row, rows) for (int e = edges.starts[row]; e < edges.starts[row + 1]; e++) {
-      if (edges.is_instant(e)) instant.add(row, {edges.sources[e], edges.weight(e, 0)});
-      Delayed edge{edges.sources[e], Min(edges.age(e), length - 1)};
-      if (edge.age < 0) continue;
-      EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
-      (edge.age >= LONG_WINDOW ? far : edge.age >= SHORT_WINDOW ? middle : near).add(row, edge);
-    }
+    FOR(row, rows)
+      for (int e = edges.starts[row]; e < edges.starts[row + 1]; e++) {
+        if (edges.is_instant(e)) instant.add(row, {edges.sources[e], edges.weight(e, 0)});
+        Delayed edge{edges.sources[e], Min(edges.age(e), length - 1)};
+        if (edge.age < 0) continue;
+        EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
+        (edge.age >= LONG_WINDOW ? far : edge.age >= SHORT_WINDOW ? middle : near).add(row, edge);
+      }
   }
 
   INLINE void put(int row, int now, int channel, real value) {
@@ -109,10 +122,11 @@ struct Lines {
     FOR(run, list.run_count) {
       real* sum = sums + Size(list.runs[run].target) * SUMS + now % LONG_WINDOW * CHANNELS;
       Vector totals[TAPS][VECTORS], value;
-      EACH(tap, TAPS) EACH(v, VECTORS) {
-        memcpy(&value, sum + tap * LONG_WINDOW * CHANNELS + v * LANES, sizeof value);
-        totals[tap][v] = value;
-      }
+      EACH(tap, TAPS)
+        EACH(v, VECTORS) {
+          memcpy(&value, sum + tap * LONG_WINDOW * CHANNELS + v * LANES, sizeof value);
+          totals[tap][v] = value;
+        }
       for (const Delayed* end = list.edges + list.runs[run].end; edge < end; edge++) {
         const int time = now - edge->age;
         const real* from = ring + edge->source * pitch + (time + (time >> 31 & length)) * CHANNELS;
@@ -121,10 +135,11 @@ struct Lines {
           EACH(tap, TAPS) totals[tap][v] += edge->weights[tap] * value;
         }
       }
-      EACH(tap, TAPS) EACH(v, VECTORS) {
-        value = totals[tap][v];
-        memcpy(sum + tap * LONG_WINDOW * CHANNELS + v * LANES, &value, sizeof value);
-      }
+      EACH(tap, TAPS)
+        EACH(v, VECTORS) {
+          value = totals[tap][v];
+          memcpy(sum + tap * LONG_WINDOW * CHANNELS + v * LANES, &value, sizeof value);
+        }
     }
   }
 };

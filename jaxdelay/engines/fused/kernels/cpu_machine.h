@@ -14,15 +14,18 @@ struct Machine : Nodes {
         edges(call, member) {}
 
   void send(int now) {
-    EACH(line, LINES) FOR(i, nodes) EACH(c, CHANNELS)
-      lines.put(line * nodes + i, now, c, node(i)[SENT + line * CHANNELS + c]);
+    EACH(line, LINES)
+      FOR(i, nodes)
+        EACH(c, CHANNELS) lines.put(line * nodes + i, now, c, node(i)[SENT + line * CHANNELS + c]);
   }
 
   void exchange_delayed(int now) {
     send(now);
     lines.advance(now);
-    EACH(line, LINES) FOR(i, nodes) EACH(c, CHANNELS)
-      node(i)[DELAYED + line * CHANNELS + c] = lines.take(line * nodes + i, now, c);
+    EACH(line, LINES)
+      FOR(i, nodes)
+        EACH(c, CHANNELS)
+          node(i)[DELAYED + line * CHANNELS + c] = lines.take(line * nodes + i, now, c);
   }
 
   // The nodes without an instant edge keep the zeros that they started with.
@@ -63,7 +66,8 @@ struct Machine : Nodes {
       read(plan);
       run_phase<RECALL, 0>(plan);
       send(time + lines.length);
-      if constexpr (PAIRS > 0) FOR(i, nodes) pairs.put(node(i), i, time, 0);
+      if constexpr (PAIRS > 0)
+        FOR(i, nodes) pairs.put(node(i), i, time, 0);
     }
     for (int time = 0; time < call.sizes[TURN_COUNT]; time++, plan += COLUMNS) {
       draw_noise(plan[STEP_COLUMN]);

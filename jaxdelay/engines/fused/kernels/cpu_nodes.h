@@ -14,7 +14,9 @@ struct Node {
 // Reads what all nodes share from one place, so that the compiler lifts its terms out of the loop.
 struct NodeInLoop {
   real *first, *uniform;
-  INLINE real& operator[](int slot) const { return is_uniform(slot) ? uniform[slot] : first[slot * GROUP]; }
+  INLINE real& operator[](int slot) const {
+    return is_uniform(slot) ? uniform[slot] : first[slot * GROUP];
+  }
 };
 
 struct Nodes {
@@ -31,7 +33,9 @@ struct Nodes {
     FOR(index, call.buffers) buffers[index] = call.find<real>(index, member);
   }
 
-  INLINE Node node(unsigned i) const { return {slots + Size(i / GROUP) * SLOTS * GROUP + i % GROUP}; }
+  INLINE Node node(unsigned i) const {
+    return {slots + Size(i / GROUP) * SLOTS * GROUP + i % GROUP};
+  }
 
   void load(int slot, const real* values, int count) {
     FOR(g, count / GROUP) memcpy(&node(g * GROUP)[slot], values + g * GROUP, GROUP * sizeof(real));
@@ -56,7 +60,9 @@ struct Nodes {
     FOR(k, KEPT - CARRIED) load(CARRIED + k, buffers[FIXED] + Size(k) * nodes, nodes);
   }
 
-  void store_carry() const { FOR(k, CARRIED) store(k, buffers[CARRY_OUT] + Size(k) * nodes); }
+  void store_carry() const {
+    FOR(k, CARRIED) store(k, buffers[CARRY_OUT] + Size(k) * nodes);
+  }
 
   template <int Mode, int Phase>
   __attribute__((noinline)) void run_phase(const int* plan) {
@@ -64,7 +70,8 @@ struct Nodes {
     int own[COLUMNS];
     real uniform[KEPT];
     EACH(k, COLUMNS) own[k] = plan[k];
-    EACH(k, KEPT) if (is_uniform(k)) uniform[k] = node(0)[k];
+    EACH(k, KEPT)
+      if (is_uniform(k)) uniform[k] = node(0)[k];
     FOR(g, groups) {
       real* first = node(g * GROUP).first;
       EACH_LANE(lane) turn<Mode, Phase>(NodeInLoop{first + lane, uniform}, own);
@@ -77,11 +84,12 @@ struct Nodes {
   }
 
   void draw_noise(int step) {
-    EACH(d, DRAWS) FOR(g, groups) {
-      real* first = &node(g * GROUP)[DRAW_SLOT + d];
-      const unsigned key0 = keys[2 * d], key1 = keys[2 * d + 1];
-      EACH_LANE(lane) first[lane] = draw(d, key0, key1, step, g * GROUP + lane);
-    }
+    EACH(d, DRAWS)
+      FOR(g, groups) {
+        real* first = &node(g * GROUP)[DRAW_SLOT + d];
+        const unsigned key0 = keys[2 * d], key1 = keys[2 * d + 1];
+        EACH_LANE(lane) first[lane] = draw(d, key0, key1, step, g * GROUP + lane);
+      }
   }
 
   void read(const int* plan) {
@@ -90,8 +98,10 @@ struct Nodes {
       if (stream.is_rare && !plan[BUSY_COLUMN]) return;
       FOR(k, stream.width) {
         const real* values = buffers[stream.buffer] + stream.at(row, k, 0, nodes);
-        if (row < 0 || stream.at(0, 0, 1, nodes) == 0) fill(stream.slot + k, row < 0 ? 0 : *values);
-        else load(stream.slot + k, values, nodes);
+        if (row < 0 || stream.at(0, 0, 1, nodes) == 0)
+          fill(stream.slot + k, row < 0 ? 0 : *values);
+        else
+          load(stream.slot + k, values, nodes);
       }
     });
   }
@@ -99,8 +109,9 @@ struct Nodes {
   void write(const int* plan) const {
     each_output([&](auto stream) {
       const int row = plan[stream.column];
-      if (row >= 0) FOR(k, stream.width)
-        store(stream.slot + k, buffers[stream.buffer] + stream.at(row, k, 0, nodes));
+      if (row >= 0)
+        FOR(k, stream.width)
+          store(stream.slot + k, buffers[stream.buffer] + stream.at(row, k, 0, nodes));
     });
   }
 };

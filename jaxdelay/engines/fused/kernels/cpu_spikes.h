@@ -1,8 +1,11 @@
 // The machine for spikes on a CPU.
 
-// A spike whose edges from `next` to `end` are still to be delivered, `offset / columns` steps after
-// it was sent.
-struct Flight { int next, end, offset; real times; };
+// A spike whose edges from `next` to `end` are still to be delivered, `offset / columns` steps
+// after it was sent.
+struct Flight {
+  int next, end, offset;
+  real times;
+};
 
 struct Machine : Nodes {
   Queue queues[QUEUES + !QUEUES];
@@ -17,12 +20,13 @@ struct Machine : Nodes {
   }
 
   void take_due(bool is_early) {
-    FOR(line, QUEUES) if (shape_of(line, IS_EARLY) == is_early) {
-      const Queue& queue = queues[line];
-      real* due = queue.ring + queue.first;
-      load(due_slot(line), due, queue.columns);
-      memset(due, 0, queue.columns * sizeof(real));
-    }
+    FOR(line, QUEUES)
+      if (shape_of(line, IS_EARLY) == is_early) {
+        const Queue& queue = queues[line];
+        real* due = queue.ring + queue.first;
+        load(due_slot(line), due, queue.columns);
+        memset(due, 0, queue.columns * sizeof(real));
+      }
   }
 
   void launch(int line) {
@@ -32,8 +36,11 @@ struct Machine : Nodes {
       int any = 0;
 #pragma omp simd reduction(| : any)
       FOR(lane, GROUP) any |= said[lane] != 0;
-      if (any) FOR(lane, Min(GROUP, sources - first))
-        if (said[lane] != 0) flights[line][flight_counts[line]++] = {starts[first + lane], starts[first + lane + 1], 0, said[lane]};
+      if (any)
+        FOR(lane, Min(GROUP, sources - first))
+          if (said[lane] != 0)
+            flights[line][flight_counts[line]++] = {starts[first + lane], starts[first + lane + 1],
+                                                    0, said[lane]};
     }
   }
 
@@ -47,17 +54,20 @@ struct Machine : Nodes {
       for (int edge = flight.next; edge < flight.end; ahead += 16) {
         __builtin_prefetch(queue.places + ahead), __builtin_prefetch(queue.amounts + ahead);
         for (const int stop = Min(edge + 16, flight.end); edge < stop; edge++)
-          queue.ring[queue.at(queue.places[edge] - flight.offset)] += flight.times * queue.amounts[edge];
+          queue.ring[queue.at(queue.places[edge] - flight.offset)] +=
+              flight.times * queue.amounts[edge];
       }
     }
     flight_counts[line] = 0;
   }
 
-  // Adds only what is due next. All of that goes to one slot, which stays in cache as a ring does not.
+  // Adds only what is due next. All of that goes to one slot, which stays in cache as a ring does
+  // not.
   void fly(int line) {
     const Queue queue = queues[line];
     const int lead = shape_of(line, IS_EARLY) * queue.columns, count = flight_counts[line];
-    const int stretch = queue.starts[shape_of(line, SOURCE_COUNT)] / shape_of(line, SOURCE_COUNT) / shape_of(line, SLOT_COUNT);
+    const int stretch = queue.starts[shape_of(line, SOURCE_COUNT)] / shape_of(line, SOURCE_COUNT) /
+                        shape_of(line, SLOT_COUNT);
     real* const due = queue.ring + queue.at(lead);
     int kept = 0;
     FOR(k, count) {

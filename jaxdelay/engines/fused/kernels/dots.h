@@ -1,5 +1,5 @@
-// For each tap of each edge, the dot product of its target's row of cotangents with a stretch of its
-// source's row of sent values. A negative start gives 0.
+// For each tap of each edge, the dot product of its target's row of cotangents with a stretch of
+// its source's row of sent values. A negative start gives 0.
 
 enum Buffers { SENT, COTANGENTS, SOURCES, TARGETS, STARTS, DOTS };
 enum Sizes { SENT_LENGTH, LENGTH, EDGES, TAPS };
@@ -10,7 +10,8 @@ struct Dot {
   int length;
 
   INLINE Dot(const Call& call, int member, Size edge, int tap) {
-    const Size index = tap * call.sizes[EDGES] + edge, start = call.find<int>(STARTS, member)[index];
+    const Size index = tap * call.sizes[EDGES] + edge,
+               start = call.find<int>(STARTS, member)[index];
     const Size source = call.find<int>(SOURCES, member)[edge];
     const Size target = call.find<int>(TARGETS, member)[edge];
     sent = call.find<real>(SENT, member) + source * call.sizes[SENT_LENGTH] + start;
@@ -25,7 +26,8 @@ struct Dot {
 extern "C" __global__ void run(const __grid_constant__ Call call) {
   const int lane = threadIdx.x % 32, warps = blockDim.x / 32, taps = call.sizes[TAPS];
   const Size each = call.sizes[EDGES] * taps;
-  for (Size job = blockIdx.x * warps + threadIdx.x / 32; job < each * call.members; job += gridDim.x * warps) {
+  for (Size job = blockIdx.x * warps + threadIdx.x / 32; job < each * call.members;
+       job += gridDim.x * warps) {
     const Dot dot(call, job / each, job % each / taps, job % taps);
     real total = 0;
 #pragma unroll 8
@@ -37,18 +39,20 @@ extern "C" __global__ void run(const __grid_constant__ Call call) {
 #else
 static bool run_member(const Call& call, int member) {
   constexpr int LANES = 64;
-  FOR(edge, call.sizes[EDGES]) FOR(tap, call.sizes[TAPS]) {
-    const Dot dot(call, member, edge, tap);
-    real totals[LANES] = {}, total = 0;
-    int k = 0;
-    for (; k + LANES <= dot.length; k += LANES) {
+  FOR(edge, call.sizes[EDGES])
+    FOR(tap, call.sizes[TAPS]) {
+      const Dot dot(call, member, edge, tap);
+      real totals[LANES] = {}, total = 0;
+      int k = 0;
+      for (; k + LANES <= dot.length; k += LANES) {
 #pragma omp simd simdlen(LANES)
-      FOR(lane, LANES) totals[lane] += dot.sent[k + lane] * dot.cotangents[k + lane];
+        FOR(lane, LANES) totals[lane] += dot.sent[k + lane] * dot.cotangents[k + lane];
+      }
+      for (; k < dot.length; k++) totals[k % LANES] += dot.sent[k] * dot.cotangents[k];
+      if (dot.length)
+        FOR(lane, LANES) total += totals[lane];
+      *dot.result = total;
     }
-    for (; k < dot.length; k++) totals[k % LANES] += dot.sent[k] * dot.cotangents[k];
-    if (dot.length) FOR(lane, LANES) total += totals[lane];
-    *dot.result = total;
-  }
   return true;
 }
 #endif

@@ -22,14 +22,21 @@ static bool answer_query(XLA_FFI_CallFrame* frame) {
 
 static Size element_bytes(XLA_FFI_DataType type) {
   switch (type) {
-    case XLA_FFI_DataType_PRED: case XLA_FFI_DataType_U8: return 1;
-    case XLA_FFI_DataType_U16: return 2;
-    case XLA_FFI_DataType_F64: case XLA_FFI_DataType_S64: return 8;
-    default: return 4;
+    case XLA_FFI_DataType_PRED:
+    case XLA_FFI_DataType_U8:
+      return 1;
+    case XLA_FFI_DataType_U16:
+      return 2;
+    case XLA_FFI_DataType_F64:
+    case XLA_FFI_DataType_S64:
+      return 8;
+    default:
+      return 4;
   }
 }
 
-// The one attribute holds two Launches, the rank of the first buffer without a batch, and the sizes.
+// The one attribute holds two Launches, the rank of the first buffer without a batch, and the
+// sizes.
 static XLA_FFI_Error* read_call(XLA_FFI_CallFrame* frame, Call& call, Launch& launch) {
   const XLA_FFI_Array* settings = (XLA_FFI_Array*)frame->attrs.attrs[0];
   const Launch* launches = (Launch*)settings->data;
@@ -38,7 +45,8 @@ static XLA_FFI_Error* read_call(XLA_FFI_CallFrame* frame, Call& call, Launch& la
 
   const int arguments = frame->args.size, count = call.buffers = arguments + frame->rets.size;
   const auto buffer = [&](int index) {
-    void* pointer = index < arguments ? frame->args.args[index] : frame->rets.rets[index - arguments];
+    void* pointer =
+        index < arguments ? frame->args.args[index] : frame->rets.rets[index - arguments];
     return (XLA_FFI_Buffer*)pointer;
   };
   call.batch_axes = buffer(0)->rank - values[0];
@@ -53,8 +61,10 @@ static XLA_FFI_Error* read_call(XLA_FFI_CallFrame* frame, Call& call, Launch& la
     call.member_bytes[index] = element_bytes(one->dtype);
     call.varies[index] = 0;
     FOR(axis, one->rank) {
-      if (axis < call.batch_axes) call.varies[index] |= (one->dims[axis] > 1) << axis;
-      else call.member_bytes[index] *= one->dims[axis];
+      if (axis < call.batch_axes)
+        call.varies[index] |= (one->dims[axis] > 1) << axis;
+      else
+        call.member_bytes[index] *= one->dims[axis];
     }
   }
   return nullptr;

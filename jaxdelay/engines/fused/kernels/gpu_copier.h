@@ -7,8 +7,8 @@ INLINE unsigned thread() {
   return index;
 }
 
-// Copies stretches of device memory into shared memory while the block goes on, one batch at a time.
-// Every thread makes every call.
+// Copies stretches of device memory into shared memory while the block goes on, one batch at a
+// time. Every thread makes every call.
 struct Copier {
   unsigned long long* state;  // an mbarrier, and its phase
 
@@ -30,22 +30,30 @@ struct Copier {
   template <int Bytes, int Pitch>
   INLINE void copy(char* to, const char* from, int rows, int first) const {
     if (thread() == 0)
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address(state)), "r"(rows * Bytes) : "memory");
+      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address(state)),
+                   "r"(rows * Bytes)
+                   : "memory");
     const int head = Min(Bytes, Pitch - first);
-    ROLLED for (int piece = thread() / 32; piece < 2 * rows && thread() % 32 == 0; piece += THREADS / 32) {
+    ROLLED for (int piece = thread() / 32; piece < 2 * rows && thread() % 32 == 0;
+                piece += THREADS / 32) {
       const bool is_tail = piece >= rows;
       const int row = piece - is_tail * rows, bytes = is_tail ? Bytes - head : head;
       if (!bytes) break;
-      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                   ::"r"(address(to) + row * Bytes + is_tail * head), "l"(from + Size(row) * Pitch + !is_tail * first),
-                   "r"(bytes), "r"(address(state)) : "memory");
+      asm volatile(
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+              "r"(address(to) + row * Bytes + is_tail * head),
+          "l"(from + Size(row) * Pitch + !is_tail * first), "r"(bytes), "r"(address(state))
+          : "memory");
     }
   }
 
   INLINE void await() const {
     if (thread() == 0) {
-      asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
-                   ::"r"(address(state)), "r"(unsigned(state[1])) : "memory");
+      asm volatile(
+          "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }" ::
+              "r"(address(state)),
+          "r"(unsigned(state[1]))
+          : "memory");
       state[1] ^= 1;
     }
     __syncthreads();
@@ -59,7 +67,8 @@ struct Copier {
     ROLLED for (unsigned at = 16 * thread(); at < rows * Bytes; at += 16 * THREADS) {
       const char* source = from + Size(at / Bytes) * Pitch + (first + at % Bytes) % Pitch;
 #if __CUDA_ARCH__ >= 800
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address(to + at)), "l"(source) : "memory");
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address(to + at)), "l"(source)
+                   : "memory");
 #else
       *(int4*)(to + at) = *(const int4*)source;
 #endif

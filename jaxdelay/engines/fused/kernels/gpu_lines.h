@@ -14,11 +14,19 @@ struct alignas(VALUE_BYTES % 16 ? VALUE_BYTES & -VALUE_BYTES : 16) Value {
 };
 
 // `at` is the place to read in the first turn of a window, in whatever memory its level reads.
-struct alignas(2 * TAPS * sizeof(real) < 16 ? 8 : 16) Delayed { int at; real weights[TAPS]; };
-struct alignas(8) Instant { int at; real weight; };
+struct alignas(2 * TAPS * sizeof(real) < 16 ? 8 : 16) Delayed {
+  int at;
+  real weights[TAPS];
+};
+struct alignas(8) Instant {
+  int at;
+  real weight;
+};
 
 // Where a row's edges of each kind lie in the tables.
-struct Cuts { int first, near_end, middle_end, far_end, instant_end; };
+struct Cuts {
+  int first, near_end, middle_end, far_end, instant_end;
+};
 
 // The edges whose age is from Window up to Span. Sources pass through shared memory TileRows at a
 // time, or with no tile are read from the ring. Each group of lanes sums for Own targets at once.
@@ -30,7 +38,9 @@ struct Level {
 
   static INLINE int source_at(int at) { return TileRows ? at / (Span * VALUE_BYTES) : at / RING; }
   static INLINE int age_at(int at) { return TileRows ? Span - at / VALUE_BYTES % Span : at % RING; }
-  static INLINE int at(int source, int age) { return TileRows ? ((source + 1) * Span - age) * VALUE_BYTES : source * RING + age; }
+  static INLINE int at(int source, int age) {
+    return TileRows ? ((source + 1) * Span - age) * VALUE_BYTES : source * RING + age;
+  }
 };
 typedef Level<0, FAR_WINDOW ? FAR_WINDOW : WINDOW, FAR_SPAN, FAR_TILE_ROWS, FAR_OWN> Far;
 typedef Level<1, WINDOW, MIDDLE_SPAN, MIDDLE_TILE_ROWS, MIDDLE_OWN> Middle;
@@ -64,7 +74,8 @@ struct Lines {
   // row, and keeps the order by source.
   INLINE void sort(const Edges& edges, const Team& team) const {
     const int lane = thread() % 32;
-    ROLLED for (int row = thread() / 32 * team.size + team.rank; row < ROWS; row += WARPS * team.size) {
+    ROLLED for (int row = thread() / 32 * team.size + team.rank; row < ROWS;
+                row += WARPS * team.size) {
       const int first = edges.starts[row], last = edges.starts[row + 1];
       const auto sift = [&](int end, auto is_chosen, auto put) {
         ROLLED for (int e = first + lane; e - lane < last; e += 32) {
@@ -76,7 +87,9 @@ struct Lines {
         return end;
       };
       const auto sift_ages = [&](int end, int youngest, int oldest, auto at) {
-        const auto is_chosen = [&](int e) { return edges.age(e) >= youngest && edges.age(e) <= oldest; };
+        const auto is_chosen = [&](int e) {
+          return edges.age(e) >= youngest && edges.age(e) <= oldest;
+        };
         return sift(end, is_chosen, [&](int e, int place) {
           Delayed edge{at(edges.sources[e], edges.age(e))};
           EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
@@ -84,11 +97,16 @@ struct Lines {
         });
       };
       Cuts cut{first};
-      cut.near_end = sift_ages(first, 0, WINDOW - 1, [](int source, int age) { return source * RECENT_PITCH + WINDOW - age; });
-      cut.middle_end = sift_ages(cut.near_end, WINDOW, MIDDLE_SPAN - 1, [](int source, int age) { return Middle::at(source, age); });
-      cut.far_end = sift_ages(cut.middle_end, MIDDLE_SPAN, FAR_SPAN - 1, [](int source, int age) { return Far::at(source, age); });
-      cut.instant_end = sift(first, [&](int e) { return edges.is_instant(e); },
-                             [&](int e, int place) { instant[place] = {edges.sources[e], edges.weight(e, 0)}; });
+      cut.near_end = sift_ages(first, 0, WINDOW - 1, [](int source, int age) {
+        return source * RECENT_PITCH + WINDOW - age;
+      });
+      cut.middle_end = sift_ages(cut.near_end, WINDOW, MIDDLE_SPAN - 1,
+                                 [](int source, int age) { return Middle::at(source, age); });
+      cut.far_end = sift_ages(cut.middle_end, MIDDLE_SPAN, FAR_SPAN - 1,
+                              [](int source, int age) { return Far::at(source, age); });
+      cut.instant_end = sift(
+          first, [&](int e) { return edges.is_instant(e); },
+          [&](int e, int place) { instant[place] = {edges.sources[e], edges.weight(e, 0)}; });
       if (lane == 0) cuts[row] = cut;
     }
   }
@@ -98,7 +116,8 @@ struct Lines {
     for (int u = thread(); u < 2 * ROWS; u += THREADS) owed[u] = {};
     for (int u = thread(); u < RECENT_PITCH; u += THREADS) recent[ROWS * RECENT_PITCH + u] = {};
     ROLLED for (unsigned u = thread(); u < ROWS * WINDOW; u += THREADS)
-      recent[u / WINDOW * RECENT_PITCH + u % WINDOW] = ring[u / WINDOW * RING + RING - WINDOW + u % WINDOW];
+      recent[u / WINDOW * RECENT_PITCH + u % WINDOW] =
+          ring[u / WINDOW * RING + RING - WINDOW + u % WINDOW];
   }
 
   // Leaves in `recent` the sums over all but the near edges, for the window that starts at `now`.
@@ -139,7 +158,8 @@ struct Lines {
       static_assert(L::own <= L::lanes);
       if (const int row = first_row + lane * stride; lane < L::own && row < ROWS) {
         const Cuts& cut = lines.cuts[row];
-        next = L::index ? cut.near_end : cut.middle_end, end = L::index ? cut.middle_end : cut.far_end;
+        next = L::index ? cut.near_end : cut.middle_end,
+        end = L::index ? cut.middle_end : cut.far_end;
       }
     }
 
@@ -155,7 +175,8 @@ struct Lines {
         const unsigned votes = __ballot_sync(ALL, held[o].at < limit);
         const int count = __popc(L::lanes == 32 ? votes : votes >> first_lane << (32 - L::lanes));
         int most = count;
-        for (int apart = L::lanes; apart < 32; apart *= 2) most = Max(most, __shfl_xor_sync(ALL, most, apart));
+        for (int apart = L::lanes; apart < 32; apart *= 2)
+          most = Max(most, __shfl_xor_sync(ALL, most, apart));
         constexpr int AT_ONCE = L::each > 1 && TAPS > 1 ? 1 : 4;
 #pragma unroll AT_ONCE
         for (int e = 0; e < most; e++) {
@@ -172,7 +193,8 @@ struct Lines {
 
   template <class L>
   INLINE void sum(int now) const {
-    constexpr int GROUPS = THREADS / L::lanes, TARGETS = GROUPS * L::own, TILE = L::tile_rows * L::span;
+    constexpr int GROUPS = THREADS / L::lanes, TARGETS = GROUPS * L::own,
+                  TILE = L::tile_rows * L::span;
     const int lane = thread() % L::lanes, group = thread() / L::lanes;
     if constexpr (TILE > 0) fetch_tile<L>(0, 0, now);
     int buffer = 0;
@@ -189,35 +211,42 @@ struct Lines {
         const char* values = (const char*)(tiles + (buffer - tile) * TILE + lane);
         if (L::tiles > 1 || (TILE > 0 && chunk == 0)) copier.await();
         if constexpr (L::tiles > 1)
-          if (tile + 1 < L::tiles || chunk + TARGETS < ROWS) fetch_tile<L>(tile + 1 < L::tiles ? tile + 1 : 0, buffer ^= 1, now);
+          if (tile + 1 < L::tiles || chunk + TARGETS < ROWS)
+            fetch_tile<L>(tile + 1 < L::tiles ? tile + 1 : 0, buffer ^= 1, now);
         const int limit = L::tiles > 1 ? (tile + 1) * TILE * VALUE_BYTES : NO_EDGE;
-        EACH(o, L::own) reader.read(o, limit, [&](const Delayed& edge) {
-          const int age = L::age_at(edge.at);
-          EACH(k, L::each) {
-            const Value* place = TILE ? (const Value*)(values + edge.at) + k * L::lanes
-                                      : ring + edge.at - age + wrapped(now - age + lane + k * L::lanes);
-            const Value value = *place;
-            EACH(tap, TAPS) totals[o][tap][k].add(edge.weights[tap], value);
-          }
-        });
+        EACH(o, L::own)
+          reader.read(o, limit, [&](const Delayed& edge) {
+            const int age = L::age_at(edge.at);
+            EACH(k, L::each) {
+              const Value* place =
+                  TILE ? (const Value*)(values + edge.at) + k * L::lanes
+                       : ring + edge.at - age + wrapped(now - age + lane + k * L::lanes);
+              const Value value = *place;
+              EACH(tap, TAPS) totals[o][tap][k].add(edge.weights[tap], value);
+            }
+          });
       }
       EACH(o, L::own) {
         const int row = chunk + o * GROUPS + group;
-        finish<L>(totals[o], row, L::index ? recent + row * RECENT_PITCH + WINDOW : ring + row * RING + now, owed);
+        finish<L>(totals[o], row,
+                  L::index ? recent + row * RECENT_PITCH + WINDOW : ring + row * RING + now, owed);
       }
     }
     __syncthreads();
   }
 
   template <class L>
-  INLINE void finish(const Value (&totals)[TAPS][L::each], int row, Value* sums, Value* owed) const {
+  INLINE void finish(const Value (&totals)[TAPS][L::each], int row, Value* sums,
+                     Value* owed) const {
     const int lane = thread() % L::lanes;
     const bool keeps_owed = TAPS == 2 && row < ROWS && lane == 0;
     Value before = keeps_owed ? owed[L::index * ROWS + row] : Value{};
     EACH(k, L::each) {
       Value total = totals[0][k], second;
       if constexpr (TAPS == 2) {
-        EACH(c, CHANNELS) second.channel[c] = __shfl_sync(ALL, totals[1][k].channel[c], lane + L::lanes - 1, L::lanes);
+        EACH(c, CHANNELS)
+          second.channel[c] =
+              __shfl_sync(ALL, totals[1][k].channel[c], lane + L::lanes - 1, L::lanes);
         total.add(1, lane ? second : before);
         before = second;
       }

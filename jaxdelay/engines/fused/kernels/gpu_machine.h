@@ -9,7 +9,8 @@ struct Simulation {
 
   INLINE void start() const {
     ROLLED for (int u = thread(); u < KEPT * NODES; u += THREADS)
-      space.parked[u] = u < CARRIED * NODES ? space.buffer(CARRY)[u] : space.buffer(FIXED)[u - CARRIED * NODES];
+      space.parked[u] =
+          u < CARRIED * NODES ? space.buffer(CARRY)[u] : space.buffer(FIXED)[u - CARRIED * NODES];
     if (thread() < 2) space.said[thread() * (ROWS + 1) + ROWS] = {};
     if (team.size > 1) space.team_lines.start(team);
     __syncthreads();
@@ -26,12 +27,17 @@ struct Simulation {
     const real* past = space.buffer(FIRST_STREAM);
     const auto node = [](unsigned u) { return int(u / 4 % NODES); };
     const auto time = [](unsigned u) { return int(u / (4 * NODES) * 4 + u % 4) - TIMES; };
-    const auto is_known = [&](unsigned u) { return PAST_WIDTH && time(u) >= -recalled && time(u) < 0; };
-    ROLLED for (unsigned first = team.rank * AT_ONCE * THREADS + thread(); first < TIMES * NODES; first += team.size * AT_ONCE * THREADS) {
+    const auto is_known = [&](unsigned u) {
+      return PAST_WIDTH && time(u) >= -recalled && time(u) < 0;
+    };
+    ROLLED for (unsigned first = team.rank * AT_ONCE * THREADS + thread(); first < TIMES * NODES;
+                first += team.size * AT_ONCE * THREADS) {
       real n[AT_ONCE][SLOTS] = {};
-      EACH(a, AT_ONCE) EACH(k, PAST_WIDTH)
-        if (const unsigned u = first + a * THREADS; is_known(u))
-          n[a][PAST_SLOT + k] = past[(Size(time(u) + recalled) * PAST_WIDTH + k) * NODES + node(u)];
+      EACH(a, AT_ONCE)
+        EACH(k, PAST_WIDTH)
+          if (const unsigned u = first + a * THREADS; is_known(u))
+            n[a][PAST_SLOT + k] =
+                past[(Size(time(u) + recalled) * PAST_WIDTH + k) * NODES + node(u)];
       EACH(a, AT_ONCE) {
         const unsigned u = first + a * THREADS;
         if (is_known(u)) {
@@ -39,8 +45,10 @@ struct Simulation {
           turn<RECALL, 0>(n[a], nullptr);
           space.pairs.put(n[a], node(u), time(u), 0);
         }
-        if (time(u) < 0) EACH(line, LINES)
-          space.lines.ring[(line * NODES + node(u) + 1) * RING + time(u)] = value_at(n[a] + SENT + line * CHANNELS);
+        if (time(u) < 0)
+          EACH(line, LINES)
+            space.lines.ring[(line * NODES + node(u) + 1) * RING + time(u)] =
+                value_at(n[a] + SENT + line * CHANNELS);
       }
     }
   }
@@ -48,7 +56,8 @@ struct Simulation {
   // The threads from First on prepare what the window at `start` reads.
   template <int First>
   INLINE void stage(int start) const {
-    const int buffer = start / WINDOW % STAGE_BUFFERS, count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
+    const int buffer = start / WINDOW % STAGE_BUFFERS,
+              count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
     const int* plans = space.buffer<int>(SCHEDULE) + (call.sizes[RECALLED_COUNT] + start) * COLUMNS;
     const unsigned* keys = space.buffer<unsigned>(KEYS);
     ROLLED for (int u = thread() - First; u < count * COLUMNS; u += THREADS - First)
@@ -59,7 +68,8 @@ struct Simulation {
       each_input([&](auto stream) {
         const int row = plan[stream.column];
         const real* values = space.buffer(stream.buffer);
-        EACH(k, stream.width) n[stream.slot - DRAW_SLOT + k] = row < 0 ? 0 : values[stream.at(row, k, i, NODES)];
+        EACH(k, stream.width)
+          n[stream.slot - DRAW_SLOT + k] = row < 0 ? 0 : values[stream.at(row, k, i, NODES)];
       });
       EACH(d, DRAWS) n[d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
       EACH(k, STAGED) space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + i] = n[k];
@@ -71,31 +81,42 @@ struct Simulation {
     if constexpr (STAGE_BUFFERS == 2) stage<0>(0);
     __syncthreads();
     ROLLED for (int start = 0; start < call.sizes[TURN_COUNT]; start += WINDOW) {
-      if (team.size == 1) space.lines.open_window(start % RING);
-      else space.team_lines.open_window(space.lines, team, start % RING);
+      if (team.size == 1)
+        space.lines.open_window(start % RING);
+      else
+        space.team_lines.open_window(space.lines, team, start % RING);
       if (team.rank) continue;
       if constexpr (STAGE_BUFFERS == 1) stage<0>(start), __syncthreads();
-      if (thread() < STEPPERS) Stepper(call, space, member, start).run();
-      else if constexpr (STAGE_BUFFERS == 2) stage<STEPPERS>(start + WINDOW);
+      if (thread() < STEPPERS)
+        Stepper(call, space, member, start).run();
+      else if constexpr (STAGE_BUFFERS == 2)
+        stage<STEPPERS>(start + WINDOW);
       __syncthreads();
       space.lines.close_window(start % RING);
     }
-    ROLLED for (int u = thread(); team.rank == 0 && u < CARRIED * NODES; u += THREADS) space.buffer(CARRY_OUT)[u] = space.parked[u];
+    ROLLED for (int u = thread(); team.rank == 0 && u < CARRIED * NODES; u += THREADS)
+      space.buffer(CARRY_OUT)[u] = space.parked[u];
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, THREADS > 256 ? 1 : 512 / THREADS) run(const __grid_constant__ Call call) {
+extern "C" __global__ void __launch_bounds__(THREADS, THREADS > 256 ? 1 : 512 / THREADS)
+    run(const __grid_constant__ Call call) {
   extern __shared__ __align__(128) int4 shared_memory[];
-  // Blocks with the same edges write the same sorted tables to one place, which then stays in cache.
+  // Blocks with the same edges write the same sorted tables to one place, which then stays in
+  // cache.
   const bool edges_vary = call.varies[LAGS] || call.varies[WEIGHTS];
   Team team(call);
   Arena tables{edges_vary ? team.scratch : call.scratch + Team::COUNTER_BYTES};
   Arena device{team.scratch + TABLE_BYTES}, shared{(char*)shared_memory};
   const Workspace space(tables, device, RECENT_IS_SHARED ? shared : device, shared);
-  if (tables.used > TABLE_BYTES || Team::COUNTER_BYTES + TABLE_BYTES + device.used > call.scratch_bytes || shared.used > SHARED_BYTES) __trap();
+  if (tables.used > TABLE_BYTES ||
+      Team::COUNTER_BYTES + TABLE_BYTES + device.used > call.scratch_bytes ||
+      shared.used > SHARED_BYTES)
+    __trap();
   space.lines.copier.start();
   ROLLED for (int member = team.index; member < call.members; member += gridDim.x / team.size) {
-    ROLLED for (int index = thread(); index < call.buffers; index += THREADS) space.buffers[index] = call.find<char>(index, member);
+    ROLLED for (int index = thread(); index < call.buffers; index += THREADS)
+      space.buffers[index] = call.find<char>(index, member);
     if (member == team.index || edges_vary) space.lines.sort(Edges(call, member), team);
     __syncthreads();
     Simulation{call, space, team}.run(member);

@@ -30,35 +30,44 @@ struct Nodes {
 
   template <class Visit>
   INLINE void each_node(Visit visit) const {
-    for (int index = threadIdx.x; index < count; index += THREADS) visit(node(index), first + index);
+    for (int index = threadIdx.x; index < count; index += THREADS)
+      visit(node(index), first + index);
   }
 
   INLINE void load(int member) const {
     __syncthreads();
-    for (int index = threadIdx.x; index < call.buffers; index += THREADS) buffers[index] = call.find<real>(index, member);
+    for (int index = threadIdx.x; index < call.buffers; index += THREADS)
+      buffers[index] = call.find<real>(index, member);
     __syncthreads();
     each_node([&](Node n, int i) {
       ROLLED FOR(k, SLOTS + SPARE_SLOTS)
-        n[k] = k >= KEPT ? 0 : buffers[k < CARRIED ? CARRY : FIXED][Size(k < CARRIED ? k : k - CARRIED) * NODES + i];
+        n[k] = k >= KEPT ? 0
+                         : buffers[k < CARRIED ? CARRY : FIXED]
+                                  [Size(k < CARRIED ? k : k - CARRIED) * NODES + i];
     });
     __syncthreads();
   }
 
   INLINE void store_carry() const {
-    each_node([&](Node n, int i) { ROLLED FOR(k, CARRIED) buffers[CARRY_OUT][Size(k) * NODES + i] = n[k]; });
+    each_node([&](Node n, int i) {
+      ROLLED FOR(k, CARRIED)
+        buffers[CARRY_OUT][Size(k) * NODES + i] = n[k];
+    });
   }
 
   // Takes the plan of the turn at `time` from `next`, and fetches the one after in its place.
   INLINE void follow(int* plan, int* next, int time) const {
     const int row = call.sizes[RECALLED_COUNT] + Min(time + 1, int(call.sizes[TURN_COUNT]) - 1);
-    EACH(k, COLUMNS) plan[k] = next[k], next[k] = __ldg((int*)buffers[SCHEDULE] + row * COLUMNS + k);
+    EACH(k, COLUMNS)
+      plan[k] = next[k], next[k] = __ldg((int*)buffers[SCHEDULE] + row * COLUMNS + k);
   }
 
   INLINE void read(Node n, int i, const int* plan) const {
     const unsigned* keys = (unsigned*)buffers[KEYS];
     each_input([&](auto stream) {
       const int row = plan[stream.column];
-      EACH(k, stream.width) n[stream.slot + k] = row < 0 ? 0 : buffers[stream.buffer][stream.at(row, k, i, NODES)];
+      EACH(k, stream.width)
+        n[stream.slot + k] = row < 0 ? 0 : buffers[stream.buffer][stream.at(row, k, i, NODES)];
     });
     EACH(d, DRAWS) n[DRAW_SLOT + d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
   }
@@ -71,7 +80,9 @@ struct Nodes {
   INLINE void write(Node n, int i, const int* plan) const {
     each_output([&](auto stream) {
       const int row = plan[stream.column];
-      if (row >= 0) EACH(k, stream.width) buffers[stream.buffer][stream.at(row, k, i, NODES)] = n[stream.slot + k];
+      if (row >= 0)
+        EACH(k, stream.width)
+          buffers[stream.buffer][stream.at(row, k, i, NODES)] = n[stream.slot + k];
     });
   }
 };
@@ -80,5 +91,7 @@ template <class Machine>
 INLINE void run_members(const Call& call) {
   Machine machine(call);
   if (Team::COUNTER_BYTES + machine.device.used > call.scratch_bytes) __trap();
-  ROLLED for (int member = machine.team.index; member < call.members; member += gridDim.x / call.team) machine.run(member);
+  ROLLED for (int member = machine.team.index; member < call.members;
+              member += gridDim.x / call.team)
+    machine.run(member);
 }

@@ -17,17 +17,22 @@ struct Machine : Nodes {
   // `now` is the place of each queue's present slot.
   INLINE void take_due(Node n, int i, bool is_early, const int* now) const {
     real due[QUEUES + !QUEUES];
-    const auto takes = [&](int line) { return shape_of(line, IS_EARLY) == is_early && i < shape_of(line, COLUMN_COUNT); };
-    EACH(line, QUEUES) if (takes(line)) due[line] = __ldcg(queues[line].ring + now[line] + i);
-    EACH(line, QUEUES) if (takes(line)) {
-      n[due_slot(line)] = due[line];
-      if (due[line] != 0) queues[line].ring[now[line] + i] = 0;
-    }
+    const auto takes = [&](int line) {
+      return shape_of(line, IS_EARLY) == is_early && i < shape_of(line, COLUMN_COUNT);
+    };
+    EACH(line, QUEUES)
+      if (takes(line)) due[line] = __ldcg(queues[line].ring + now[line] + i);
+    EACH(line, QUEUES)
+      if (takes(line)) {
+        n[due_slot(line)] = due[line];
+        if (due[line] != 0) queues[line].ring[now[line] + i] = 0;
+      }
   }
 
   // The warps share out the spikes, so that all their edges are on the way from memory at once.
   INLINE void deliver(int spikes, int step) const {
-    const int warps_each = Max(WARPS / spikes, 1), warp = threadIdx.x / 32, stride = 32 * warps_each;
+    const int warps_each = Max(WARPS / spikes, 1), warp = threadIdx.x / 32,
+              stride = 32 * warps_each;
     for (int job = warp / warps_each; job < spikes; job += WARPS) {
       const int line = QUEUES > 1 ? fired()[job] / pitch : 0, index = fired()[job] - line * pitch;
       Queue queue = queues[line];
@@ -38,21 +43,27 @@ struct Machine : Nodes {
       for (; edge < end; edge += 4 * stride) {
         int places[4];
         real amounts[4];
-        EACH(k, 4) if (edge + k * stride < end)
-          places[k] = __ldcs(queue.places + edge + k * stride), amounts[k] = __ldcs(queue.amounts + edge + k * stride);
+        EACH(k, 4)
+          if (edge + k * stride < end)
+            places[k] = __ldcs(queue.places + edge + k * stride),
+            amounts[k] = __ldcs(queue.amounts + edge + k * stride);
         __builtin_assume(__isGlobal(queue.ring));
-        EACH(k, 4) if (edge + k * stride < end) atomicAdd(queue.ring + queue.at(places[k]), times * amounts[k]);
+        EACH(k, 4)
+          if (edge + k * stride < end)
+            atomicAdd(queue.ring + queue.at(places[k]), times * amounts[k]);
       }
     }
   }
 
   INLINE void start(int member) {
     load(member);
-    for (int line = threadIdx.x; line < QUEUES; line += THREADS) queues[line].start(call, member, line);
+    for (int line = threadIdx.x; line < QUEUES; line += THREADS)
+      queues[line].start(call, member, line);
     if (threadIdx.x < 2) fired_counts[threadIdx.x] = 0;
     __syncthreads();
     ROLLED FOR(line, QUEUES)
-      for (int k = team.rank * THREADS + threadIdx.x; k < queues[line].size; k += team.size * THREADS)
+      for (int k = team.rank * THREADS + threadIdx.x; k < queues[line].size;
+           k += team.size * THREADS)
         queues[line].ring[queues[line].at(k)] = queues[line].content[k];
     team.meet();
   }
@@ -69,8 +80,9 @@ struct Machine : Nodes {
         read(n, i, plan);
         if (is_advancing) take_due(n, i, true, now);
         run_phase<0>(n, plan);
-        EACH(line, QUEUES) if (is_advancing && i < shape_of(line, SOURCE_COUNT) && n[SAID + line] != 0)
-          fired()[atomicAdd(fired_counts + time % 2, 1)] = line * pitch + i - first;
+        EACH(line, QUEUES)
+          if (is_advancing && i < shape_of(line, SOURCE_COUNT) && n[SAID + line] != 0)
+            fired()[atomicAdd(fired_counts + time % 2, 1)] = line * pitch + i - first;
       });
       if constexpr (QUEUES > 0) {
         __syncthreads();
@@ -85,10 +97,14 @@ struct Machine : Nodes {
       });
       if (!is_advancing) continue;
       step++;
-      EACH(line, QUEUES) now[line] = (now[line] + shape_of(line, COLUMN_COUNT)) % (shape_of(line, COLUMN_COUNT) * shape_of(line, SLOT_COUNT));
+      EACH(line, QUEUES)
+        now[line] = (now[line] + shape_of(line, COLUMN_COUNT)) %
+                    (shape_of(line, COLUMN_COUNT) * shape_of(line, SLOT_COUNT));
     }
     store_carry();
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Call call) { run_members<Machine>(call); }
+extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Call call) {
+  run_members<Machine>(call);
+}

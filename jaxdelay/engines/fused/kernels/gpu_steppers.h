@@ -38,12 +38,16 @@ struct Workspace {
   }
 };
 
-template <int Value> struct Constant { static constexpr int value = Value; };
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
 
 INLINE void await_steppers() { asm volatile("bar.sync 1, %0;" ::"n"(STEPPERS) : "memory"); }
 
 INLINE real sum_of_lanes(real value) {
-  EACH(k, 5) if (1 << k < LANES) value += __shfl_xor_sync(ALL, value, 1 << k);
+  EACH(k, 5)
+    if (1 << k < LANES) value += __shfl_xor_sync(ALL, value, 1 << k);
   return value;
 }
 
@@ -81,7 +85,8 @@ struct Listener {
     Value total{};
     EACH(e, HELD_INSTANT) total.add(instant[e].weight, said[instant[e].at]);
 #pragma unroll 4
-    for (int e = instant_next; !HoldsAll && e < instant_end; e++) total.add(lines.instant[e].weight, said[lines.instant[e].at]);
+    for (int e = instant_next; !HoldsAll && e < instant_end; e++)
+      total.add(lines.instant[e].weight, said[lines.instant[e].at]);
     return total;
   }
 
@@ -127,15 +132,16 @@ struct Stepper {
     const Lines& lines = space.lines;
     Value* said = space.said + (turn * EXCHANGES + Exchange & 1) * (ROWS + 1);
     Value older[OWN_NODES][LINES];
-    EACH_OWN(own) EACH(line, LINES) {
-      const int row = line * NODES + node(own);
-      Value* now = lines.recent + row * RECENT_PITCH + WINDOW + turn;
-      if constexpr (Exchange == SENDING) older[own][line] = is_writer(own) ? *now : Value{};
-      if (!is_writer(own)) continue;
-      if constexpr (Exchange == SENDING) *now = value_at(slots[own] + SENT + line * CHANNELS);
-      said[row] = value_at(slots[own] + SAID + (Exchange * LINES + line) * CHANNELS);
-      if (line == 0) space.pairs.put(slots[own], node(own), start + turn, Exchange);
-    }
+    EACH_OWN(own)
+      EACH(line, LINES) {
+        const int row = line * NODES + node(own);
+        Value* now = lines.recent + row * RECENT_PITCH + WINDOW + turn;
+        if constexpr (Exchange == SENDING) older[own][line] = is_writer(own) ? *now : Value{};
+        if (!is_writer(own)) continue;
+        if constexpr (Exchange == SENDING) *now = value_at(slots[own] + SENT + line * CHANNELS);
+        said[row] = value_at(slots[own] + SAID + (Exchange * LINES + line) * CHANNELS);
+        if (line == 0) space.pairs.put(slots[own], node(own), start + turn, Exchange);
+      }
     await_steppers();
     EACH_OWN(own) {
       real* n = slots[own];
@@ -150,7 +156,8 @@ struct Stepper {
       }
       if constexpr (PAIRS > 0) {
         const int oldest = -call.sizes[RECALLED_COUNT];
-        space.pairs.sum(n, Edges(call, member), node(own), start + turn, Exchange, oldest, index % LANES, LANES);
+        space.pairs.sum(n, Edges(call, member), node(own), start + turn, Exchange, oldest,
+                        index % LANES, LANES);
         real* paired = n + PAIRED + Exchange * PAIRS * PAIR_CHANNELS;
         EACH(k, PAIRS * PAIR_CHANNELS) paired[k] = sum_of_lanes(paired[k]);
       }
@@ -168,23 +175,28 @@ struct Stepper {
         if (stream.is_rare && Mode == QUIET) return;
         const int row = plan[stream.column];
         real* values = space.buffer(stream.buffer);
-        EACH_OWN(own) EACH(k, stream.width)
-          if (row >= 0 && is_writer(own)) values[stream.at(row, k, node(own), NODES)] = slots[own][stream.slot + k];
+        EACH_OWN(own)
+          EACH(k, stream.width)
+            if (row >= 0 && is_writer(own))
+              values[stream.at(row, k, node(own), NODES)] = slots[own][stream.slot + k];
       });
     }
   }
 
   template <bool HoldsAll>
   INLINE void take_turns() {
-    const int buffer = start / WINDOW % STAGE_BUFFERS, count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
+    const int buffer = start / WINDOW % STAGE_BUFFERS,
+              count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
     const int* plans = space.plans + buffer * WINDOW * COLUMNS;
     const int lane = index % 32;
     const unsigned busy = __ballot_sync(ALL, lane < count && plans[lane * COLUMNS + BUSY_COLUMN]);
     const auto take = [&](auto mode, int turn) {
       int plan[COLUMNS];
       EACH(k, COLUMNS) plan[k] = plans[turn * COLUMNS + k];
-      EACH_OWN(own) EACH(k, STAGED)
-        slots[own][DRAW_SLOT + k] = space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + node(own)];
+      EACH_OWN(own)
+        EACH(k, STAGED)
+          slots[own][DRAW_SLOT + k] =
+              space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + node(own)];
       take_turn<decltype(mode)::value, HoldsAll>(plan, turn);
     };
     constexpr int AT_ONCE = HoldsAll ? 4 : 1;
@@ -207,11 +219,15 @@ struct Stepper {
       }
     }
     // Without loops over further edges, a turn is one stretch of code that overlaps its waits.
-    if (HELD_EDGES && __all_sync(ALL, holds_all)) take_turns<true>();
-    else take_turns<false>();
+    if (HELD_EDGES && __all_sync(ALL, holds_all))
+      take_turns<true>();
+    else
+      take_turns<false>();
     EACH_OWN(own) {
-      if (is_writer(own)) EACH(k, CARRIED) space.parked[k * NODES + node(own)] = slots[own][k];
-      if (TAPS == 2 && place(own) < NODES) EACH(line, LINES) owed(own, line) = listeners[own][line].owed;
+      if (is_writer(own))
+        EACH(k, CARRIED) space.parked[k * NODES + node(own)] = slots[own][k];
+      if (TAPS == 2 && place(own) < NODES)
+        EACH(line, LINES) owed(own, line) = listeners[own][line].owed;
     }
   }
 };

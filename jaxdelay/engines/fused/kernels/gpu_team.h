@@ -6,7 +6,9 @@ struct Team {
   unsigned meetings = 0;
 
   INLINE Team(const Call& call)
-      : size(call.team), rank(blockIdx.x % size), index(blockIdx.x / size),
+      : size(call.team),
+        rank(blockIdx.x % size),
+        index(blockIdx.x / size),
         scratch(call.scratch + index * call.scratch_bytes + COUNTER_BYTES) {}
 
   // Waits for every thread of the team, and for all that they wrote.

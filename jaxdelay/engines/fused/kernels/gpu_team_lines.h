@@ -8,7 +8,8 @@ struct TeamLines {
       : middle(device.take<Value>(ROWS * WINDOW)), owed(device.take<Value>(2 * ROWS)) {}
 
   INLINE void start(const Team& team) const {
-    for (int u = team.rank * THREADS + thread(); u < 2 * ROWS; u += team.size * THREADS) owed[u] = {};
+    for (int u = team.rank * THREADS + thread(); u < 2 * ROWS; u += team.size * THREADS)
+      owed[u] = {};
   }
 
   // As Lines::open_window, for the block of rank 0.
@@ -34,12 +35,15 @@ struct TeamLines {
     const int lane = thread() % L::lanes;
     // The two levels start from opposite warps, so that with few rows they run side by side.
     const int warp = L::index ? thread() / 32 : WARPS - 1 - thread() / 32;
-    ROLLED for (int first = (warp * team.size + team.rank) * PER_WARP; first < ROWS; first += WARPS * team.size * PER_WARP) {
+    ROLLED for (int first = (warp * team.size + team.rank) * PER_WARP; first < ROWS;
+                first += WARPS * team.size * PER_WARP) {
       const int row = first + thread() % 32 / L::lanes;
       const Cuts cut = row < ROWS ? lines.cuts[row] : Cuts{};
       const int end = L::index ? cut.middle_end : cut.far_end;
       int next = L::index ? cut.near_end : cut.middle_end;
-      const auto fetch = [&](int edge) { return edge < end ? lines.delayed[edge] : Delayed{NO_EDGE}; };
+      const auto fetch = [&](int edge) {
+        return edge < end ? lines.delayed[edge] : Delayed{NO_EDGE};
+      };
       Value totals[TAPS][L::each] = {};
       for (Delayed held = fetch(next + lane); __any_sync(ALL, next < end); next += L::lanes) {
         const Delayed ahead = fetch(next + L::lanes + lane);
@@ -48,16 +52,21 @@ struct TeamLines {
           EACH(a, AT_ONCE) {
             const int at = __shfl_sync(ALL, held.at, e + a, L::lanes);
             const Value* source = lines.ring + L::source_at(at) * RING;
-            EACH(k, L::each) values[a][k] = at == NO_EDGE ? Value{} : source[wrapped(now - L::age_at(at) + lane + k * L::lanes)];
+            EACH(k, L::each)
+              values[a][k] = at == NO_EDGE
+                                 ? Value{}
+                                 : source[wrapped(now - L::age_at(at) + lane + k * L::lanes)];
           }
-          EACH(a, AT_ONCE) EACH(tap, TAPS) {
-            const real weight = __shfl_sync(ALL, held.weights[tap], e + a, L::lanes);
-            EACH(k, L::each) totals[tap][k].add(weight, values[a][k]);
-          }
+          EACH(a, AT_ONCE)
+            EACH(tap, TAPS) {
+              const real weight = __shfl_sync(ALL, held.weights[tap], e + a, L::lanes);
+              EACH(k, L::each) totals[tap][k].add(weight, values[a][k]);
+            }
         }
         held = ahead;
       }
-      lines.finish<L>(totals, row, L::index ? middle + row * WINDOW : lines.ring + row * RING + now, owed);
+      lines.finish<L>(totals, row, L::index ? middle + row * WINDOW : lines.ring + row * RING + now,
+                      owed);
     }
   }
 };

@@ -8,13 +8,18 @@ struct Machine : Nodes {
   real* said;  // [parity][row][channel]; turns overlap by one exchange
 
   INLINE Machine(const Call& call)
-      : Nodes(call), ring(device.take<real>(Size(RING) * ROWS * CHANNELS)), said(device.take<real>(2 * ROWS * CHANNELS)) {}
+      : Nodes(call),
+        ring(device.take<real>(Size(RING) * ROWS * CHANNELS)),
+        said(device.take<real>(2 * ROWS * CHANNELS)) {}
 
-  INLINE real* ring_at(int slot) const { return ring + Size(slot < 0 ? slot + RING : slot) * ROWS * CHANNELS; }
+  INLINE real* ring_at(int slot) const {
+    return ring + Size(slot < 0 ? slot + RING : slot) * ROWS * CHANNELS;
+  }
 
   template <class From>
   static INLINE void put(real* rows, int i, From n, int slot) {
-    EACH(line, LINES) EACH(c, CHANNELS) rows[(line * NODES + i) * CHANNELS + c] = n[slot + line * CHANNELS + c];
+    EACH(line, LINES)
+      EACH(c, CHANNELS) rows[(line * NODES + i) * CHANNELS + c] = n[slot + line * CHANNELS + c];
   }
 
   INLINE void recall() const {
@@ -24,7 +29,10 @@ struct Machine : Nodes {
       real n[SLOTS] = {};
       if (PAST_WIDTH && time >= -recalled) {
         EACH(k, KEPT) n[k] = node(index)[k];
-        EACH(k, PAST_WIDTH) n[PAST_SLOT + k] = buffers[FIRST_STREAM][(Size(time + recalled) * PAST_WIDTH + k) * NODES + first + index];
+        EACH(k, PAST_WIDTH)
+          n[PAST_SLOT + k] =
+              buffers[FIRST_STREAM]
+                     [(Size(time + recalled) * PAST_WIDTH + k) * NODES + first + index];
         turn<RECALL, 0>(n, nullptr);
       }
       put(ring_at(time), first + index, n, SENT);
@@ -36,28 +44,35 @@ struct Machine : Nodes {
   template <int Exchange>
   INLINE void sum(const Edges& edges, const real* said, int now) const {
     const int lane = threadIdx.x % LANES, jobs = LINES * count;
-    for (int job = threadIdx.x / LANES; job - int(threadIdx.x % 32 / LANES) < jobs; job += THREADS / LANES) {
-      const int line = LINES > 1 ? job / count : 0, index = job - line * count, row = line * NODES + first + index;
+    for (int job = threadIdx.x / LANES; job - int(threadIdx.x % 32 / LANES) < jobs;
+         job += THREADS / LANES) {
+      const int line = LINES > 1 ? job / count : 0, index = job - line * count,
+                row = line * NODES + first + index;
       real totals[1 + TAPS][CHANNELS] = {};
       const int end = job < jobs ? edges.starts[row + 1] : 0;
 #pragma unroll 4
       for (int e = job < jobs ? edges.starts[row] + lane : 0; e < end; e += LANES) {
         const int source = edges.sources[e] * CHANNELS;
-        if (edges.is_instant(e)) EACH(c, CHANNELS) totals[0][c] += edges.weight(e, 0) * said[source + c];
-        if (Exchange == SENDING && edges.age(e) >= 0) EACH(c, CHANNELS) {
-          const real value = ring_at(now - edges.age(e))[source + c];
-          EACH(tap, TAPS) totals[1 + tap][c] += edges.delayed_weight(e, tap) * value;
+        if (edges.is_instant(e))
+          EACH(c, CHANNELS) totals[0][c] += edges.weight(e, 0) * said[source + c];
+        if (Exchange == SENDING && edges.age(e) >= 0)
+          EACH(c, CHANNELS) {
+            const real value = ring_at(now - edges.age(e))[source + c];
+            EACH(tap, TAPS) totals[1 + tap][c] += edges.delayed_weight(e, tap) * value;
+          }
+      }
+      EACH(k, Exchange == SENDING ? 1 + TAPS : 1)
+        EACH(c, CHANNELS)
+          for (int apart = 1; apart < LANES; apart *= 2)
+            totals[k][c] += __shfl_xor_sync(ALL, totals[k][c], apart);
+      if (job < jobs && lane == 0)
+        EACH(c, CHANNELS) {
+          const Node n = node(index);
+          const int at = line * CHANNELS + c;
+          n[HEARD + Exchange * LINES * CHANNELS + at] = totals[0][c];
+          if (Exchange == SENDING) n[DELAYED + at] = totals[1][c] + n[SLOTS + at];
+          if (Exchange == SENDING && TAPS == 2) n[SLOTS + at] = totals[TAPS][c];
         }
-      }
-      EACH(k, Exchange == SENDING ? 1 + TAPS : 1) EACH(c, CHANNELS)
-        for (int apart = 1; apart < LANES; apart *= 2) totals[k][c] += __shfl_xor_sync(ALL, totals[k][c], apart);
-      if (job < jobs && lane == 0) EACH(c, CHANNELS) {
-        const Node n = node(index);
-        const int at = line * CHANNELS + c;
-        n[HEARD + Exchange * LINES * CHANNELS + at] = totals[0][c];
-        if (Exchange == SENDING) n[DELAYED + at] = totals[1][c] + n[SLOTS + at];
-        if (Exchange == SENDING && TAPS == 2) n[SLOTS + at] = totals[TAPS][c];
-      }
     }
     __syncthreads();
   }
@@ -69,8 +84,10 @@ struct Machine : Nodes {
       if constexpr (Phase == 0) read(n, i, plan);
       run_phase<Phase>(n, plan);
       if constexpr (Phase == SENDING) put(ring_at(time % RING), i, n, SENT);
-      if constexpr (Phase < EXCHANGES) put(own_said, i, n, SAID + Phase * LINES * CHANNELS);
-      else write(n, i, plan);
+      if constexpr (Phase < EXCHANGES)
+        put(own_said, i, n, SAID + Phase * LINES * CHANNELS);
+      else
+        write(n, i, plan);
     });
     if constexpr (Phase < EXCHANGES) {
       team.meet();
@@ -93,4 +110,6 @@ struct Machine : Nodes {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Call call) { run_members<Machine>(call); }
+extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Call call) {
+  run_members<Machine>(call);
+}

@@ -13,15 +13,19 @@ INLINE unsigned to_bits(float x) { return __builtin_bit_cast(unsigned, x); }
 #define INFINITE from_bits(0x7f800000)
 #define NOT_A_NUMBER from_bits(0x7fc00000)
 
-#define DOUBLE(Name, name) INLINE double Name(double x) { return LIBM(name)(x); }
-#define SINGLE(Name, name) INLINE float Name(float x) { return LIBM(name##f)(x); }
+#define DOUBLE(Name, name) \
+  INLINE double Name(double x) { return LIBM(name)(x); }
+#define SINGLE(Name, name) \
+  INLINE float Name(float x) { return LIBM(name##f)(x); }
 #define BOTH(Name, name) DOUBLE(Name, name) SINGLE(Name, name)
+// clang-format off
 BOTH(Abs, fabs) BOTH(Ceil, ceil) BOTH(Floor, floor) BOTH(Rint, rint) BOTH(Round, round)
 BOTH(Sqrt, sqrt) BOTH(Cbrt, cbrt) BOTH(Exp2, exp2) BOTH(Erf, erf) BOTH(Erfc, erfc)
 BOTH(Tan, tan) BOTH(Asin, asin) BOTH(Acos, acos) BOTH(Atan, atan)
 BOTH(Sinh, sinh) BOTH(Cosh, cosh) BOTH(Asinh, asinh) BOTH(Acosh, acosh) BOTH(Atanh, atanh)
 DOUBLE(Sin, sin) DOUBLE(Cos, cos) DOUBLE(Tanh, tanh)
-DOUBLE(Exp, exp) DOUBLE(Expm1, expm1) DOUBLE(Log, log) DOUBLE(Log1p, log1p)
+DOUBLE(Exp, exp) DOUBLE(Expm1, expm1) DOUBLE(Log, log) DOUBLE(Log1p, log1p);
+// clang-format on
 INLINE double Pow(double x, double y) { return LIBM(pow)(x, y); }
 INLINE double Atan2(double y, double x) { return LIBM(atan2)(y, x); }
 INLINE float Atan2(float y, float x) { return LIBM(atan2f)(y, x); }
@@ -32,16 +36,43 @@ INLINE float Fma(float a, float b, float c) { return LIBM(fmaf)(a, b, c); }
 
 INLINE bool Not(bool x) { return !x; }
 INLINE unsigned ShiftRight(unsigned x, unsigned by) { return x >> by; }
-template <class T> INLINE T Not(T x) { return ~x; }
-template <class T> INLINE T Abs(T x) { return x < 0 ? -x : x; }
+template <class T>
+INLINE T Not(T x) {
+  return ~x;
+}
+template <class T>
+INLINE T Abs(T x) {
+  return x < 0 ? -x : x;
+}
 // As in XLA, dividing whole numbers never traps.
-template <class T> INLINE bool negates(T y) { return (y < 0) & (y == T(-1)); }
-template <class T> INLINE T Quotient(T x, T y) { return !y ? T(-1) : negates(y) ? -x : x / y; }
-template <class T> INLINE T Rem(T x, T y) { return !y ? x : negates(y) ? 0 : x % y; }
-template <class T> INLINE T Max(T a, T b) { return (a > b) | (a != a) ? a : b; }
-template <class T> INLINE T Min(T a, T b) { return (a < b) | (a != a) ? a : b; }
-template <class T> INLINE T Sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
-template <class T> INLINE T Rsqrt(T x) { return 1 / Sqrt(x); }
+template <class T>
+INLINE bool negates(T y) {
+  return (y < 0) & (y == T(-1));
+}
+template <class T>
+INLINE T Quotient(T x, T y) {
+  return !y ? T(-1) : negates(y) ? -x : x / y;
+}
+template <class T>
+INLINE T Rem(T x, T y) {
+  return !y ? x : negates(y) ? 0 : x % y;
+}
+template <class T>
+INLINE T Max(T a, T b) {
+  return (a > b) | (a != a) ? a : b;
+}
+template <class T>
+INLINE T Min(T a, T b) {
+  return (a < b) | (a != a) ? a : b;
+}
+template <class T>
+INLINE T Sign(T x) {
+  return x > 0 ? T(1) : x < 0 ? T(-1) : x;
+}
+template <class T>
+INLINE T Rsqrt(T x) {
+  return 1 / Sqrt(x);
+}
 
 INLINE float polynomial(float x, float last) { return last; }
 template <class... Rest>
@@ -68,7 +99,9 @@ INLINE float Sin(float x) { return wave(x, 0); }
 INLINE float Cos(float x) { return wave(x, 1); }
 
 #ifdef __CUDACC__
-SINGLE(Exp, exp) SINGLE(Expm1, expm1) SINGLE(Log, log) SINGLE(Log1p, log1p) SINGLE(Tanh, tanh)
+// clang-format off
+SINGLE(Exp, exp) SINGLE(Expm1, expm1) SINGLE(Log, log) SINGLE(Log1p, log1p) SINGLE(Tanh, tanh);
+// clang-format on
 INLINE float Pow(float x, float y) { return powf(x, y); }
 #else
 // exp(r) - 1, for |r| up to log(2) / 2.
@@ -125,6 +158,15 @@ INLINE float Pow(float x, float y) {
 }
 #endif
 
-template <class T> INLINE T Pow(T x, int y) { return Pow(x, T(y)); }
-template <class T> INLINE T Pow(T x, long long y) { return Pow(x, T(y)); }
-template <class T> INLINE T Logistic(T x) { return 1 / (1 + Exp(-x)); }
+template <class T>
+INLINE T Pow(T x, int y) {
+  return Pow(x, T(y));
+}
+template <class T>
+INLINE T Pow(T x, long long y) {
+  return Pow(x, T(y));
+}
+template <class T>
+INLINE T Logistic(T x) {
+  return 1 / (1 + Exp(-x));
+}

@@ -16,9 +16,10 @@ struct Pairs {
 
   template <class Node>
   INLINE void put(Node n, int node, int turn, int exchange) const {
-    EACH(pair, PAIRS) EACH(c, PAIR_CHANNELS)
-      at(turn, exchange, pair * nodes + node)[c] =
-          n[ENDS + (exchange * PAIRS + pair) * 2 * PAIR_CHANNELS + c];
+    EACH(pair, PAIRS)
+      EACH(c, PAIR_CHANNELS)
+        at(turn, exchange, pair * nodes + node)[c] =
+            n[ENDS + (exchange * PAIRS + pair) * 2 * PAIR_CHANNELS + c];
   }
 
   // Sums every `stride`th edge into a node, starting with its edge `first`.
@@ -30,14 +31,16 @@ struct Pairs {
       real target[PAIR_CHANNELS], terms[PAIR_CHANNELS], total[PAIR_CHANNELS] = {};
       EACH(c, PAIR_CHANNELS) target[c] = n[ENDS + (index * 2 + 1) * PAIR_CHANNELS + c];
       for (int edge = edges.starts[row] + first; edge < edges.starts[row + 1]; edge += stride)
-        EACH(ahead, 2) EACH(tap, TAPS) {
-          const real share = ahead ? fraction(exchange) : 1 - fraction(exchange);
-          if (share == 0) continue;
-          const int lag = edges.lags[edge] + tap, source = edges.sources[edge] - LINES * nodes;
-          const int time = Max(turn + ahead - lag, oldest);
-          pair_terms(pair, n, lag ? at(time, 0, source) : at(turn, exchange, source), target, terms);
-          EACH(c, PAIR_CHANNELS) total[c] += share * edges.weight(edge, tap) * terms[c];
-        }
+        EACH(ahead, 2)
+          EACH(tap, TAPS) {
+            const real share = ahead ? fraction(exchange) : 1 - fraction(exchange);
+            if (share == 0) continue;
+            const int lag = edges.lags[edge] + tap, source = edges.sources[edge] - LINES * nodes;
+            const int time = Max(turn + ahead - lag, oldest);
+            pair_terms(pair, n, lag ? at(time, 0, source) : at(turn, exchange, source), target,
+                       terms);
+            EACH(c, PAIR_CHANNELS) total[c] += share * edges.weight(edge, tap) * terms[c];
+          }
       EACH(c, PAIR_CHANNELS) n[PAIRED + index * PAIR_CHANNELS + c] = total[c];
     }
   }

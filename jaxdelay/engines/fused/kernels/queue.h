@@ -8,7 +8,7 @@ enum Shape { SOURCE_COUNT, COLUMN_COUNT, SLOT_COUNT, IS_EARLY, IS_BY_DELAY };
 constexpr int ADVANCING_COLUMN = 4;
 
 INLINE int shape_of(int line, int what) {
-  constexpr int shapes[][5] = {SHAPES {}};
+  constexpr int shapes[][5] = {SHAPES{}};
   return shapes[line][what];
 }
 
@@ -33,5 +33,7 @@ struct Queue {
   }
 
   // Where the place that lies `offset` after the present slot's start is.
-  INLINE int at(int offset) const { return Min(unsigned(first + offset), unsigned(first + offset - size)); }
+  INLINE int at(int offset) const {
+    return Min(unsigned(first + offset), unsigned(first + offset - size));
+  }
 };
