@@ -56,7 +56,7 @@ def test_a_fresh_installation_runs_the_demo_from_another_folder(source, tmp_path
     if source == "wheel":
         run(python, "-m", "pip", "wheel", "--no-deps", ROOT, cwd=tmp_path)
         (url,) = (wheel.as_uri() for wheel in tmp_path.glob("jaxdelay-*.whl"))
-    run(python, "-m", "pip", "install", f"jaxdelay[plot] @ {url}", cwd=tmp_path)
+    run(python, "-m", "pip", "install", url, "matplotlib", cwd=tmp_path)
 
     (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
     tracked = run("git", "ls-files", "jaxdelay", cwd=ROOT).splitlines()
