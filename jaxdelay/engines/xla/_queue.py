@@ -44,7 +44,8 @@ class Queue:
         if columns * size <= 16 * count and slots * columns * size <= _MOST_MATRIX_ENTRIES:
             matrix = jnp.zeros((slots, columns, size)).at[lags, targets, sources].add(whole)
             self._linear = {
-                "matrix": matrix if spread is None else matrix.at[:, targets, sources].add(spread)
+                "matrix": matrix if spread is None else matrix.at[:, targets, sources].add(spread),
+                "plain": lax.stop_gradient(matrix),
             }
 
     def push(self, ring: Ring, now: Array, spikes: Array) -> Ring:
@@ -98,6 +99,13 @@ def _push(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -
     return lax.while_loop(lambda loop: loop[0] < ends[-1], add_some, start)[1].reshape(ring.shape)
 
 
+@jax.custom_jvp
+def _push_densely(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -> Ring:
+    """The same bits, since the weights sum exactly. It batches better than a loop over events."""
+    sent = jnp.einsum("lts,s->lt", linear["plain"], spikes, precision="highest")
+    return ring + jnp.roll(sent, slot, axis=0)
+
+
 def _push_jvp(primals: Any, tangents: Any) -> tuple[Ring, Ring]:
     (ring, spikes, linear, slot, _), (d_ring, d_spikes, d_linear, *_) = primals, tangents
 
@@ -117,7 +125,9 @@ def _push_jvp(primals: Any, tangents: Any) -> tuple[Ring, Ring]:
         _, targets, sources = linear["at"]
         added = added.at[:, targets].add(d_linear["spread"] * spikes[sources][None])
     added = jnp.roll(added, slot, axis=0)
-    return _push(*primals), added + d_ring if is_live(d_ring) else added
+    after = (_push_densely if name == "matrix" else _push)(*primals)
+    return after, added + d_ring if is_live(d_ring) else added
 
 
 _push.defjvp(_push_jvp, symbolic_zeros=True)
+_push_densely.defjvp(_push_jvp, symbolic_zeros=True)
