@@ -14,7 +14,7 @@ from jaxdelay._spreading import devices_of, line_of, onto
 from jaxdelay._values import as_time, is_traced, replace, unknown, whole_steps
 from jaxdelay.couplings._wire import Wire
 from jaxdelay.delays._events import round_delays
-from jaxdelay.delays._lags import Lags, split_delays
+from jaxdelay.delays._lags import split_delays
 from jaxdelay.modules._crossing import crossing_names, module_of
 from jaxdelay.modules._part import Whole
 from jaxdelay.modules._windows import run_windows
@@ -108,38 +108,11 @@ class Placement(eqx.Module):
         def run(*args: Any) -> Any:
             *arrays, spans, engine, _ = args
             whole = Whole(*onto(mesh, arrays))
-            for name in crossing_names(net, dict(self.hosts)):
-                if is_traced(net.projections[name].edges.delays):
-                    whole = _guarded(whole, name, window or 1)
-            return run_windows(whole, spans, engine, mesh, self.hosts, window)
+            names = crossing_names(net, dict(self.hosts))
+            traced = tuple(n for n in names if is_traced(net.projections[n].edges.delays))
+            return run_windows(whole, spans, engine, mesh, self.hosts, window, traced)
 
         return run
-
-
-def _guarded(whole: Whole, name: str, window: int) -> Whole:
-    """Checks traced delays between devices, on the integers that the run uses."""
-    message = (
-        f"A delay of {name!r} is shorter than the window of {window * whole.net.dt:g} ms between "
-        "exchanges. Give `place` a `window` that is no longer than any value that it will take."
-    )
-    if name in whole.lags:
-        steps, fractions = whole.lags[name]
-        lags = Lags(eqx.error_if(steps, steps < window, message), fractions)
-        return whole._replace(lags=whole.lags | {name: lags})
-
-    def refuse(*_: Any) -> Any:
-        # A spike's delay gets its gradient from earlier arrivals, which a window leaves behind.
-        raise ValueError(
-            f"The delays of {name!r} carry spikes between devices, and have no gradient there. "
-            "Put both of its modules on one device to fit them."
-        )
-
-    without_gradient = jax.custom_jvp(lambda delays: delays)
-    without_gradient.defjvp(refuse)
-    events, columns = whole.events[name], whole.state._queues[name].shape[1]
-    places = eqx.error_if(events.places, events.places < window * columns, message)
-    events = events._replace(places=places, delays=without_gradient(events.delays))
-    return whole._replace(events=whole.events | {name: events})
 
 
 def shortest_lag(net: Network, hosts: Mapping[str, int]) -> float:

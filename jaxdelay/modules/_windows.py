@@ -21,6 +21,7 @@ from jaxtyping import Array
 
 from jaxdelay._spreading import AXIS
 from jaxdelay._values import replace
+from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._run import Span
 from jaxdelay.engines._step import Feeds
@@ -41,18 +42,21 @@ def run_windows(
     mesh: Mesh,
     hosts: tuple[tuple[str, int], ...],
     window: int | None,
+    traced: tuple[str, ...],
 ) -> tuple[State, dict[str, Array], str]:
     """The final state, the records, and the engine: `"fused"` if every device ran that."""
-    window, horizon = min(window or LONGEST_WINDOW, LONGEST_WINDOW), spans[1].horizon
-    window = window if horizon is None else _divisor(horizon, window)
+    steps, horizon = min(window or LONGEST_WINDOW, LONGEST_WINDOW), spans[1].horizon
+    steps = steps if horizon is None else _divisor(horizon, steps)
     arrays, static = eqx.partition(whole, eqx.is_array)
     engines: set[str] = set()
 
     def on_each_device(arrays: Any) -> tuple[State, dict[str, Array]]:
         whole = eqx.combine(jax.tree.map(_as_opaque, arrays), static)
+        for name in traced:
+            whole = _guarded(whole, name, steps)
         devices = _Devices(whole, dict(hosts), mesh, engine)
         engines.update(part.engine.name for part in devices.parts.values())
-        return devices.run(spans, window)
+        return devices.run(spans, steps)
 
     everywhere = PartitionSpec()
     run = jax.shard_map(
@@ -167,6 +171,35 @@ class _Devices:
     def _unpack(self, host: int, vector: Array) -> Memory:
         example, unravel = self._flat[host]
         return unravel(vector[: len(example)])
+
+
+def _guarded(whole: Whole, name: str, window: int) -> Whole:
+    """Checks traced delays between devices, on the integers that the run uses.
+
+    Every device must raise, or the others would wait for it at the next exchange.
+    """
+    message = (
+        f"A delay of {name!r} is shorter than the window of {window * whole.net.dt:g} ms between "
+        "exchanges. Give `place` a `window` that is no longer than any value that it will take."
+    )
+    if name in whole.lags:
+        steps, fractions = whole.lags[name]
+        lags = Lags(eqx.error_if(steps, steps < window, message), fractions)
+        return whole._replace(lags=whole.lags | {name: lags})
+
+    def refuse(*_: Any) -> Any:
+        # A spike's delay gets its gradient from earlier arrivals, which a window leaves behind.
+        raise ValueError(
+            f"The delays of {name!r} carry spikes between devices, and have no gradient there. "
+            "Put both of its modules on one device to fit them."
+        )
+
+    without_gradient = jax.custom_jvp(lambda delays: delays)
+    without_gradient.defjvp(refuse)
+    events, columns = whole.events[name], whole.state._queues[name].shape[1]
+    places = eqx.error_if(events.places, events.places < window * columns, message)
+    events = events._replace(places=places, delays=without_gradient(events.delays))
+    return whole._replace(events=whole.events | {name: events})
 
 
 def _scan(body: Callable[..., Any], loop: Any, rows: Any, count: int, size: int) -> Any:

@@ -40,7 +40,7 @@ def test_in_one_process_and_in_two(launch, task, setup):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["continuing", "delays", "horizon", "neurons"])
+@pytest.mark.parametrize("task", ["continuing", "delays", "guards", "horizon", "neurons"])
 def test_on_four_devices(launch, task):
     codes, logs = launch(task, **FOUR_DEVICES)
     assert not any(codes), logs[0]

@@ -99,11 +99,21 @@ def delays():
     assert abs(slopes[1]) > 1e-5, slopes
     assert_close(*slopes)
     assert_close(loss(placed, "bc.delays", 0.5), loss(flat, "bc.delays", 0.5))
+
+
+def guards():
+    placed = place(loop(), {"a": 0, "b": 1, "c": 0}, window=1.0)
+
+    def loss(name, delay):
+        run = jd.simulate(placed.set({name: delay}), 3.0, key=jax.random.key(0), engine="xla")
+        return run["y"].values.sum()
+
     with pytest.raises(ValueError, match="no gradient there"):
-        jax.grad(loss, 2)(placed, "bc.delays", 2.0)
+        jax.grad(loss, 1)("bc.delays", 2.0)
     for name in ("ab/0.delays", "bc.delays"):
         with pytest.raises(Exception, match="shorter than the window"):
-            jax.jit(loss, static_argnums=1)(placed, name, 0.5).block_until_ready()
+            jax.jit(loss, static_argnums=0)(name, 0.5).block_until_ready()
+        print(name, "is refused", flush=True)
 
 
 def batches():
