@@ -24,7 +24,7 @@ class Launch(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """A compiled kernel: its name in XLA and, on a GPU, how to start it for a batch or for a few."""
+    """A compiled kernel: its name in XLA and, on a GPU, how to start it for many or a few."""
 
     target: str
     launch: Launch = Launch()

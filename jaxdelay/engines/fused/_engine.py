@@ -78,7 +78,9 @@ class FusedEngine:
         arguments = forward.arguments(plan.parts, carry._replace(queues={}), block)
         schedule, rows = forward.schedule(block), forward.output_rows(block)
         if isinstance(machine, SpikeMachine):
-            last, outputs, queues = machine.run(arguments, schedule, rows, plan.events, carry.queues)
+            last, outputs, queues = machine.run(
+                arguments, schedule, rows, plan.events, carry.queues
+            )
             carry, taken = forward.results(last, outputs)
             return carry._replace(queues=queues), taken
         args = Arguments(*arguments, schedule, machine.wiring.join(plan.taps, forward.program.taps))
