@@ -20,14 +20,12 @@ class Events(NamedTuple):
         places: `delay in steps * columns + column`.
         amounts: What is added there.
         delays: The delays in steps before rounding, if they are traced.
-        by_delay: `()` if each source's edges are also sorted by delay. A bool would be traced.
     """
 
     starts: Any
     places: Any
     amounts: Any
     delays: Any
-    by_delay: tuple[()] | None = None
 
 
 def round_delays(delays: Any, dt: float) -> Any:
@@ -41,21 +39,6 @@ def round_delays(delays: Any, dt: float) -> Any:
 def chunks(count: int) -> list[slice]:
     """Stretches of `count` edges, small enough that temporary arrays do not matter."""
     return [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
-
-
-def sort_by_delay(
-    starts: np.ndarray, places: np.ndarray, amounts: np.ndarray, columns: int, slots: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sorts each source's `places` and `amounts` by delay, in place, and gives them back."""
-    # NumPy sorts 16-bit keys in linear time.
-    at_once = max(min(2**16 // slots, _CHUNK * len(starts) // len(places)), 1)
-    for first in range(0, len(starts) - 1, at_once):
-        bounds = starts[first : first + at_once + 1]
-        part, offsets = slice(bounds[0], bounds[-1]), slots * np.arange(len(bounds) - 1)
-        keys = np.repeat(offsets.astype(np.int32), np.diff(bounds)) + places[part] // columns
-        order = np.argsort(keys.astype(np.uint16) if slots <= 2**16 else keys, kind="stable")
-        places[part], amounts[part] = places[part][order], amounts[part][order]
-    return places, amounts
 
 
 def exactly_summable(weights: Any, targets: np.ndarray, size: int) -> Any:

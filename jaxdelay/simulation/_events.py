@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxdelay._values import is_traced, on_host, replace
-from jaxdelay.delays._events import Events, chunks, exactly_summable, round_delays, sort_by_delay
+from jaxdelay.delays._events import Events, chunks, exactly_summable, round_delays
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network import Network, Projection, State
 from jaxdelay.neurons._spike_times import Listed, SpikeTimes
@@ -87,14 +87,6 @@ def _events(name: str, projection: Projection, sources: int, targets: int, dt: f
 
     timing = edges.lengths, edges.speed, edges._delays
     settings = dt, columns, by_edge, synapse.before_threshold, projection.max_delay
-    # A CPU delivers a spike faster a delay at a time, if each delay has enough of its edges.
-    is_dense = len(topology) >= 8 * slots * sources and jax.default_backend() == "cpu"
-    if is_dense and not is_traced(arrays := (edges.weights, *timing)):
-
-        def both() -> tuple[np.ndarray, np.ndarray]:
-            return sort_by_delay(starts, places(), amounts(), columns, slots)
-
-        return Events(starts, *_remembered(topology.memo, "both", arrays, settings, both), None, ())  # type: ignore[call-arg]
     return Events(
         starts,
         _remembered(topology.memo, "places", timing, settings, places),

@@ -58,6 +58,8 @@ class FusedEngine:
         program = self._forward.program
         if program.pair_terms:
             return XlaEngine(self._plan).bytes_per_step()
+        if is_spiking(self._plan):
+            return program.dtype.itemsize * self._forward.nodes * program.carry
         sums = (len(program.fractions) + 1) * program.lines * program.channels
         return program.dtype.itemsize * self._forward.nodes * (program.carry + 4 * sums)
 

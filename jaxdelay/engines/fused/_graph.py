@@ -86,6 +86,9 @@ class Graph:
                 return operands[0]
             case ("{0}", _) if self.terms[operands[0]].dtype == dtype:
                 return operands[0]
+            case ("{0}", _) if self.terms[operands[0]].dtype == bool:
+                # GCC does not vectorise a cast from bool.
+                form, operands = SELECT, (*operands, *map(int, self.literals([0, 1], dtype)))
         if form == SELECT and (known[0] is not None or operands[1] == operands[2]):
             return operands[2 if known[0] else 1]
         return self._add(Term(form, operands, dtype))

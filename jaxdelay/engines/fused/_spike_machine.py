@@ -41,12 +41,7 @@ class SpikeMachine:
     ) -> None:
         self._program, self._names, self._nodes = program, tuple(plan.spike_links), nodes
         shapes = [
-            (
-                plan.size(link.route.source),
-                *queues[name].shape[::-1],
-                int(link.is_early),
-                int(plan.events[name].by_delay is not None),
-            )
+            (plan.size(link.route.source), *queues[name].shape[::-1], int(link.is_early))
             for name, link in plan.spike_links.items()
         ]
         listed = "".join(f"{{{', '.join(map(str, shape))}}}, " for shape in shapes)

@@ -1,23 +1,14 @@
 // The machine for spikes on a CPU.
 
-// A spike whose edges from `next` to `end` are still to be delivered, `offset / columns` steps
-// after it was sent.
-struct Flight {
-  int next, end, offset;
-  real times;
-};
+// Reading several places before the first write keeps each read from waiting for the write before.
+constexpr int AT_ONCE = 8;
 
 struct Machine : Nodes {
   Queue queues[QUEUES + !QUEUES];
-  Flight* flights[QUEUES + !QUEUES];
-  int flight_counts[QUEUES + !QUEUES] = {};
+  int* fired;
 
-  Machine(Arena& arena, const Call& call, int member) : Nodes(arena, call, member) {
-    FOR(line, QUEUES) {
-      const int steps = shape_of(line, IS_BY_DELAY) ? shape_of(line, SLOT_COUNT) : 1;
-      flights[line] = arena.take<Flight>(Size(steps) * shape_of(line, SOURCE_COUNT));
-    }
-  }
+  Machine(Arena& arena, const Call& call, int member)
+      : Nodes(arena, call, member), fired(arena.take<int>(nodes)) {}
 
   void take_due(bool is_early) {
     FOR(line, QUEUES)
@@ -29,8 +20,9 @@ struct Machine : Nodes {
       }
   }
 
-  void launch(int line) {
-    const int sources = shape_of(line, SOURCE_COUNT), *starts = queues[line].starts;
+  int list_fired(int line) {
+    const int sources = shape_of(line, SOURCE_COUNT);
+    int count = 0;
     for (int first = 0; first < sources; first += GROUP) {
       const real* said = &node(first)[SAID + line];
       int any = 0;
@@ -38,53 +30,29 @@ struct Machine : Nodes {
       FOR(lane, GROUP) any |= said[lane] != 0;
       if (any)
         FOR(lane, Min(GROUP, sources - first))
-          if (said[lane] != 0)
-            flights[line][flight_counts[line]++] = {starts[first + lane], starts[first + lane + 1],
-                                                    0, said[lane]};
+          fired[count] = first + lane, count += said[lane] != 0;
     }
+    return count;
   }
 
-  // Adds all that is left of each flight to the ring.
-  void land(int line) {
+  void deliver(int line) {
     const Queue queue = queues[line];
-    FOR(k, flight_counts[line]) {
-      const Flight flight = flights[line][k];
-      // Each flight's edges are a new stream from memory, so the next one's is fetched alongside.
-      int ahead = flights[line][Min(k + 1, flight_counts[line] - 1)].next;
-      for (int edge = flight.next; edge < flight.end; ahead += 16) {
-        __builtin_prefetch(queue.places + ahead), __builtin_prefetch(queue.amounts + ahead);
-        for (const int stop = Min(edge + 16, flight.end); edge < stop; edge++)
-          queue.ring[queue.at(queue.places[edge] - flight.offset)] +=
-              flight.times * queue.amounts[edge];
-      }
-    }
-    flight_counts[line] = 0;
-  }
-
-  // Adds only what is due next. All of that goes to one slot, which stays in cache as a ring does
-  // not.
-  void fly(int line) {
-    const Queue queue = queues[line];
-    const int lead = shape_of(line, IS_EARLY) * queue.columns, count = flight_counts[line];
-    const int stretch = queue.starts[shape_of(line, SOURCE_COUNT)] / shape_of(line, SOURCE_COUNT) /
-                        shape_of(line, SLOT_COUNT);
-    real* const due = queue.ring + queue.at(lead);
-    int kept = 0;
+    const int count = list_fired(line);
     FOR(k, count) {
-      const int ahead = flights[line][Min(k + 4, count - 1)].next;
-      for (int edge = ahead; edge < ahead + stretch + 32; edge += 16)
-        __builtin_prefetch(queue.places + edge), __builtin_prefetch(queue.amounts + edge);
-      Flight flight = flights[line][k];
-      for (; flight.next < flight.end; flight.next++) {
-        const int column = queue.places[flight.next] - (flight.offset + lead);
-        if (column >= queue.columns) break;
-        due[column] += flight.times * queue.amounts[flight.next];
+      const real times = node(fired[k])[SAID + line];
+      const int end = queue.starts[fired[k] + 1];
+      // Each source's edges are a new stream from memory, so the next one's is fetched alongside.
+      int edge = queue.starts[fired[k]], ahead = queue.starts[fired[Min(k + 1, count - 1)]];
+      for (; edge + AT_ONCE <= end; edge += AT_ONCE, ahead += AT_ONCE) {
+        __builtin_prefetch(queue.places + ahead, 0, 0),
+            __builtin_prefetch(queue.amounts + ahead, 0, 0);
+        int at[AT_ONCE];
+        EACH(e, AT_ONCE) at[e] = queue.at(queue.places[edge + e]);
+        EACH(e, AT_ONCE) queue.ring[at[e]] += times * queue.amounts[edge + e];
       }
-      flight.offset += queue.columns;
-      flights[line][kept] = flight;
-      kept += flight.next < flight.end;
+      for (; edge < end; edge++)
+        queue.ring[queue.at(queue.places[edge])] += times * queue.amounts[edge];
     }
-    flight_counts[line] = kept;
   }
 
   void run(const Call& call, int member) {
@@ -102,14 +70,13 @@ struct Machine : Nodes {
       if (is_advancing) take_due(true);
       run_phase<0>(plan);
       if (is_advancing) {
-        FOR(line, QUEUES) launch(line), shape_of(line, IS_BY_DELAY) ? fly(line) : land(line);
+        FOR(line, QUEUES) deliver(line);
         take_due(false);
         FOR(line, QUEUES) queues[line].first = queues[line].at(queues[line].columns);
       }
       run_phase<1>(plan);
       write(plan);
     }
-    FOR(line, QUEUES) land(line);
     store_carry();
   }
 };

@@ -1,14 +1,13 @@
 // The spike queue of one line. A node says how many spikes it fires. What is due is `delayed` on
 // an early line, before the turn's first phase, and on the others `heard` after the exchange.
-// `SHAPES` holds each line's sources, columns, slots, whether it is early, and whether each
-// source's edges are sorted by delay.
+// `SHAPES` holds each line's sources, columns, slots, and whether it is early.
 
 enum QueueBuffers { QUEUE_STARTS = 4, QUEUE_PLACES, QUEUE_AMOUNTS, QUEUE_CONTENT };
-enum Shape { SOURCE_COUNT, COLUMN_COUNT, SLOT_COUNT, IS_EARLY, IS_BY_DELAY };
+enum Shape { SOURCE_COUNT, COLUMN_COUNT, SLOT_COUNT, IS_EARLY };
 constexpr int ADVANCING_COLUMN = 4;
 
 INLINE int shape_of(int line, int what) {
-  constexpr int shapes[][5] = {SHAPES{}};
+  constexpr int shapes[][4] = {SHAPES{}};
   return shapes[line][what];
 }
 
