@@ -100,7 +100,7 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, *map(slow, range(4, 12))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 12))])
 def test_random_networks_run_alike(seed):
     net = random_network(seed, pairwise=seed % 2 == 0)
     state = net.init(key=KEY, past="random")
@@ -108,7 +108,7 @@ def test_random_networks_run_alike(seed):
     assert_same(outcome(net, state, inputs, "fused"), outcome(net, state, inputs, "xla"))
 
 
-@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 8))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 8))])
 def test_random_networks_have_the_same_gradient_for_everything(seed):
     net = random_network(seed, pairwise=seed == 4)
     inputs = {"a.drive": np.random.default_rng(0).normal(size=(140, net.populations["a"].size))}
@@ -134,6 +134,7 @@ def kuramoto(nodes, edges, longest, **options):
     )
 
 
+@pytest.mark.slow
 def test_nested_batches_over_speed_and_gain_agree_with_their_gradients():
     net = kuramoto(12, 90, 20.0)
 

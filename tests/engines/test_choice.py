@@ -58,6 +58,7 @@ class Learned(jd.models.AbstractModel):
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.slow
 def test_a_model_may_hold_a_neural_network():
     # The layers are as wide as the population, and must not be taken for values of each node.
     key = jax.random.key(0)

@@ -71,7 +71,10 @@ def test_engines_agree_and_can_take_over_from_each_other(size, degree):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize(("size", "batch"), [(50, 3), gpu(50, 6000), gpu(3000, 5), gpu(3000, 140)])
+@pytest.mark.parametrize(
+    ("size", "batch"),
+    [pytest.param(50, 3, marks=pytest.mark.slow), gpu(50, 6000), gpu(3000, 5), gpu(3000, 140)],
+)
 def test_batches_over_weights_delays_and_keys_agree(size, batch):
     net = random_network(size, 10)
 

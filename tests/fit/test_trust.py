@@ -121,6 +121,7 @@ def synchrony(duration, horizon=None):
     return measure
 
 
+@pytest.mark.slow
 def test_fit_names_chaos_and_offers_a_horizon_that_works(chaotic):
     def run(horizon):
         def loss(net, key):
