@@ -60,3 +60,8 @@ def longest_lag(max_delay: float, dt: float) -> int:
             "Check that `lengths` are in mm, `speed` in mm/ms and `delays` in ms."
         )
     return math.floor(max_delay / dt * (1 + 1e-6)) + 1
+
+
+def queue_slots(max_delay: float, dt: float) -> int:
+    """The slots of a spike queue. One spare keeps a new spike off the slot that is being read."""
+    return longest_lag(max_delay, dt) + 2

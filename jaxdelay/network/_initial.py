@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay._memory import check_fits
 from jaxdelay._values import as_node_values, as_numbers, parameter_names, replace
-from jaxdelay.delays._lags import longest_lag
+from jaxdelay.delays._lags import longest_lag, queue_slots
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Monitor, Signal
 from jaxdelay.network._ends import Watch, find
@@ -206,7 +206,7 @@ def _with_spiking(net: "Network", state: State) -> State:
                 f"The spikes in flight in `state` belong to another projection named {name!r}. "
                 "Keep its edges and its kind of synapse, or start again from `net.init()`."
             )
-        missing = longest_lag(projection.max_delay, net.dt) + 2 - len(queue)
+        missing = queue_slots(projection.max_delay, net.dt) - len(queue)
         if missing > 0:
             check_fits(state_needs(net))
         queues[name] = jnp.pad(queue, ((0, missing), (0, 0))) if missing > 0 else queue

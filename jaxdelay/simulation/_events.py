@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxdelay._values import is_traced, on_host, replace
 from jaxdelay.delays._events import Events, chunks, exactly_summable, round_delays
-from jaxdelay.delays._lags import longest_lag
+from jaxdelay.delays._lags import longest_lag, queue_slots
 from jaxdelay.network import Network, Projection, State
 from jaxdelay.neurons._spike_times import Listed, SpikeTimes
 from jaxdelay.noise import Poisson
@@ -62,7 +62,7 @@ def _events(name: str, projection: Projection, sources: int, targets: int, dt: f
     edges, synapse = projection.edges, projection.coupling
     topology, by_edge = edges.topology, reads_at_arrival(synapse)
     columns = len(topology) if by_edge else targets
-    slots = longest_lag(projection.max_delay, dt) + 2
+    slots = queue_slots(projection.max_delay, dt)
     if slots * columns >= 2**30:
         raise ValueError(
             f"The queue of {name!r} would have over 2**30 places. Lower `max_delay`, raise `dt`, "
