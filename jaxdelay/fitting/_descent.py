@@ -1,6 +1,7 @@
 """The compiled parts of a fit: one step of the optimizer, and the validation loss."""
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, final
 
@@ -12,6 +13,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from jaxdelay._spreading import spread
 from jaxdelay._tuning import noise_key
 from jaxdelay.fitting._problem import Member, Offsets, Problem
+from jaxdelay.fitting._sharing import Sharing
 
 # No step has this number, so validation never sees the noise of training.
 _VALIDATION = np.uint32(2**32 - 1)
@@ -45,7 +47,11 @@ class Outcome(NamedTuple):
 
 @final
 class Descent:
-    """Functions of arrays whose first axis runs over the networks."""
+    """Functions of arrays whose first axis runs over the networks.
+
+    A mesh shares out the outermost batch that fills it: the networks, the repeats, or else the runs
+    that the loss makes under `vmap`.
+    """
 
     def __init__(
         self,
@@ -57,7 +63,13 @@ class Descent:
         mesh: jax.sharding.Mesh | None = None,
     ) -> None:
         self._problem, self._loss, self._validation, self._noise = problem, loss, validation, noise
-        self._mesh = mesh
+        self._for_networks = self._for_repeats = self._sharing = None
+        if mesh is not None and len(problem.first) >= mesh.size:
+            self._for_networks = mesh
+        elif mesh is not None and (noise.repeats or 1) >= mesh.size:
+            self._for_repeats = mesh
+        elif mesh is not None:
+            self._sharing = Sharing(mesh)
         self._optimizer = _as_optimizer(optimizer, list(problem.origin))
         self.retrace()
 
@@ -73,6 +85,12 @@ class Descent:
     def step(self, index: int, offsets: Offsets, state: PyTree, data: Any) -> tuple[Outcome, Any]:
         """The outcome on the host, and the optimizer's next state."""
         outcome, state = self._step(np.uint32(index), self._problem.members, offsets, state, data)
+        if index == 0 and self._sharing is not None and not self._sharing.was_used:
+            warnings.warn(
+                "`mesh` has no batch to share out, so the fit is no faster for it. Pass a list of "
+                "networks or `repeats`, or have the loss call `simulate` under `jax.vmap`.",
+                stacklevel=4,
+            )
         return jax.device_get(outcome), state
 
     def validate(self, offsets: Offsets, data: Any) -> np.ndarray:
@@ -81,7 +99,8 @@ class Descent:
 
     def _for_each(self, function: Callable[..., Any], index: Array, *args: Any) -> Any:
         if len(self._problem.first) > 1:
-            return spread(jax.vmap(function, (None, *[0] * len(args))), self._mesh)(index, *args)
+            each = jax.vmap(function, (None, *[0] * len(args)))
+            return spread(each, self._for_networks)(index, *args)
         function = functools.partial(function, index)
         # Under `vmap` even a batch of one would make each condition evaluate both its branches.
         return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], args)))
@@ -90,9 +109,7 @@ class Descent:
         self, index: Array, member: Member, offsets: Offsets, state: PyTree, data: Any
     ) -> tuple[Outcome, PyTree]:
         def evaluate(offsets: Offsets) -> tuple[Array, dict[str, Array]]:
-            return self._problem.evaluate(
-                self._loss, offsets, member, self._noise.keys(index), data
-            )
+            return self._evaluate(self._loss, offsets, member, self._noise.keys(index), data)
 
         (loss, metrics), gradient = jax.value_and_grad(evaluate, has_aux=True)(offsets)
         updates, state = self._optimizer.update(
@@ -104,7 +121,13 @@ class Descent:
 
     def _validate_one(self, index: Array, member: Member, offsets: Offsets, data: Any) -> Array:
         keys = self._noise._replace(is_shared=False).keys(index)
-        return self._problem.evaluate(self._validation, offsets, member, keys, data)[0]
+        return self._evaluate(self._validation, offsets, member, keys, data)[0]
+
+    def _evaluate(self, loss: Callable[..., Any], *args: Any) -> tuple[Array, dict[str, Array]]:
+        def called(net: Any, *rest: Any) -> Any:
+            return loss(net if self._sharing is None else self._sharing.placed(net), *rest)
+
+        return self._problem.evaluate(called, *args, mesh=self._for_repeats)
 
 
 def _strongly_typed(tree: PyTree) -> PyTree:

@@ -74,8 +74,9 @@ def fit(
         validation: A function of `(net, key)`, or held-out data for `loss`. It picks `Fit.best`.
         validate_every: The number of steps between validations.
         callback: Gets the result so far after each step, and returns True to stop.
-        mesh: Devices that share a list of networks. With several processes, each makes the same
-            call and gets all results.
+        mesh: Devices that share the networks of a list, the `repeats`, or the runs that `loss`
+            makes under `jax.vmap`. With several processes, each makes the same call and gets all
+            results.
         store: A file that holds the progress after each step. The same call goes on where an
             earlier one was killed, and one with more `steps` where it ended.
         progress: Shows a progress bar.
@@ -111,8 +112,6 @@ def fit(
         checkpoint = Checkpoint(path, "fit", job)
     problem = Problem(nets, free, apply)
     check_mesh(mesh, nets[0], store)
-    if mesh is not None and count is None:
-        raise ValueError("`mesh` shares out a list of networks. Pass a list, or leave `mesh` out.")
     batch = batches(data, batch_size, key, count)
     score, held_out = _as_validation(validation, loss, count, has_data=data is not None)
     room, descent = Room(problem), Descent(problem, loss, score, optimizer, noise, mesh)

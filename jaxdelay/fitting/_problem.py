@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from jaxdelay import _tuning as tuning
+from jaxdelay._spreading import spread
 from jaxdelay.fitting._quantity import Quantity, as_constraints
 from jaxdelay.network import Network
 
@@ -85,9 +86,16 @@ class Problem:
         return tuning.is_legal(result), {name: longest[name] for name in self.moving}
 
     def evaluate(
-        self, loss: Callable[..., Any], offsets: Offsets, member: Member, keys: Any, data: Any
+        self,
+        loss: Callable[..., Any],
+        offsets: Offsets,
+        member: Member,
+        keys: Any,
+        data: Any,
+        *,
+        mesh: jax.sharding.Mesh | None = None,
     ) -> tuple[Array, dict[str, Array]]:
-        """The loss and the metrics, averaged over any axis of `keys`.
+        """The loss and the metrics, averaged over any axis of `keys`, which `mesh` shares out.
 
         A line search may try values that cannot be simulated. Their loss is infinite.
         """
@@ -95,15 +103,18 @@ class Problem:
         for name, delay in longest.items():
             is_possible &= delay <= self.room[name] * (1 + 5e-7)
         offsets = jax.tree.map(lambda x: jnp.where(is_possible, x, 0), offsets)
-        net = self.build(offsets, member)
+        shared = offsets, member, data
 
-        def once(key: Any) -> tuple[Array, dict[str, Array]]:
+        def once(shared: Any, key: Any) -> tuple[Array, dict[str, Array]]:
+            offsets, member, data = shared
+            net = self.build(offsets, member)
             return _as_loss(loss(net, key) if data is None else loss(net, key, data))
 
         if keys is None or keys.ndim == 0:
-            value, metrics = once(keys)
+            value, metrics = once(shared, keys)
         else:
-            value, metrics = jax.tree.map(lambda x: x.mean(axis=0), jax.vmap(once)(keys))
+            each = spread(jax.vmap(once, (None, 0)), mesh)(shared, keys)
+            value, metrics = jax.tree.map(lambda x: x.mean(axis=0), each)
         return jnp.where(is_possible, value, jnp.inf), metrics
 
     def _apply_to_matrices(self, net: Network, values: dict[str, Any]) -> Any:
