@@ -44,12 +44,13 @@ def onto(mesh: Mesh, tree: PyTree) -> PyTree:
 
 def check_mesh(mesh: Any, net: Any, store: Any) -> None:
     """Checks the `mesh` of a sweep or a fit against its other arguments."""
-    if mesh is not None and devices_of(mesh) and net._placement is not None:
+    is_placed = net._placement is not None and bool(net._placement.ids)
+    if mesh is not None and devices_of(mesh) and is_placed:
         raise ValueError(
             "The system is placed on devices, so its runs cannot be shared out as well. Leave out "
             "`mesh`, or remove the placement with `modules.place(system, None)`."
         )
-    if store is not None and jax.process_count() > 1 and (mesh or net._placement) is not None:
+    if store is not None and jax.process_count() > 1 and (mesh is not None or is_placed):
         raise ValueError(
             "Several processes cannot go on from one `store` together. Leave it out, and save the "
             "result from process 0."

@@ -1,9 +1,8 @@
-"""Links between devices: what their sources send after a window, and what their targets make of it.
+"""Links between parts: what their sources send after a window, and what their targets make of it.
 
 No such link is shorter than the window, so all that it delivers within one was sent before.
 """
 
-from collections.abc import Mapping
 from typing import Any, final
 
 import jax
@@ -12,44 +11,33 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay._spreading import AXIS
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._fields import complete_inputs
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._nodewise import Nodewise
+from jaxdelay.engines.xla._queue import _slopes
+from jaxdelay.modules._links import ends
 from jaxdelay.network import Network, State
 
 Rows = Float[Array, "time port"]
 
 
-def module_of(population: str) -> str:
-    """The module that a population of a system belongs to."""
-    return population.partition("/")[0]
-
-
-def crossing_names(net: Network, hosts: Mapping[str, int]) -> list[str]:
-    """The projections whose two ends have different hosts."""
-    return [
-        name
-        for name, route in net._routes.items()
-        if hosts[module_of(route.source)] != hosts[module_of(route.target)]
-    ]
-
-
 @final
 class Crossing:
-    """One projection between hosts.
+    """One projection between parts.
 
     Attributes:
+        sender: The module of its source.
+        receiver: The module of its target.
         wired: The source's nodes that have links. Only their values are sent.
     """
 
-    def __init__(
-        self, name: str, net: Network, hosts: Mapping[str, int], timing: Lags | Events
-    ) -> None:
+    def __init__(self, name: str, net: Network, timing: Lags | Events) -> None:
         self.name, self.route, self._edges = name, net._routes[name], net.projections[name].edges
-        self.sender, self.receiver = (hosts[module_of(end)] for end in self.route[:2])
+        self.sender, self.receiver = ends(self.route)
+        self._kind: Any = net.projections[name].coupling
+        self._dt = net.dt
         self.wired, self._columns = np.unique(self._edges.sources, return_inverse=True)
         self._source, self._size = (
             net.populations[self.route.source],
@@ -90,47 +78,18 @@ class Crossing:
 
     def queued(self, queue: Array, counts: Rows) -> Array:
         """The target's queue, with the spikes that were fired in the steps just gone."""
-        lags, targets = jnp.divmod(self._timing.places, self._size)
-        rows = lags[None] + jnp.arange(-len(counts), 0, dtype=jnp.int32)[:, None]
+        _, places, amounts, delays = self._timing
+        lags, targets = jnp.divmod(places, self._size)
+        ago = jnp.arange(len(counts), 0, -1, dtype=jnp.int32)[:, None]
         # Events are sorted by source. Their amounts add up exactly, in any order.
-        amounts = counts[:, np.sort(self._columns)] * self._timing.amounts[None]
-        return queue.at[rows, targets[None]].add(amounts)
-
-
-@final
-class Post:
-    """Moves a window of values between hosts, in one permutation for each distance between them."""
-
-    def __init__(self, crossings: list[Crossing], hosts: int, length: int) -> None:
-        self._hosts, self._length = hosts, length
-        self._rounds: dict[int, dict[int, list[Crossing]]] = {}
-        for crossing in crossings:
-            shift = (crossing.receiver - crossing.sender) % hosts
-            self._rounds.setdefault(shift, {}).setdefault(crossing.sender, []).append(crossing)
-
-    def pack(self, host: int, values: Mapping[str, Rows]) -> dict[int, Array]:
-        """The parcels that `host` sends. All parcels of one round have the same size."""
-        parcels = {}
-        for shift, senders in self._rounds.items():
-            width = max(sum(len(c.wired) for c in bundle) for bundle in senders.values())
-            columns = [values[crossing.name] for crossing in senders.get(host, [])]
-            spare = jnp.zeros((self._length, width - sum(part.shape[1] for part in columns)))
-            parcels[shift] = jnp.concatenate([*columns, spare], axis=1)
-        return parcels
-
-    def exchange(self, parcels: dict[int, Array]) -> dict[int, Array]:
-        """The parcels that arrive. Every device must call this, under `shard_map`."""
-        return {
-            shift: lax.ppermute(parcels[shift], AXIS, [(s, (s + shift) % self._hosts) for s in by])
-            for shift, by in self._rounds.items()
-        }
-
-    def unpack(self, host: int, parcels: dict[int, Array]) -> dict[str, Rows]:
-        """The values that `host` got, by projection."""
-        values = {}
-        for shift, senders in self._rounds.items():
-            start = 0
-            for crossing in senders.get((host - shift) % self._hosts, []):
-                values[crossing.name] = parcels[shift][:, start : start + len(crossing.wired)]
-                start += len(crossing.wired)
-        return values
+        amounts = counts[:, np.sort(self._columns)] * amounts[None]
+        queue = queue.at[lags[None] - ago, targets[None]].add(amounts)
+        if delays is None:
+            return queue
+        # This adds zeros, whose derivative spreads each spike over the slots around its own.
+        width = lax.stop_gradient(self._kind.gradient_width / self._dt)
+        spread = _slopes(len(queue), 1, width)[:, lags] * (delays - lax.stop_gradient(delays))[None]
+        moved = lax.stop_gradient(amounts)[:, None] * spread[None]
+        rows = jnp.arange(len(queue), dtype=jnp.int32)[None] - ago
+        moved = jnp.zeros((*rows.shape, self._size)).at[:, :, targets].add(moved)
+        return queue.at[rows].add(moved, mode="drop", wrap_negative_indices=False)

@@ -1,6 +1,6 @@
-"""The share of a system that one device runs, as a network of its own."""
+"""Some modules of a system, as a network of its own with one engine."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, final
 
 import jax
@@ -15,7 +15,8 @@ from jaxdelay.engines._fields import add_fields
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._run import Span, example_block, run_span
 from jaxdelay.engines._step import Feeds
-from jaxdelay.modules._crossing import Crossing, Rows, crossing_names, module_of
+from jaxdelay.modules._crossing import Crossing, Rows
+from jaxdelay.modules._links import ends, module_of
 from jaxdelay.monitors import Sample
 from jaxdelay.network import Edges, Network, Population, State
 from jaxdelay.neurons import SpikeTimes
@@ -25,7 +26,7 @@ _BY_POPULATION = ("variables", "past", "_noise", "_neurons")
 _BY_PROJECTION = ("_synapses", "_queues")
 _BY_MONITOR = ("_monitors", "_pools")
 FIELDS = (*_BY_POPULATION, *_BY_PROJECTION, *_BY_MONITOR)
-# A silent source, which stands in for those on other devices, so that the engine empties queues.
+# A silent source, which stands in for those in other parts, so that the engine empties queues.
 _ELSEWHERE = "elsewhere"
 
 Memory = dict[str, Any]
@@ -40,30 +41,34 @@ class Whole(NamedTuple):
     state: State
     feeds: Feeds
 
-    def crossings(self, hosts: Mapping[str, int]) -> list[Crossing]:
-        """The projections between hosts."""
+    def crossings(self, modules: Collection[str]) -> list[Crossing]:
+        """The projections with just one end in `modules`."""
         timings: dict[str, Any] = {**self.lags, **self.events}
-        names = crossing_names(self.net, hosts)
-        return [Crossing(name, self.net, hosts, timings[name]) for name in names]
+        return [
+            Crossing(name, self.net, timings[name])
+            for name, route in self.net._routes.items()
+            if sum(end in modules for end in ends(route)) == 1
+        ]
 
 
 @final
 class Part:
-    """The modules of one host.
+    """Modules that run together between exchanges.
 
     Its *memory* is its share of each field of the state, and under `"heard"` the past of the graded
-    ports elsewhere that feed it.
+    ports elsewhere that feed it. Its methods take a memory that holds other parts' as well.
     """
 
     def __init__(
-        self, whole: Whole, hosts: Mapping[str, int], host: int, engine: EngineName, platform: str
+        self, whole: Whole, modules: Collection[str], engine: EngineName, platform: str
     ) -> None:
         net, self._state = whole.net, whole.state
-        crossings = whole.crossings(hosts)
-        self._graded = [c for c in crossings if c.receiver == host and not c.route.is_spiking]
-        self._spiking = [c for c in crossings if c.receiver == host and c.route.is_spiking]
-        self._outgoing = [c for c in crossings if c.sender == host]
-        owners = {o: p for o, p in net.populations.items() if hosts[module_of(o)] == host}
+        crossings = whole.crossings(modules)
+        self.incoming = [c for c in crossings if c.receiver in modules]
+        self._graded = [c for c in self.incoming if not c.route.is_spiking]
+        self._spiking = [c for c in self.incoming if c.route.is_spiking]
+        self._outgoing = [c for c in crossings if c.sender in modules]
+        owners = {o: p for o, p in net.populations.items() if module_of(o) in modules}
         routes = {n: r for n, r in net._routes.items() if {r.source, r.target} <= set(owners)}
         projections = {name: net.projections[name] for name in routes}
         monitors = {
@@ -83,7 +88,7 @@ class Part:
             | dict.fromkeys(_BY_PROJECTION, projections)
             | dict.fromkeys(_BY_MONITOR, monitors)
         )
-        # The kernels for spikes keep no past. Where only other devices read one, monitors take it.
+        # The kernels for spikes keep no past. Where only other parts read one, monitors take it.
         has_links = not all(route.is_spiking for route in routes.values())
         past = {} if has_links else self._share(whole.state)["past"]
         self._recorded = [(owner, variable) for owner in past for variable in past[owner]]
@@ -126,17 +131,7 @@ class Part:
             for c in self._outgoing
         }
         records = {name: records[name] for name in self._names["_monitors"]}
-        return memory | self._share(state), records, sent
-
-    def receive(self, memory: Memory, values: Mapping[str, Rows]) -> Memory:
-        """The memory once the last window's `values` from elsewhere are in."""
-        heard = {
-            name: jnp.concatenate([rows[len(values[name]) :], values[name]])
-            for name, rows in memory["heard"].items()
-        }
-        queues = memory["_queues"]
-        filled = {c.name: c.queued(queues[c.name], values[c.name]) for c in self._spiking}
-        return memory | {"heard": heard, "_queues": queues | filled}
+        return joined([memory, self._share(state)]), records, sent
 
     def _share(self, state: State) -> Memory:
         return {
@@ -145,7 +140,10 @@ class Part:
         }
 
     def _as_state(self, memory: Memory, step: Array) -> State:
-        fields = {field: dict(memory[field]) for field in FIELDS}
+        fields = {
+            field: {name: value for name, value in memory[field].items() if name in names}
+            for field, names in self._names.items()
+        }
         if self._spiking:
             fields["variables"][_ELSEWHERE] = {"spikes": jnp.zeros(1)}
         if self._recorded:
@@ -164,6 +162,14 @@ class Part:
             route = crossing.route
             inputs = add_fields(inputs, {route.target: {route.feeds[0]: values}})
         return feeds._replace(inputs=inputs, draws=draws)
+
+
+def joined(memories: Iterable[Memory]) -> Memory:
+    """Several memories as one. Of two entries with one name, the later counts."""
+    whole: Memory = {}
+    for memory in memories:
+        whole |= {field: whole.get(field, {}) | entries for field, entries in memory.items()}
+    return whole
 
 
 def blank_feeds(feeds: Feeds, length: int) -> Feeds:

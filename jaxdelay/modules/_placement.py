@@ -7,19 +7,19 @@ from typing import Any, final
 
 import equinox as eqx
 import jax
-import numpy as np
 from jax.sharding import Mesh
 
 from jaxdelay._spreading import devices_of, line_of, onto
-from jaxdelay._values import as_time, is_traced, replace, unknown, whole_steps
-from jaxdelay.couplings._wire import Wire
-from jaxdelay.delays._events import round_delays
-from jaxdelay.delays._lags import split_delays
-from jaxdelay.modules._crossing import crossing_names, module_of
+from jaxdelay._values import as_time, replace, unknown, whole_steps
+from jaxdelay.engines._choice import EngineName
+from jaxdelay.modules._devices import run_on_devices
+from jaxdelay.modules._host import Groups
+from jaxdelay.modules._links import between, is_link, least_lag, modules_of
 from jaxdelay.modules._part import Whole
-from jaxdelay.modules._windows import run_windows
+from jaxdelay.modules._splitting import Splitter, unplaced
+from jaxdelay.modules._traced import TracedDelays
+from jaxdelay.modules._windows import LONGEST_WINDOW
 from jaxdelay.network import Network
-from jaxdelay.synapses._base import AbstractSynapse, reads_at_arrival
 
 
 def place(
@@ -44,7 +44,7 @@ def place(
     if not isinstance(system, Network):
         raise TypeError(f"`system` is a {type(system).__name__}. Pass the result of `connect`.")
     if devices is None:
-        return replace(system, _placement=None)
+        return unplaced(system)
     if not isinstance(devices, Mapping):
         raise TypeError(f"`devices` is {devices!r}. Pass `{{module: index of its device}}`.")
     available = jax.devices() if mesh is None else devices_of(mesh)
@@ -52,7 +52,7 @@ def place(
     # Every process must take part in a program, if only to get its results.
     used = sorted(set(devices.values())) if jax.process_count() == 1 else range(len(available))
     hosts = {module: used.index(index) for module, index in devices.items()}
-    shortest = shortest_lag(system, hosts)
+    shortest = _shortest_lag(system, hosts)
     if window is not None:
         steps = whole_steps("window", as_time("window", window), system.dt)
         if steps > shortest:
@@ -60,7 +60,7 @@ def place(
                 f"`window` is {window:g} ms, but a link between devices takes only "
                 f"{shortest * system.dt:g} ms. Use that or less."
             )
-    elif any(is_traced(system.projections[n].edges.delays) for n in crossing_names(system, hosts)):
+    elif any(least_lag(system, name) is None for name in between(system, hosts)):
         raise ValueError("Delays between devices are traced. Pass the shortest as `window`.")
     elif shortest < math.inf:
         window = int(shortest) * system.dt
@@ -83,6 +83,7 @@ class Placement(eqx.Module):
     platform: str = eqx.field(static=True)
     ids: tuple[int, ...] = eqx.field(static=True)
     window: float | None = eqx.field(static=True)
+    _splitter: Splitter = eqx.field(static=True, default_factory=Splitter, repr=False)
 
     def mesh(self) -> Mesh:
         """The devices, along one axis."""
@@ -94,58 +95,52 @@ class Placement(eqx.Module):
             )
         return line_of([known[number] for number in self.ids])
 
-    def steps(self, net: Network) -> int | None:
-        """The steps in a window, which follows delays that were `set` shorter."""
-        if self.window is None:
-            return None
-        planned = max(math.floor(self.window / net.dt + 1e-6), 1)
-        return int(min(planned, shortest_lag(net, dict(self.hosts))))
+    def arrange(
+        self, net: Network, whole: Whole, engine: EngineName
+    ) -> tuple[tuple[Groups, ...], int]:
+        """The parts of each device, and the window, which follows delays `set` shorter."""
+        least, window = 1, float(LONGEST_WINDOW)
+        if self.window is not None:
+            planned = max(math.floor(self.window / net.dt + 1e-6), 1)
+            least = window = int(min(planned, _shortest_lag(net, dict(self.hosts)), window))
+        groups: list[Groups] = []
+        for index in range(len(self.ids)):
+            modules = tuple(module for module, host in self.hosts if host == index)
+            parts: Groups = (modules,) if modules else ()
+            if modules and engine == "auto":
+                parts, lag = self._splitter.split(net, whole, modules, self.platform, least)
+                window = min(window, lag)
+            groups.append(parts)
+        return tuple(groups), int(window)
 
     def runner(self, net: Network) -> Any:
         """What `simulate` calls in place of its own compiled loop."""
-        mesh, window = self.mesh(), self.steps(net)
+        mesh, traced = self.mesh(), TracedDelays.of(net, between(net, dict(self.hosts)))
 
         def run(*args: Any) -> Any:
             *arrays, spans, engine, _ = args
             whole = Whole(*onto(mesh, arrays))
-            names = crossing_names(net, dict(self.hosts))
-            traced = tuple(n for n in names if is_traced(net.projections[n].edges.delays))
-            return run_windows(whole, spans, engine, mesh, self.hosts, window, traced)
+            groups, window = self.arrange(net, whole, engine)
+            return run_on_devices(whole, spans, engine, mesh, groups, window, traced)
 
         return run
 
 
-def shortest_lag(net: Network, hosts: Mapping[str, int]) -> float:
+def _shortest_lag(net: Network, hosts: Mapping[str, int]) -> float:
     """The fewest whole steps that a link between hosts takes, of those that are not traced."""
     shortest = math.inf
-    for name in crossing_names(net, hosts):
-        projection = net.projections[name]
-        kind, delays = projection.coupling, projection.edges.delays
-        is_spiking = isinstance(kind, AbstractSynapse)
-        is_link = kind.before_threshold and not reads_at_arrival(kind) if is_spiking else False
-        if not (is_link or isinstance(kind, Wire)):
+    for name in between(net, hosts):
+        if not is_link(net.projections[name]):
             raise ValueError(f"{name!r} joins two devices, which only a `Pattern`'s links can do.")
-        if is_traced(delays):
+        if (lag := least_lag(net, name)) is None:
             continue
-        lags = (
-            round_delays(delays, net.dt)
-            if is_spiking
-            else split_delays(delays, net.dt, "linear")[0]
-        )
-        shortest = min(shortest, np.min(lags, initial=math.inf))
-        if shortest < 1:
+        if lag < 1:
             raise ValueError(
-                f"A link of {name!r} takes {delays.min():g} ms. Give it at least one step: "
-                f"{net.dt:g} ms."
+                f"A link of {name!r} takes {net.projections[name].edges.delays.min():g} ms. "
+                f"Give it at least one step: {net.dt:g} ms."
             )
+        shortest = min(shortest, lag)
     return shortest
-
-
-def modules_of(system: Network) -> list[str]:
-    """The names of a system's modules."""
-    if not all("/" in name for name in system.populations):
-        raise ValueError("This network is not made of modules. Pass the result of `connect`.")
-    return sorted(set(map(module_of, system.populations)))
 
 
 def _check_devices(system: Network, devices: Mapping[str, int], count: int) -> None:

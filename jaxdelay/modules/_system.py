@@ -12,6 +12,7 @@ from jaxdelay.modules._module import Module
 from jaxdelay.modules._pattern import Pattern, check_apart
 from jaxdelay.modules._port_monitor import PortMonitor
 from jaxdelay.modules._selectors import has_wildcards, matches, selected
+from jaxdelay.modules._splitting import unplaced
 from jaxdelay.monitors import AbstractPool, Spikes
 from jaxdelay.monitors._base import Monitor
 from jaxdelay.network import Edges, Network, Projection
@@ -72,7 +73,7 @@ def connect(
     if monitors is not None:
         named = _named("monitors", monitors, Monitor)
         own = {name: board.monitor(name, monitor) for name, monitor in named.items()}
-    return Network(populations, projections, own, dt=dt, solver=solver)
+    return unplaced(Network(populations, projections, own, dt=dt, solver=solver))
 
 
 def _shared(setting: str, networks: Mapping[str, Network]) -> Any:

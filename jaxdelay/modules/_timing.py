@@ -18,10 +18,11 @@ from jaxdelay._spreading import AXIS
 from jaxdelay._values import is_traced
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._step import Feeds
-from jaxdelay.modules._crossing import Crossing, Post, module_of
+from jaxdelay.modules._crossing import Crossing
+from jaxdelay.modules._links import between, modules_of
 from jaxdelay.modules._part import Part, Whole
-from jaxdelay.modules._placement import modules_of, place
-from jaxdelay.modules._windows import LONGEST_WINDOW
+from jaxdelay.modules._placement import Placement, place
+from jaxdelay.modules._post import Post
 from jaxdelay.network import Network, State
 from jaxdelay.simulation import simulate
 from jaxdelay.simulation._checks import checked_lags
@@ -56,18 +57,19 @@ def profile(
     if not isinstance(system, Network) or is_traced(system):
         raise TypeError("Pass `profile` the result of `connect` or `place`, outside `jit`.")
     modules = modules_of(system)
-    placement = system._placement or place(system, dict.fromkeys(modules, 0))._placement
+    if not isinstance(placement := system._placement, Placement):
+        placement = place(system, dict.fromkeys(modules, 0))._placement
     mesh, hosts = placement.mesh(), dict(placement.hosts)
     run, run_time = _timed(lambda: simulate(system, duration, key=key, state=state, engine=engine))
     if not (steps := round(duration / system.dt)):
         raise ValueError("`duration` is 0, which leaves nothing to time. Pass a longer one.")
-    window = min(placement.steps(system) or LONGEST_WINDOW, LONGEST_WINDOW, steps)
-    windows = math.ceil(steps / window)
 
     end = jax.tree.map(_local, run.state)
     bare, events = prepare(system, end)
     whole = Whole(bare, checked_lags(system, end), events, end, Feeds({}, {}, {}))
-    crossings = whole.crossings(hosts)
+    groups, window = placement.arrange(system, whole, engine)
+    window = min(window, steps)
+    windows = math.ceil(steps / window)
     compute, exchange, received = np.zeros((3, len(modules)))
     for index, module in enumerate(modules):
         device = mesh.devices[hosts[module]]
@@ -75,8 +77,8 @@ def profile(
             arrays, static = eqx.partition(whole, eqx.is_array)
             args = eqx.combine(jax.device_put(arrays, device), static), module, window, windows
             _, compute[index] = _timed(_compute, *args, engine, device.platform)
-        if incoming := [c for c in crossings if module_of(c.route.target) == module]:
-            _, exchange[index] = _timed(_exchanger(incoming, mesh, window, windows))
+        if incoming := [c for c in whole.crossings([module]) if hosts[c.sender] != hosts[module]]:
+            _, exchange[index] = _timed(_exchanger(incoming, hosts, mesh, window, windows))
             ports = sum(len(crossing.wired) for crossing in incoming)
             received[index] = ports * steps * jnp.result_type(float).itemsize
     if mesh.is_multi_process:
@@ -88,7 +90,8 @@ def profile(
         "bytes": ("module", received.astype(np.int64)),
         "throughput": ("module", throughput, {"units": "B/s"}),
     }
-    exchanges = windows if crossings else 0
+    parts = {module: part for own in groups for part in own for module in part}
+    exchanges = windows if between(system, parts) else 0
     totals = {"run_time": run_time, "exchanges": exchanges, "window": window * system.dt}
     return xr.Dataset(columns, {"module": modules}, totals)
 
@@ -108,8 +111,7 @@ def _local(leaf: Any) -> Any:
 def _compute(
     whole: Whole, module: str, window: int, windows: int, engine: EngineName, platform: str
 ) -> Any:
-    hosts = {name: int(name != module) for name in modules_of(whole.net)}
-    part = Part(whole, hosts, 0, engine, platform)
+    part = Part(whole, [module], engine, platform)
 
     def advance(index: Any, carry: Any) -> Any:
         step = whole.state.step + index * window
@@ -120,8 +122,10 @@ def _compute(
     return lax.fori_loop(0, windows, advance, (memory, *jax.tree.map(jnp.zeros_like, shapes)))
 
 
-def _exchanger(crossings: list[Crossing], mesh: Mesh, window: int, windows: int) -> Any:
-    post = Post(crossings, mesh.size, window)
+def _exchanger(
+    crossings: list[Crossing], hosts: dict[str, int], mesh: Mesh, window: int, windows: int
+) -> Any:
+    post = Post(crossings, hosts, mesh.size, window)
 
     def exchange() -> Any:
         value = lax.axis_index(AXIS).astype(float)

@@ -90,6 +90,21 @@ def pair(size=3):
     return connect({"a": rates("a", size), "b": rates("b", size + 1)}, patterns, monitors)
 
 
+def stepped(delay=4.0, extra=False):
+    """Rates that are worth a kernel, in a loop with a step function."""
+    ports = {"inputs": {"/b/in[0:2]": "hits"}, "outputs": {"/b/out[0:2]": "y"}}
+    modules = {"a": rates("a", 8), "b": Module(alone(Mixer(), 2, noise=0.02), **ports)}
+    patterns = {
+        "ab": Pattern("/a/out[5,1]", "/b/in[0:2]", 0.8, [delay, 5.2]),
+        "ba": Pattern("/b/out[0:2]", "/a/in[1,0]", -0.6, 4.5),
+    }
+    if extra:
+        modules["c"] = rates("c")
+        patterns["ac"] = Pattern("/a/out[0]", "/c/in[0]", 1.0, 4.0)
+        patterns["ca"] = Pattern("/c/out[0]", "/a/in[2]", 1.0, 4.0)
+    return connect(modules, patterns, {"y": jd.monitors.Average("b/nodes.y", period=1.5)})
+
+
 def outcome(system, engine, duration=DURATION, **settings):
     """Records, the final state and gradients from the last module back to the first."""
 

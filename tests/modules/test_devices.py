@@ -33,14 +33,16 @@ def test_values_spikes_and_gradients_are_those_of_one_device(launch, tmp_path, s
 
 @pytest.mark.slow
 @both
-@pytest.mark.parametrize("task", ["kernels", "batches", "timing"])
+@pytest.mark.parametrize("task", ["kernels", "batches", "fits", "timing"])
 def test_in_one_process_and_in_two(launch, task, setup):
     codes, logs = launch(task, **setup)
     assert not any(codes), "\n".join(logs)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["continuing", "delays", "guards", "horizon", "neurons"])
+@pytest.mark.parametrize(
+    "task", ["continuing", "delays", "spike_delays", "guards", "horizon", "neurons", "parts"]
+)
 def test_on_four_devices(launch, task):
     codes, logs = launch(task, **FOUR_DEVICES)
     assert not any(codes), logs[0]

@@ -5,13 +5,15 @@ import pickle
 import signal
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
-from systems import DURATION, alone, assert_close, loop, outcome, pair
+from systems import DURATION, alone, assert_close, loop, outcome, pair, stepped
 
 import jaxdelay as jd
 from jaxdelay.modules import Module, Pattern, connect, place, profile
@@ -20,10 +22,12 @@ from jaxdelay.modules import Module, Pattern, connect, place, profile
 WHOLE = 24.0
 
 
-def apart(system):
+def apart(system, **settings):
     count = jax.device_count()
     names = sorted({name.partition("/")[0] for name in system.populations})
-    return place(system, dict(zip(names, [0, count - 1, 1 % (count - 1)], strict=False)))
+    return place(
+        system, dict(zip(names, [0, count - 1, 1 % (count - 1)], strict=False)), **settings
+    )
 
 
 def gradient():
@@ -101,6 +105,43 @@ def delays():
     assert_close(loss(placed, "bc.delays", 0.5), loss(flat, "bc.delays", 0.5))
 
 
+def spike_delays():
+    """Windows of 12 steps shrink to 8 for the gradient, and to 1 where it looks further back."""
+    flat = loop().set({"ab/0.delays": 6.0, "ab/1.delays": 6.0, "ca.delays": 6.5, "bc.delays": 9.0})
+    placed, delays = apart(flat, window=6.0), jnp.array([6.0, 8.4, 6.6])
+
+    def loss(delays, system):
+        system = system.set({"bc.delays": delays})
+        run = jd.simulate(system, WHOLE, key=jax.random.key(0), engine="xla")
+        return 1000 * jnp.mean(run["y"].values ** 2)
+
+    for width in (0.0, 2.0):
+        found, expected = (
+            jax.value_and_grad(loss)(delays, system.set({"bc.gradient_width": width}))
+            for system in (placed, flat)
+        )
+        assert (abs(expected[1]) > 1e-3).all(), expected
+        assert_close(found, expected)
+
+
+def parts():
+    """The first device holds a stepper and a module that keeps its kernels."""
+    flat, key = stepped(extra=True), jax.random.key(0)
+    placed = place(flat, {"a": 0, "b": 0, "c": 1})
+    assert_close(outcome(placed, "auto"), outcome(flat, "xla"))
+    whole = place(flat, {"a": 0, "b": 0, "c": 0})
+    assert jd.simulate(whole, 4.0, key=key).engine == "fused+xla"
+
+    mesh = jax.sharding.Mesh(jax.devices(), "devices")
+    grid, settings = {"a/nodes.tau": [2.0, 3.0, 5.0]}, {"key": key, "progress": False}
+
+    def last(engine):
+        return lambda net, key: jd.simulate(net, 12.0, key=key, engine=engine)["y"].values[-1]
+
+    found = jd.sweep(last("auto"), flat, grid, mesh=mesh, **settings)
+    assert_close(found.values, jd.sweep(last("xla"), flat, grid, **settings).values)
+
+
 def guards():
     placed = place(loop(), {"a": 0, "b": 1, "c": 0}, window=1.0)
 
@@ -108,8 +149,6 @@ def guards():
         run = jd.simulate(placed.set({name: delay}), 3.0, key=jax.random.key(0), engine="xla")
         return run["y"].values.sum()
 
-    with pytest.raises(ValueError, match="no gradient there"):
-        jax.grad(loss, 1)("bc.delays", 2.0)
     for name in ("ab/0.delays", "bc.delays"):
         with pytest.raises(Exception, match="shorter than the window"):
             jax.jit(loss, static_argnums=0)(name, 0.5).block_until_ready()
@@ -143,6 +182,36 @@ def batches():
         jd.sweep(power, apart(system), grid, mesh=mesh)
 
 
+def fits():
+    """Repeats, and examples under a loss that is no mean over them. Neither divides evenly."""
+    net, mesh = pair(), jax.sharding.Mesh(jax.devices(), "devices")
+    drives = np.random.default_rng(0).normal(size=(9, 12, 3))
+
+    def last(net, key, drive=None):
+        inputs = None if drive is None else {"a/nodes.drive": drive}
+        return jd.simulate(net, 6.0, key=key, inputs=inputs)["y"].values[-1]
+
+    def power(net, key):
+        values = last(net, key)
+        return jnp.sum(values**2), {"values": values}
+
+    def variance(net, key, drives):
+        keys = jax.random.split(key, len(drives))
+        return jax.vmap(last, (None, 0, 0))(net, keys, drives).var(0).sum()
+
+    free = {"a/nodes.tau": jd.Positive(), "ab.weights": jd.Unbounded()}
+    settings = {"key": jax.random.key(0), "steps": 3, "optimizer": optax.sgd(3.0)}
+    for loss, batch in ((power, {"repeats": 5}), (variance, {"data": drives, "batch_size": 5})):
+        found, expected = (
+            jd.fit(loss, net, free, mesh=each, progress=False, **batch, **settings)
+            for each in (mesh, None)
+        )
+        assert abs(expected.values["a/nodes.tau"] - 4.0) > 1e-2, expected.values
+        assert_close(*((fit.losses, fit.values, fit.metrics) for fit in (found, expected)))
+    with pytest.warns(UserWarning, match="no batch to share out"):
+        jd.fit(power, net, free, mesh=mesh, progress=False, **settings)
+
+
 def timing():
     report = profile(apart(loop()), WHOLE, key=jax.random.key(0), engine="xla")
     assert report.module.values.tolist() == ["a", "b", "c"]
@@ -168,6 +237,7 @@ def dying():
 if __name__ == "__main__":
     task, address, processes, rank = sys.argv[1:]
     jax.config.update("jax_numpy_rank_promotion", "raise")
+    warnings.filterwarnings("error", "`mesh` has no batch")
     if int(processes) > 1:
         jax.distributed.initialize(
             address,
