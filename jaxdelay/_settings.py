@@ -66,5 +66,7 @@ def check_between(
         title, value = f"{type(module).__name__}.{name}", getattr(module, name)
         if value is not None and not is_traced(value):
             array = as_numbers(title, value)
+            if array.ndim == 0 and low < float(array) < high:
+                continue
             if (outside := array[(array <= low) | (array >= high)]).size:
                 raise ValueError(f"`{title}` is {outside[0]:g}. {remedy}")

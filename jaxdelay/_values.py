@@ -2,9 +2,10 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -13,10 +14,25 @@ import numpy as np
 
 Module = TypeVar("Module", bound=eqx.Module)
 
+_CONCRETE = frozenset({type(None), int, float, np.ndarray, np.int32, np.int64, np.float64})
+
+
+class PlainModule(eqx.Module):
+    """A module whose methods are Python's own, where Equinox would wrap each in a pytree.
+
+    That wrapping costs more than most methods do, and slows the reading of every field.
+    """
+
+    if not TYPE_CHECKING:
+        __getattribute__ = object.__getattribute__
+
 
 def is_traced(value: Any) -> bool:
     """Whether any part of `value` is only known when a transformed function runs."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+    if type(value) in _CONCRETE:
+        return False
+    kinds = set(map(type, jax.tree.leaves(value)))
+    return any(issubclass(kind, jax.core.Tracer) for kind in kinds - _CONCRETE)
 
 
 def on_host(value: Any) -> Any:
@@ -29,6 +45,10 @@ def as_numbers(name: str, value: Any, *, minimum: float = -math.inf) -> Any:
 
     Concrete values stay on the host, where delays can be rounded in float64 even under `jit`.
     """
+    # Most values are one good number, which Python checks ten times faster than NumPy.
+    number = value[()] if type(value) is np.ndarray else value
+    if isinstance(number, float) and math.isfinite(number) and number >= minimum:
+        return np.array(number)
     if is_traced(value):
         return jnp.asarray(value, float)
     try:
@@ -46,7 +66,10 @@ def as_numbers(name: str, value: Any, *, minimum: float = -math.inf) -> Any:
 
 def as_node_values(name: str, value: Any, size: int, *, minimum: float = -math.inf) -> Any:
     """`as_numbers`, for one value or one for each of `size` nodes."""
-    array = as_numbers(name, value, minimum=minimum)
+    return _for_nodes(name, as_numbers(name, value, minimum=minimum), size)
+
+
+def _for_nodes(name: str, array: Any, size: int) -> Any:
     if array.shape not in ((), (size,)):
         raise ValueError(
             f"`{name}` has shape {array.shape}. Pass one value, or one for each node: ({size},). "
@@ -63,10 +86,10 @@ def as_time(name: str, value: Any, *, allow_zero: bool = False) -> float:
             "Pass a plain number, and keep it out of the arguments of `jit`, `vmap` and `grad`."
         )
     array = as_numbers(name, value)
-    if array.shape or array < 0 or (array == 0 and not allow_zero):
+    if array.shape or (time := float(array)) < 0 or (time == 0 and not allow_zero):
         least = "of 0 or more" if allow_zero else "above 0"
         raise ValueError(f"`{name}` is {value!r}. Pass one time in ms, {least}.")
-    return float(array)
+    return time
 
 
 def whole_steps(name: str, time: float, dt: float) -> int:
@@ -94,40 +117,60 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
 
 def parameter_names(module: eqx.Module) -> list[str]:
     """The fields of `module` that hold real numbers, rather than settings or other modules."""
-    return [
-        field.name
-        for field in dataclasses.fields(module)
-        if not field.metadata.get("static")
-        and field.type not in (int, bool, "int", "bool")
-        and _is_numeric(getattr(module, field.name))
-    ]
+    values = vars(module)
+    return [name for name in _open_fields(type(module)) if _is_numeric(values[name])]
+
+
+@functools.lru_cache(maxsize=256)
+def _fields(kind: type) -> dict[str, dataclasses.Field]:
+    return {field.name: field for field in dataclasses.fields(kind)}
+
+
+@functools.lru_cache(maxsize=256)
+def _open_fields(kind: type) -> tuple[str, ...]:
+    """The fields that a class does not declare to be settings."""
+    return tuple(
+        name
+        for name, field in _fields(kind).items()
+        if not field.metadata.get("static") and field.type not in (int, bool, "int", "bool")
+    )
 
 
 def _is_numeric(value: Any) -> bool:
+    if isinstance(value, float | np.ndarray):
+        return True
     if isinstance(value, list | tuple):
         return bool(value) and all(_is_numeric(item) for item in value)
     return eqx.is_array_like(value) and not isinstance(value, bool)
 
 
-def replace(module: Module, **fields: Any) -> Module:
+def replace(module: Module, /, **fields: Any) -> Module:
     """A copy of `module` with other values in some fields, static ones too, and no checks."""
-    copy = object.__new__(type(module))
-    for field in dataclasses.fields(module):
-        object.__setattr__(copy, field.name, fields.get(field.name, getattr(module, field.name)))
-    return copy
+    kind, values = type(module), vars(module) | fields
+    if len(values) > len(names := _fields(kind)):
+        # What a module has cached beside its fields may no longer hold.
+        values = {name: values[name] for name in names}
+    return assembled(kind, **values)
+
+
+def assembled(kind: type[Module], /, **fields: Any) -> Module:
+    """A module with these fields, without the cost and the checks of its constructor."""
+    module = object.__new__(kind)
+    vars(module).update(fields)
+    return module
 
 
 def with_node_parameters(module: Module, size: int) -> Module:
     """`module` with each parameter checked: one value, one for each node, or a shared matrix."""
-    checked = {}
+    checked, values = {}, vars(module)
     for field in parameter_names(module):
-        name, value = f"{type(module).__name__}.{field}", getattr(module, field)
-        array = as_numbers(name, value)
+        name = f"{type(module).__name__}.{field}"
+        array = as_numbers(name, values[field])
         is_matrix = array.ndim > 1 and not _is_declared_scalar(module, field)
-        checked[field] = array if is_matrix else as_node_values(name, array, size)
+        checked[field] = array if is_matrix else _for_nodes(name, array, size)
     return replace(module, **checked)
 
 
 def _is_declared_scalar(module: eqx.Module, name: str) -> bool:
-    field = next(field for field in dataclasses.fields(module) if field.name == name)
+    field = _fields(type(module))[name]
     return field.type in (float, "float") or isinstance(field.default, int | float)

@@ -10,7 +10,7 @@ import equinox as eqx
 from jaxtyping import Array, PyTree
 
 from jaxdelay._settings import time_field
-from jaxdelay._values import as_time
+from jaxdelay._values import PlainModule, as_time
 
 
 def _as_variable(name: Any) -> str:
@@ -38,7 +38,7 @@ class Signal:
     labels: tuple[str, ...]
 
 
-class AbstractMonitor(eqx.Module):
+class AbstractMonitor(PlainModule):
     """Watches one quantity of each node, and gives a sample every `period`.
 
     `start`, `update` and `emit` are written for a single node, and run inside the engine's loop.
@@ -84,7 +84,7 @@ class AbstractMonitor(eqx.Module):
         """Raises if the monitor does not fit what it watches. It runs when a network is built."""
 
 
-class AbstractPool(eqx.Module):
+class AbstractPool(PlainModule):
     """Gathers what another monitor would record, and reports on it every `period`.
 
     Unlike a monitor's memory, a pool's can be arrays that span nodes and times.

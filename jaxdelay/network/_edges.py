@@ -1,5 +1,6 @@
 """A list of edges with their weights and delays."""
 
+import sys
 from typing import Any, final
 
 import equinox as eqx
@@ -7,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from jaxdelay._values import as_numbers, is_traced, on_host, replace
+from jaxdelay._values import PlainModule, as_numbers, is_traced, on_host, replace
 from jaxdelay.connectome import Connectome
 from jaxdelay.network._topology import Topology
 
 
 @final
-class Edges(eqx.Module):
+class Edges(PlainModule):
     """Which nodes are joined, how strongly and how slowly.
 
     Each quantity is one value, or one for each edge. Duplicate edges count separately.
@@ -74,7 +75,7 @@ class Edges(eqx.Module):
 
         `delays` is one value or a matrix. With `dense=True` every entry is an edge.
         """
-        if not scipy.sparse.issparse(weights):
+        if not _is_sparse(weights):
             weights = as_numbers("weights", weights)
         if weights.ndim != 2:
             raise ValueError(f"`weights` has shape {weights.shape}. Pass a matrix.")
@@ -126,10 +127,15 @@ class Edges(eqx.Module):
         return replace(self, lengths=values * on_host(self.speed))
 
 
+def _is_sparse(value: Any) -> bool:
+    # Whoever holds a sparse matrix has imported `scipy.sparse`, which takes long.
+    return "scipy.sparse" in sys.modules and scipy.sparse.issparse(value)
+
+
 def _per_edge(topology: Topology, name: str, value: Any) -> Any:
-    """Checks one quantity. Only a speed may stay a single value."""
+    """Checks one quantity, and makes it read-only. Only a speed may stay a single value."""
     count = len(topology)
-    values = value if scipy.sparse.issparse(value) else as_numbers(name, value)
+    values = value if _is_sparse(value) else as_numbers(name, value)
     if values.shape == topology.shape:
         values = _pick(topology, name, values)
     if values.shape not in ((), (count,)):
@@ -144,7 +150,7 @@ def _per_edge(topology: Topology, name: str, value: Any) -> Any:
                 f"`speed` goes down to {values.min():g} mm/ms. Use a speed above 0; "
                 "for edges without delay, set `lengths` to 0."
             )
-        return values
+        return values if is_traced(values) else np.broadcast_to(values, values.shape)
     if name != "weights" and not is_traced(values) and (values < 0).any():
         raise ValueError(f"`{name}` goes down to {values.min():g}. Use 0 or more.")
     return (jnp if is_traced(values) else np).broadcast_to(values, (count,))
@@ -153,7 +159,7 @@ def _per_edge(topology: Topology, name: str, value: Any) -> Any:
 def _pick(topology: Topology, name: str, matrix: Any) -> Any:
     """The entries of `matrix` at the edges. A weight anywhere else is an error."""
     at = topology.targets, topology.sources
-    if scipy.sparse.issparse(matrix):
+    if _is_sparse(matrix):
         matrix = scipy.sparse.csr_array(matrix)
         picked = as_numbers(name, matrix[at] if len(topology) else [])
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxdelay._summary import summarised
-from jaxdelay._values import as_time, replace
+from jaxdelay._values import PlainModule, as_time, replace
 from jaxdelay.connectome import Connectome
 from jaxdelay.couplings._base import Coupling
 from jaxdelay.delays._lags import Interpolation
@@ -31,7 +31,7 @@ from jaxdelay.stimuli import AbstractStimulus
 
 
 @final
-class Network(eqx.Module):
+class Network(PlainModule):
     """Populations, the projections between them, and what to record. It is an immutable pytree.
 
     Args:

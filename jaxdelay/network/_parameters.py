@@ -31,7 +31,7 @@ def names(net: "Network") -> dict[str, tuple[str, ...]]:
         found |= {name: _fields(stimulus) for name, stimulus in population.stimuli.items()}
     for owner, projection in net.projections.items():
         found[owner] = (*_fields(projection.coupling), *projection.edges._names(), "max_delay")
-    return found | {name: _fields(monitor) for name, monitor in tunable_monitors(net).items()}
+    return found | {name: x for name, item in net.monitors.items() if (x := _fields(item))}
 
 
 def tunable_monitors(net: "Network") -> dict[str, Any]:
@@ -100,7 +100,7 @@ def update(net: "Network", values: Mapping[str, Any]) -> "Network":
 
 def _fields(module: eqx.Module) -> tuple[str, ...]:
     """Numeric fields, and those that hold a module of their own, such as a neural network."""
-    nested = [name for name, value in vars(module).items() if isinstance(value, eqx.Module)]
+    nested = [name for name, value in vars(module).items() if eqx.Module in type(value).__mro__]
     return tuple(name for name in (*parameter_names(module), *nested) if name[0] != "_")
 
 
@@ -137,15 +137,24 @@ def _get_from_population(population: Population, item: str) -> Any:
 
 
 def _update_population(population: Population, items: dict[str, Any]) -> Population:
+    model, noise = population.model, population.noise
+    of_noise = {item: x for item, x in items.items() if item.partition(".")[0] == "noise"}
+    if of_model := {item: x for item, x in items.items() if item not in of_noise}:
+        model = with_node_parameters(_with_fields(model, of_model), population.size)
+    if of_noise:
+        noise = as_noise(_updated_noise(population, of_noise), model, population.size)
+    return replace(population, model=model, noise=noise)
+
+
+def _updated_noise(population: Population, items: dict[str, Any]) -> Any:
     noise: Any = population.noise
     if "noise" in items:
-        noise = _with_sigma(noise, items.pop("noise"))
+        noise = _with_sigma(noise, items["noise"])
     for item, (variable, field) in _noise_paths(population).items():
         if item in items:
-            kind = _with_fields(noise[variable] if variable else noise, {field: items.pop(item)})
+            kind = _with_fields(noise[variable] if variable else noise, {field: items[item]})
             noise = noise | {variable: kind} if variable else kind
-    model = with_node_parameters(_with_fields(population.model, items), population.size)
-    return replace(population, model=model, noise=as_noise(noise, model, population.size))
+    return noise
 
 
 def _with_sigma(noise: Any, sigma: Any) -> Any:
@@ -167,5 +176,6 @@ def _update_projection(projection: Projection, items: dict[str, Any], size: int)
     for item in ("weights", "lengths", "speed", "delays"):
         if item in items and item in edges._names():
             edges = edges._set(item, items.pop(item))
-    projection = projection._with_edges(edges, items.pop("max_delay", None))
+    if edges is not projection.edges or "max_delay" in items:
+        projection = projection._with_edges(edges, items.pop("max_delay", None))
     return replace(projection, coupling=_with_fields(projection.coupling, items))._checked(size)

@@ -6,7 +6,7 @@ from typing import Any, final
 
 import equinox as eqx
 
-from jaxdelay._values import as_node_values, replace, unknown, with_node_parameters
+from jaxdelay._values import PlainModule, as_node_values, replace, unknown, with_node_parameters
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import check_model
 from jaxdelay.neurons._base import AbstractSource, Spiking
@@ -18,7 +18,7 @@ Noise = AbstractNoise | dict[str, AbstractNoise] | None
 
 
 @final
-class Population(eqx.Module):
+class Population(PlainModule):
     """Nodes that follow the same equations.
 
     Args:

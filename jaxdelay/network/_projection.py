@@ -4,7 +4,14 @@ from typing import Any, final, get_args
 
 import equinox as eqx
 
-from jaxdelay._values import as_numbers, as_time, is_traced, replace, with_node_parameters
+from jaxdelay._values import (
+    PlainModule,
+    as_numbers,
+    as_time,
+    is_traced,
+    replace,
+    with_node_parameters,
+)
 from jaxdelay.couplings._base import Coupling
 from jaxdelay.delays._lags import Interpolation
 from jaxdelay.network._edges import Edges
@@ -12,7 +19,7 @@ from jaxdelay.synapses._base import AbstractSynapse
 
 
 @final
-class Projection(eqx.Module):
+class Projection(PlainModule):
     """Carries a signal over delayed edges.
 
     Args:

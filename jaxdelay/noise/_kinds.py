@@ -4,14 +4,14 @@ import abc
 import math
 from typing import Any, ClassVar, final
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdelay._settings import check_between
+from jaxdelay._values import PlainModule
 
 
-class AbstractNoise(eqx.Module):
+class AbstractNoise(PlainModule):
     """Turns one standard normal draw a step into an increment of one variable of one node.
 
     Attributes:

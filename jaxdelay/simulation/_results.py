@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._summary import Summary, counted, summarised
-from jaxdelay._values import is_traced, unknown
+from jaxdelay._values import PlainModule, is_traced, unknown
 from jaxdelay.monitors import Spikes
 from jaxdelay.network import Network, State
 from jaxdelay.network._ends import Labels
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @final
-class Recording(eqx.Module):
+class Recording(PlainModule):
     """What one monitor recorded.
 
     Attributes:
@@ -74,7 +74,7 @@ class Recording(eqx.Module):
 
 
 @final
-class Run(eqx.Module):
+class Run(PlainModule):
     """The result of `simulate`. `run[name]` is a monitor's `Recording` or `SpikeRecording`.
 
     Attributes:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxdelay._values import is_traced, replace
+from jaxdelay._values import PlainModule, is_traced, replace
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,7 +20,7 @@ _LARGE_RASTER = 2**20
 
 
 @final
-class SpikeRecording(eqx.Module):
+class SpikeRecording(PlainModule):
     """Every spike of a population, in order of time. A spike has the time of its step's start.
 
     Outside `jit` it holds a list of spikes. A transformed function makes it as a raster with one
