@@ -10,9 +10,11 @@ import zlib
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt32
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
+_LANES = 32
 
 
 def threefry(key: UInt32[Array, "2"], a: ArrayLike, b: ArrayLike) -> tuple[Array, Array]:
@@ -35,10 +37,41 @@ def stream_key(key: PRNGKeyArray, population: str, variable: str, epoch: int) ->
 
     `epoch` counts the changes of `dt`, after which step numbers may come round again.
     """
-    key = jax.random.fold_in(key, epoch) if epoch else key
-    for name in (population, variable):
-        key = jax.random.fold_in(key, np.uint32(zlib.crc32(name.encode())))
-    return jax.random.bits(key, (2,), jnp.uint32)
+    salts = [epoch] * bool(epoch) + [_salt(population), _salt(variable)]
+    return _words(key, salts, 2)
+
+
+def uniform_array(key: PRNGKeyArray, purpose: str, shape: tuple[int, ...]) -> Array:
+    """Numbers from 0 to below 1, which are the same whether or not float64 is switched on."""
+    words = _words(key, [_salt(purpose)], math.prod(shape)).reshape(shape)
+    return (words >> np.uint32(9)).astype(float) * 2.0**-23
+
+
+def _salt(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def _words(key: PRNGKeyArray, salts: list[int], count: int) -> UInt32[Array, " count"]:
+    """`jax.random.bits` after a `fold_in` of each salt, in half the time to compile."""
+    is_usual = getattr(jax.config, "jax_threefry_partitionable", True)
+    if not is_usual or jax.random.key_impl(key) != "threefry2x32":
+        for salt in salts:
+            key = jax.random.fold_in(key, np.uint32(salt))
+        return jax.random.bits(key, (count,), jnp.uint32)
+    # LLVM writes the generator out again for each number that is left over from its vectors. The
+    # loop keeps XLA from taking the padding off.
+    is_key = count <= 2
+    counters = jnp.arange(count if is_key else -(-count // _LANES) * _LANES, dtype=jnp.uint32)
+
+    def turn(index: Array, words: Array) -> Array:
+        """Folds in a salt or, after the last, counts."""
+        salt = jnp.array([*salts, 0], jnp.uint32)[index]
+        numbers = jnp.where(index < len(salts), salt, counters)
+        return jnp.stack(threefry(words[:, 0], np.uint32(0), numbers))
+
+    first = jnp.broadcast_to(jax.random.key_data(key)[:, None], (2, len(counters)))
+    x, y = lax.fori_loop(0, len(salts) + 1, turn, first, unroll=is_key)[:, :count]
+    return x ^ y
 
 
 def normal(key: UInt32[Array, "2"], step: ArrayLike, node: ArrayLike) -> Float[Array, "..."]:
