@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any, ClassVar, final
+from typing import Any, ClassVar, Self, final
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -29,6 +29,10 @@ class AbstractNoise(PlainModule):
     @abc.abstractmethod
     def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
         """The process's next state, and what it adds over this step to the variable `value`."""
+
+    def _sized(self, dt: float) -> Self:
+        """The same noise, made no costlier than it needs to be for a run with steps of `dt`."""
+        return self
 
 
 @final

@@ -5,7 +5,6 @@ from typing import Any, final
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-import scipy
 from jax import lax
 from jaxtyping import Array
 
@@ -13,8 +12,16 @@ from jaxdelay._values import as_numbers, is_traced, replace
 from jaxdelay.noise._kinds import AbstractNoise
 
 _SMALLEST_DRAW = 2.0**-32
-# Few sizes, since each is compiled on its own. Up to a mean of 26, no draw reaches beyond 64.
-_TERMS, _MOST_TERMS, _LARGE_MEAN = (8, 12, 18, 24, 40), 64, 26.0
+# For some numbers of terms, the mean up to which a larger count is rarer than the smallest draw.
+# They are few, since each is compiled on its own.
+_MEANS = {
+    8: 0.36583366968823117,
+    12: 1.1139611644889003,
+    18: 2.8426129221689447,
+    24: 5.093839907027159,
+    40: 12.69642153677502,
+}
+_MOST_TERMS, _LARGE_MEAN = 64, 26.0
 
 
 @final
@@ -48,11 +55,10 @@ class Poisson(AbstractNoise):
         return memory, self.sigma * (count + (mean - plain))
 
     def _sized(self, dt: float) -> "Poisson":
-        """The same noise, with no more terms than its rate needs at this `dt`."""
         if is_traced(self.rate):
             return self
-        mean = np.max(self.rate) * dt / 1000
-        enough = (terms for terms in _TERMS if scipy.special.pdtrc(terms, mean) < _SMALLEST_DRAW)
+        mean = float(np.asarray(self.rate).max()) * dt / 1000
+        enough = (terms for terms, most in _MEANS.items() if mean <= most)
         return replace(self, _terms=next(enough, None))
 
 
