@@ -1,36 +1,63 @@
 """Simulate, sweep and fit networks whose edges take time."""
 
-from jaxdelay import (
-    analysis,
-    connect,
-    couplings,
-    datasets,
-    models,
-    modules,
-    monitors,
-    neurons,
-    noise,
-    plot,
-    solvers,
-    stimuli,
-    synapses,
-)
+import importlib
+from typing import TYPE_CHECKING
+
+from jaxdelay import couplings, models, monitors, neurons, noise, solvers, stimuli, synapses
 from jaxdelay.connectome import Connectome
-from jaxdelay.fitting import (
-    Fit,
-    GradientCheck,
-    Interval,
-    Positive,
-    Unbounded,
-    check_gradient,
-    fit,
-    lyapunov_exponent,
-)
 from jaxdelay.network import Edges, Network, Population, Projection, State
-from jaxdelay.readers import load_connectome
 from jaxdelay.simulation import Recording, Run, SpikeRecording, simulate
-from jaxdelay.store import load, save
-from jaxdelay.sweeping import sweep
+
+# What a run does not need is imported at its first use.
+_LATER = {
+    "analysis": (),
+    "connect": (),
+    "datasets": (),
+    "fitting": (
+        "Fit",
+        "GradientCheck",
+        "Interval",
+        "Positive",
+        "Unbounded",
+        "check_gradient",
+        "fit",
+        "lyapunov_exponent",
+    ),
+    "modules": (),
+    "plot": (),
+    "readers": ("load_connectome",),
+    "store": ("load", "save"),
+    "sweeping": ("sweep",),
+}
+
+if TYPE_CHECKING:
+    from jaxdelay import analysis, connect, datasets, modules, plot
+    from jaxdelay.fitting import (
+        Fit,
+        GradientCheck,
+        Interval,
+        Positive,
+        Unbounded,
+        check_gradient,
+        fit,
+        lyapunov_exponent,
+    )
+    from jaxdelay.readers import load_connectome
+    from jaxdelay.store import load, save
+    from jaxdelay.sweeping import sweep
+else:
+
+    def __getattr__(name: str) -> object:
+        for package, names in _LATER.items():
+            if name == package or name in names:
+                module = importlib.import_module(f"{__name__}.{package}")
+                globals()[name] = module if name == package else getattr(module, name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "Connectome",
