@@ -36,6 +36,8 @@ class Signal:
     dt: float
     is_phase: bool
     labels: tuple[str, ...]
+    # Whether its nodes can fire several times in a step, as all but neurons can.
+    _can_repeat: bool = dataclasses.field(default=False, repr=False)
 
 
 class AbstractMonitor(PlainModule):

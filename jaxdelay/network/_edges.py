@@ -104,6 +104,11 @@ class Edges(PlainModule):
             return on_host(self._delays)
         return on_host(self.lengths) / on_host(self.speed)
 
+    @property
+    def _timing(self) -> tuple[Any, Any, Any]:
+        """All that `delays` follows from."""
+        return self.lengths, self.speed, self._delays
+
     def _names(self) -> tuple[str, ...]:
         return ("weights", "delays") + (() if self.lengths is None else ("lengths", "speed"))
 

@@ -166,20 +166,18 @@ def watch(
     if not isinstance(monitor, Monitor):
         raise TypeError(f"Monitor {name!r} is {monitor!r}. Pass one from `jaxdelay.monitors`.")
     source = monitor.source if isinstance(monitor, AbstractPool) else monitor
-    quantities = {
-        owner: (*population.model.variables, *population.model.inputs, *population._derived)
-        for owner, population in populations.items()
-    }
+    quantities = {}
     for owner, population in populations.items():
-        quantities[owner] += ("spikes",) * isinstance(population.model, AbstractNeuron)
+        model = population.model
+        spikes = ("spikes",) * isinstance(model, AbstractNeuron)
+        quantities[owner] = (*model.variables, *model.inputs, *population._derived, *spikes)
     for owner, projection in projections.items():
         if isinstance(projection.coupling, AbstractPlasticSynapse):
             quantities[owner] = (*projection.coupling.initial, "weight")
     owner, quantity = find("quantity to monitor", source.variable, quantities)
     if owner in populations:
-        signal = Signal(
-            dt, quantity in populations[owner].model.phases, Labels(populations[owner].labels)
-        )
+        model, labels = populations[owner].model, Labels(populations[owner].labels)
+        signal = Signal(dt, quantity in model.phases, labels, not isinstance(model, AbstractNeuron))
     else:
         signal = Signal(dt, False, Labels(projections[owner].edges.topology.labels))
     monitor._check(signal)

@@ -83,7 +83,7 @@ class Projection(PlainModule):
 
 
 def _longest(edges: Edges) -> float | None:
-    if is_traced((edges.lengths, edges.speed, edges._delays)):
+    if is_traced(edges._timing):
         return None
     return float(edges.delays.max(initial=0.0))
 

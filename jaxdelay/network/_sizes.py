@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from jaxdelay._memory import Need, float_bytes
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.monitors import Spikes
+from jaxdelay.monitors._spikes import raster_bits
 from jaxdelay.synapses._base import reads_at_arrival
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def record_bytes(net: "Network") -> dict[str, int]:
     for name, watch in net._watches().items():
         monitor = net.monitors[name]
         if isinstance(monitor, Spikes):
-            sizes[name] = -(-len(watch.signal.labels) // 8)
+            sizes[name] = -(-raster_bits(watch.signal) // 8)
         else:
             axes = monitor.axes(watch.signal).values()
             sizes[name] = math.prod(len(x) for x in axes if x is not None) * float_bytes()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,11 +12,12 @@ from jaxdelay._values import as_numbers, is_traced, on_host, replace
 from jaxdelay.delays._lags import Lags, longest_lag, split_delays
 from jaxdelay.engines._fields import Fields
 from jaxdelay.engines._step import Feeds
-from jaxdelay.network import Network, State
-from jaxdelay.network._ends import find
+from jaxdelay.network import Network, Projection, State
+from jaxdelay.network._ends import Watch, find
 from jaxdelay.network._initial import past_rows, with_memories
 from jaxdelay.network._retiming import retimed
 from jaxdelay.neurons import AbstractSource
+from jaxdelay.simulation._memo import remembered
 
 _LAST_STEP = 2**31 - 1
 
@@ -38,8 +40,8 @@ def fitted_state(net: Network, state: State) -> State:
     state = state if state.dt == net.dt else retimed(net, state)
     past: Fields = {}
     for owner, variable in past_rows(net):
-        nothing = jnp.zeros((0, net.populations[owner].size))
-        past.setdefault(owner, {})[variable] = state.past.get(owner, {}).get(variable, nothing)
+        known, size = state.past.get(owner, {}).get(variable), net.populations[owner].size
+        past.setdefault(owner, {})[variable] = jnp.zeros((0, size)) if known is None else known
     return with_memories(net, replace(state, past=past))
 
 
@@ -47,16 +49,22 @@ def checked_lags(net: Network, state: State) -> dict[str, Lags]:
     """The lags of each projection, which must lie within `max_delay` and the state's past."""
     lags = {}
     for name, route in net._routes.items():
-        if route.is_spiking:
-            continue
-        projection = net.projections[name]
-        delays = projection.edges.delays
-        steps, fractions = split_delays(delays, net.dt, projection.interpolation)
-        allowed = longest_lag(projection.max_delay, net.dt)
-        rows = min([allowed + 1, *(len(state.past[route.source][v]) for v in route.remembers)])
+        if not route.is_spiking:
+            pasts = [state.past[route.source][variable] for variable in route.remembers]
+            lags[name] = _lags(name, net.projections[name], net.dt, pasts)
+    return lags
+
+
+def _lags(name: str, projection: Projection, dt: float, pasts: list[Any]) -> Lags:
+    edges, allowed = projection.edges, longest_lag(projection.max_delay, dt)
+    rows = min([allowed + 1, *map(len, pasts)])
+
+    def make() -> Lags:
+        delays = edges.delays
+        steps, fractions = split_delays(delays, dt, projection.interpolation)
         reach = steps if fractions is None else steps + (fractions > 0)
         too_short = (
-            f"The delays of {name!r} reach back further than the {rows * net.dt:g} ms of past in "
+            f"The delays of {name!r} reach back further than the {rows * dt:g} ms of past in "
             "`state`. Build the network with a larger `max_delay` from the start, or make up the "
             "missing past with `state.pad(max_delay)`."
         )
@@ -68,16 +76,22 @@ def checked_lags(net: Network, state: State) -> dict[str, Lags]:
         is_bad, is_beyond = ~((delays >= 0) & (steps <= allowed)), reach > rows
         if is_traced(steps):
             # The guard sits on the integers that the run uses, or `grad` would drop it.
-            steps = eqx.error_if(steps.astype(jnp.int32), is_bad, outside)
+            steps = eqx.error_if(steps.astype(np.int32), is_bad, outside)
             steps = eqx.error_if(steps, is_beyond, too_short) if rows <= allowed else steps
-        elif is_bad.any() or is_beyond.any():
+            return Lags(steps, fractions)
+        if is_bad.any() or is_beyond.any():
             raise ValueError(outside if is_bad.any() else too_short)
-        lags[name] = Lags(steps.astype(np.int32), fractions)
-    return lags
+        dtype = jax.dtypes.canonicalize_dtype(float)
+        return Lags(steps.astype(np.int32), None if fractions is None else fractions.astype(dtype))
+
+    settings = dt, projection.interpolation, allowed, rows
+    return remembered(edges.topology.memo, "lags", edges._timing, settings, make)
 
 
 def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:
     """The user's data for each step, by population and name."""
+    if inputs is None and draws is None:
+        return Feeds({}, {}, {})
     populations = net.populations.items()
     drivable = {o: (*p.model.inputs, *p.model.variables) for o, p in populations}
     noisy = {o: tuple(p._noise_by_variable()) for o, p in populations}
@@ -108,13 +122,15 @@ def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:
 
 def check_noise_has_key(net: Network, state: State, feeds: Feeds) -> None:
     """Only noise that is known to be 0, or whose draws are given, can do without a key."""
+    if state.key is not None:
+        return
     for owner, population in net.populations.items():
-        if state.key is None and getattr(population.model, "is_random", False):
+        if getattr(population.model, "is_random", False):
             raise ValueError(
                 f"{owner!r} fires at random, and needs a `key`. Pass `key=jax.random.key(0)`."
             )
         for variable, kind in population._noise_by_variable().items():
-            is_drawn = state.key is None and variable not in feeds.draws.get(owner, {})
+            is_drawn = variable not in feeds.draws.get(owner, {})
             if is_drawn and (is_traced(kind.sigma) or on_host(kind.sigma).any()):
                 raise ValueError(
                     f"'{owner}.{variable}' has `noise`, but there is no `key` to draw it from. "
@@ -135,15 +151,16 @@ def checked_start(start: Any, steps: int) -> Any:
     return np.int32(start)
 
 
-def count_records(net: Network, start: Any, steps: int) -> dict[str, int]:
+def count_records(watches: Mapping[str, Watch], start: Any, steps: int) -> dict[str, int]:
     """How many records each monitor makes in the `steps` from `start`."""
     counts = {}
-    for name, watch in net._watches().items():
+    for name, watch in watches.items():
         every = watch.record_steps
         if is_traced(start) and steps % every:
             raise ValueError(
                 f"The state is traced, so the number of records of {name!r} is only known if "
-                f"`duration` is a multiple of its period, {every * net.dt:g} ms. Make it one."
+                f"`duration` is a multiple of its period, {every * watch.signal.dt:g} ms. "
+                "Make it one."
             )
         counts[name] = (steps + (0 if is_traced(start) else int(start) % every)) // every
     return counts

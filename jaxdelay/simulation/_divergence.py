@@ -16,9 +16,8 @@ _MOST_NAMED = 3
 def report_divergence(course: Course, end: State) -> None:
     """Warns of variables that are no longer finite. Traced ones are left to the caller."""
     # Synapses can be too many to look at after every run, and soon pass their NaN on to a neuron.
-    if is_traced(end.variables) or all(
-        np.isfinite(x).all() for x in jax.tree.leaves(end.variables)
-    ):
+    variables = jax.tree.leaves(end.variables)
+    if is_traced(variables) or all(np.isfinite(values).all() for values in variables):
         return
     if start := _not_finite(course.state):
         found = (
@@ -37,7 +36,7 @@ def report_divergence(course: Course, end: State) -> None:
 def _first_bad(course: Course, end: State) -> State:
     """Runs again in stretches, and the first bad one step by step, so healthy runs pay nothing."""
     state, done, last = course.state, 0, int(end.step) - int(course.state.step)
-    periods = [watch.record_steps for watch in course.net._watches().values()]
+    periods = [watch.record_steps for watch in course.watches.values()]
     stretch = math.isqrt(last)
     # Stretches that hold equally many records compile once.
     unit = max((every for every in periods if every <= 2 * stretch), default=1)

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxdelay._memory import check_fits
+from jaxdelay._memory import Need, check_fits
 from jaxdelay._tuning import progress_bar
 from jaxdelay._values import is_traced, replace
 from jaxdelay.engines._step import Feeds
 from jaxdelay.monitors import Spikes
 from jaxdelay.monitors._base import pools_after_transient
+from jaxdelay.monitors._spikes import raster_bits
 from jaxdelay.network import Network, State
+from jaxdelay.network._ends import Watch
 from jaxdelay.network._sizes import record_bytes, record_needs
 from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._results import Run
@@ -34,6 +36,7 @@ class Course(NamedTuple):
 
     run_for: Callable[[State, Feeds, int, int], Run]
     net: Network
+    watches: dict[str, Watch]
     state: State
     feeds: Feeds
     skipped: int
@@ -44,9 +47,20 @@ class Course(NamedTuple):
         return self.skipped + self.steps
 
     @property
+    def counts(self) -> dict[str, int]:
+        """How many records each monitor makes."""
+        return count_records(self.watches, self.state.step + self.skipped, self.steps)
+
+    @property
     def is_traced(self) -> bool:
         # Under `jit`, even a new constant is traced.
         return is_traced((self.net, self.state, self.feeds, jnp.zeros(())))
+
+    def dense_needs(self) -> Iterator[Need]:
+        """The memory of all records but spikes, whose number is unknown."""
+        monitors, counts = self.net.monitors, self.counts.items()
+        dense = {name: n for name, n in counts if not isinstance(monitors[name], Spikes)}
+        return record_needs(self.net, dense)
 
     def piece(self, state: State, done: int, count: int) -> Run:
         """Records the `count` steps that follow the first `done`, which led to `state`."""
@@ -67,9 +81,9 @@ class Course(NamedTuple):
 
     def piece_length(self, *, is_watched: bool) -> int:
         """The steps in a piece: a multiple of the periods if it can be, which compiles once."""
-        watches, monitors = self.net._watches(), self.net.monitors
+        watches, monitors = self.watches, self.net.monitors
         spiking = [w for name, w in watches.items() if isinstance(monitors[name], Spikes)]
-        length = _RASTER_BITS // max(sum(len(w.signal.labels) for w in spiking), 1)
+        length = _RASTER_BITS // max(sum(raster_bits(watch.signal) for watch in spiking), 1)
         if is_watched:
             sizes = record_bytes(self.net)
             per_step = sum(sizes[name] / watch.record_steps for name, watch in watches.items())
@@ -89,9 +103,7 @@ def in_pieces(course: Course, *, progress: bool) -> Run:
     is_short = course.steps == 0 or (course.steps <= length and not progress)
     if is_short or course.is_traced:
         return course.run_for(course.state, course.feeds, course.skipped, course.steps)
-    counts = count_records(net, course.state.step + course.skipped, course.steps)
-    dense = {name: n for name, n in counts.items() if not isinstance(net.monitors[name], Spikes)}
-    check_fits(record_needs(net, dense))
+    check_fits(course.dense_needs())
     runs: list[Run] = []
     try:
         with progress_bar("simulate", course.total, "step", shown=progress) as bar:

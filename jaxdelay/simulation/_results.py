@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._summary import Summary, counted, summarised
-from jaxdelay._values import PlainModule, is_traced, unknown
+from jaxdelay._values import PlainModule, assembled, is_traced, unknown
 from jaxdelay.monitors import Spikes
-from jaxdelay.network import Network, State
-from jaxdelay.network._ends import Labels
+from jaxdelay.monitors._base import Monitor
+from jaxdelay.network import State
+from jaxdelay.network._ends import Labels, Watch
 from jaxdelay.network._summaries import time_of
-from jaxdelay.simulation._spikes import SpikeRecording
+from jaxdelay.simulation._spikes import SpikeRecording, spike_recording
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -136,23 +137,20 @@ def _of_run(run: Run) -> Summary:
     return Summary(f"Run to {time_of(run.state)} on the {run.engine} engine", rows)
 
 
-def recordings(
-    net: Network, records: dict[str, Array], start: Any, steps: int, origin: float
-) -> dict[str, Any]:
-    """Labels the records that each monitor made in the `steps` from step `start`."""
-    labelled: dict[str, Any] = {}
-    for name, (_, _, signal, _, _, every) in net._watches().items():
-        monitor = net.monitors[name]
-        if isinstance(monitor, Spikes):
-            spikes = SpikeRecording(
-                name, signal.labels, net.dt, origin, steps, start, records[name]
-            )
-            labelled[name] = spikes._compact()
-        else:
-            axes = [
-                (axis, x if x is None else Labels(x)) for axis, x in monitor.axes(signal).items()
-            ]
-            labelled[name] = Recording(
-                records[name], name, every * net.dt, origin, start // every, tuple(axes)
-            )
-    return labelled
+def recording(
+    name: str, monitor: Monitor, watch: Watch, records: Array, start: Any, steps: int, origin: float
+) -> Recording | SpikeRecording:
+    """Labels the `records` that a monitor made in the `steps` from step `start`."""
+    signal, every = watch.signal, watch.record_steps
+    if isinstance(monitor, Spikes):
+        return spike_recording(name, signal, records, start, steps, origin)
+    axes = monitor.axes(signal).items()
+    return assembled(
+        Recording,
+        values=records,
+        name=name,
+        period=every * signal.dt,
+        _origin=origin,
+        _before=start // every,
+        _axes=tuple((axis, x if x is None else Labels(x)) for axis, x in axes),
+    )

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from jaxdelay._jit import jit_arrays
 from jaxdelay._memory import check_fits
 from jaxdelay._spreading import check_mesh
-from jaxdelay._values import as_time, is_traced, replace, whole_steps
+from jaxdelay._values import as_time, assembled, is_traced, replace, whole_steps
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._choice import EngineName, choose_engine
@@ -27,9 +28,7 @@ from jaxdelay.simulation import _checks as checks
 from jaxdelay.simulation._divergence import report_divergence
 from jaxdelay.simulation._events import prepare
 from jaxdelay.simulation._pieces import Course, in_pieces
-from jaxdelay.simulation._results import Run, recordings
-from jaxdelay.simulation._streaming import streamed
-from jaxdelay.store._atomic import as_path
+from jaxdelay.simulation._results import Run, recording
 
 
 def simulate(
@@ -80,9 +79,13 @@ def simulate(
     if gradient_horizon is not None:
         horizon = max(round(as_time("gradient_horizon", gradient_horizon) / net.dt), 1)
 
-    state = net.init(key=key) if state is None else checks.fitted_state(net, state)
-    start = checks.checked_start(state.step, skipped + steps)
-    state = replace(state, step=start, key=state.key if key is None else as_key(key))
+    watches = net._watches()
+    if state is None:
+        state = net.init(key=key)
+    else:
+        state = checks.fitted_state(net, state)
+        state = state if key is None else replace(state, key=as_key(key))
+    state = replace(state, step=checks.checked_start(state.step, skipped + steps))
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
     checks.check_noise_has_key(net, state, feeds)
     lags = checks.checked_lags(net, state)
@@ -93,22 +96,26 @@ def simulate(
 
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
         start = state.step + skipped
-        spans = (
-            Span(skipped, {}, horizon),
-            Span(steps, checks.count_records(net, start, steps), horizon),
-        )
-        after, records, name = compiled(
+        counts = checks.count_records(watches, start, steps)
+        spans = Span(skipped, {}, horizon), Span(steps, counts, horizon)
+        after, records, used = compiled(
             bare, lags, events, state, feeds, spans, engine, _platform(state)
         )
         # A concrete clock stays concrete under `jit`, so that the next run knows its records.
         after = replace(after, step=start + steps)
-        return Run(recordings(net, records, start, steps, state._origin), after, name)
+        recordings = {
+            name: recording(name, net.monitors[name], w, records[name], start, steps, state._origin)
+            for name, w in watches.items()
+        }
+        return assembled(Run, _recordings=recordings, state=after, engine=used)
 
-    course = Course(run_for, net, state, feeds, skipped, steps)
+    course = Course(run_for, net, watches, state, feeds, skipped, steps)
     if store is None:
         run = in_pieces(course, progress=progress)
     else:
-        run = streamed(course, as_path("store", store), progress=progress)
+        from jaxdelay.simulation._streaming import streamed
+
+        run = streamed(course, store, progress=progress)
     report_divergence(course, run.state)
     return run
 
@@ -126,7 +133,7 @@ def _platform(state: State) -> str:
     return jax.default_backend() if device is None else getattr(device, "platform", device)
 
 
-@eqx.filter_jit
+@jit_arrays
 def _run(
     net: Network,
     lags: dict[str, Lags],

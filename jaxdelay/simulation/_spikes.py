@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxdelay._values import PlainModule, is_traced, replace
+from jaxdelay._values import PlainModule, assembled, is_traced, replace
+from jaxdelay.monitors import Signal
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# A raster of more bytes than this is searched on its accelerator, rather than copied from it.
+# A raster of more entries than this is searched on its accelerator, rather than copied from it.
 _LARGE_RASTER = 2**20
 
 
@@ -24,7 +25,8 @@ class SpikeRecording(PlainModule):
     """Every spike of a population, in order of time. A spike has the time of its step's start.
 
     Outside `jit` it holds a list of spikes. A transformed function makes it as a raster with one
-    bit for each step and neuron; `times` and `indices` then work once the function has returned.
+    bit for each step and neuron, or two bytes for a source, which can fire several times in a step.
+    `times` and `indices` then work once the function has returned.
 
     Attributes:
         name: The monitor's name.
@@ -66,14 +68,14 @@ class SpikeRecording(PlainModule):
     def counts(self) -> Any:
         """The number of spikes of each neuron."""
         if self._listed is None:
-            return self.raster.sum(axis=-2)
+            return self._unpacked().sum(axis=-2, dtype=int)
         return np.bincount(self.indices, minlength=len(self.labels))
 
     @property
     def raster(self) -> Bool[Array, "... step neuron"]:
         """Whether each neuron fired in each step of the run."""
         if self._listed is None:
-            return jnp.unpackbits(self._packed, axis=-1, count=len(self.labels)).astype(bool)
+            return self._unpacked().astype(bool)
         return jnp.zeros((self._length, len(self.labels)), bool).at[self._listed].set(True)
 
     def to_xarray(self) -> "xr.DataArray":
@@ -84,6 +86,11 @@ class SpikeRecording(PlainModule):
         coords = {f"{axis}_time": (axis, self.times, {"units": "ms"})}
         return xr.DataArray(self.indices, coords, (axis,), self.name)
 
+    def _unpacked(self) -> Array:
+        if self._packed.dtype != np.uint8:
+            return jnp.asarray(self._packed)
+        return jnp.unpackbits(self._packed, axis=-1, count=len(self.labels))
+
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         if self._listed is not None:
             return self._listed
@@ -92,23 +99,44 @@ class SpikeRecording(PlainModule):
                 f"The spikes of {self.name!r} are traced or batched, so their number is unknown. "
                 "Use `raster` or `counts`, or pick one run with `jax.tree.map`."
             )
-        octets, values = _non_zero(self._packed)
-        bits = np.flatnonzero(np.unpackbits(values).view(bool))
-        steps, columns = (x.astype(np.int32) for x in np.divmod(octets, self._packed.shape[1]))
-        return steps[bits >> 3], 8 * columns[bits >> 3] + (bits & 7).astype(np.int32)
+        return _listed(self._packed)
 
-    def _compact(self) -> "SpikeRecording":
-        return (
-            self if is_traced(self._packed) else replace(self, _packed=None, _listed=self._pairs())
-        )
+
+def spike_recording(
+    name: str, signal: Signal, packed: Array, start: Any, steps: int, origin: float
+) -> SpikeRecording:
+    """What `Spikes` recorded in the `steps` from step `start`, as a list unless it is traced."""
+    listed = None if is_traced(packed) else _listed(packed)
+    return assembled(
+        SpikeRecording,
+        name=name,
+        labels=signal.labels,
+        dt=signal.dt,
+        _origin=origin,
+        _length=steps,
+        _start=start,
+        _packed=packed if listed is None else None,
+        _listed=listed,
+    )
+
+
+def _listed(packed: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the neuron of each spike, from bytes of eight neurons or from counts."""
+    places, values = _non_zero(packed)
+    steps, columns = (x.astype(np.int32) for x in np.divmod(places, packed.shape[1]))
+    if values.dtype != np.uint8:
+        return steps.repeat(values), columns.repeat(values)
+    bits = np.unpackbits(values).view(bool).nonzero()[0]
+    octets = bits >> 3
+    return steps[octets], 8 * columns[octets] + (bits & 7).astype(np.int32)
 
 
 def _non_zero(packed: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The flat places and the values of the bytes that hold a spike."""
+    """The flat places and the values of the entries that hold a spike."""
     if packed.size < _LARGE_RASTER or getattr(packed.device, "platform", "cpu") == "cpu":
         # NumPy searches flat arrays of bools many times faster than any others.
         flat = np.asarray(packed).ravel()
-        places = np.flatnonzero(flat != 0)
+        (places,) = (flat != 0).nonzero()
         return places, flat[places]
     # Few sizes of result, since each is compiled on its own.
     count = int(jnp.count_nonzero(packed))

@@ -1,5 +1,6 @@
 """Makes a run whose records go to a file as they come, and which goes on after a kill."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,27 +11,26 @@ import numpy as np
 from jaxdelay._tuning import progress_bar
 from jaxdelay._values import replace
 from jaxdelay.network import State
-from jaxdelay.network._sizes import record_needs
-from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._pieces import Course
 from jaxdelay.simulation._results import Recording, Run
 from jaxdelay.simulation._spikes import SpikeRecording
 from jaxdelay.store import _netcdf as netcdf
+from jaxdelay.store._atomic import as_path
 from jaxdelay.store._job import describe
 from jaxdelay.store._journal import Journal
 
 _MS = {"units": "ms"}
 
 
-def streamed(course: Course, path: Path, *, progress: bool) -> Run:
-    """The run, with its recordings read from the file at `path`."""
+def streamed(course: Course, store: str | os.PathLike[str], *, progress: bool) -> Run:
+    """The run, with its recordings read from the file `store`."""
+    path = as_path("store", store)
     if course.is_traced:
         raise TypeError(
             "A traced run cannot write a `store`. Call it outside `jit`, `vmap`, `grad`."
         )
-    net, first = course.net, course.state.step + course.skipped
     job = describe(
-        net=net,
+        net=course.net,
         key=course.state.key,
         state=replace(course.state, key=None),
         inputs=course.feeds.inputs,
@@ -39,22 +39,19 @@ def streamed(course: Course, path: Path, *, progress: bool) -> Run:
         duration=course.steps,
     )
     journal = Journal(path, "run", job)
-    # A step from the end of the transient, which is traced but not run, labels the recordings.
     blank = _blank_run(course)
-    counts = count_records(net, first, course.steps)
     if not journal.is_finished:
-        netcdf.check(*_layout(blank, counts, dict.fromkeys(blank, 0)))
-        dense = {name: n for name, n in counts.items() if isinstance(blank[name], Recording)}
-        journal.begin(sum(need.size for need in record_needs(net, dense)))
+        netcdf.check(*_layout(blank, course.counts, dict.fromkeys(blank, 0)))
+        journal.begin(sum(need.size for need in course.dense_needs()))
         _record(course, journal, blank, progress)
-        variables, coords = _layout(blank, counts, journal.note["spikes"])
+        variables, coords = _layout(blank, course.counts, journal.note["spikes"])
         journal.finish(variables, coords, journal.pieces(), journal.note)
     recordings = {name: _read(path, blank[name], course.steps) for name in blank}
     return Run(recordings, _state(course, journal.note), journal.note["engine"])
 
 
 def _blank_run(course: Course) -> Run:
-    """A run with the labels of the real one, and zeros that take no memory for its values."""
+    """A run with the labels of the real one, and no values. It traces one step, and runs none."""
     first, labelled = course.state.step + course.skipped, []
 
     def trace() -> Run:

@@ -43,6 +43,20 @@ def test_monitors_give_the_spikes_back(run):
     assert run.to_xarray()["some"]["some_node"].values.tolist() == ["j", "d"]
 
 
+def test_a_source_that_fires_several_times_in_a_step_is_listed_each_time():
+    fired = np.zeros(FIRED.shape)
+    fired[20, [2, 9]], fired[199, 2] = (3, 1), 300
+    run = replay(fired)
+    spikes = run["spikes"]
+    np.testing.assert_array_equal(spikes.times, [10] * 4 + [99.5] * 300)
+    np.testing.assert_array_equal(spikes.indices, [2, 2, 2, 9] + [2] * 300)
+    np.testing.assert_array_equal(spikes.counts, run["counts"].values.sum(axis=0))
+    np.testing.assert_array_equal(spikes.raster, fired[20:] > 0)
+    traced = jax.jit(replay)(fired)["spikes"]
+    for name in ("times", "indices", "counts", "raster"):
+        np.testing.assert_array_equal(getattr(traced, name), getattr(spikes, name))
+
+
 def test_measures_agree_with_numpy_and_scipy(run):
     spikes = run["spikes"]
     np.testing.assert_allclose(jd.analysis.firing_rates(spikes), KEPT.sum(axis=0) / 0.09)
