@@ -5,11 +5,27 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Array
 
 from jaxdelay._values import is_traced
 from jaxdelay.delays._lags import in_steps
 
 _CHUNK = 2**20
+
+
+class Groups(NamedTuple):
+    """Group g has the `edges` from `starts[g]` up to `starts[g + 1]`."""
+
+    starts: Any
+    edges: Any
+
+    @classmethod
+    def of(cls, keys: Any, count: int) -> "Groups":
+        """The edges by their `keys`, which lie below `count`."""
+        xp: Any = jnp if is_traced(keys) else np
+        edges = xp.argsort(keys, stable=True).astype(np.int32)
+        starts = xp.searchsorted(keys[edges], xp.arange(count + 1, dtype=np.int32))
+        return cls(starts.astype(np.int32), edges)
 
 
 class Events(NamedTuple):
@@ -20,12 +36,15 @@ class Events(NamedTuple):
         places: `delay in steps * columns + column`.
         amounts: What is added there.
         delays: The delays in steps before rounding, if they are traced.
+        groups: For synapses that read their weight on arrival, the edges by
+            `source * slots + delay in steps`, and by target.
     """
 
     starts: Any
     places: Any
     amounts: Any
     delays: Any
+    groups: tuple[Groups, Groups] | None = None
 
 
 def round_delays(delays: Any, dt: float) -> Any:
@@ -47,18 +66,28 @@ def exactly_summable(weights: Any, targets: np.ndarray, size: int) -> Any:
     The order of the additions then changes no bit, even with atomics on a GPU. Each weight moves
     by at most 2^-23 of its target's summed absolute weight in float32, and the gradient passes.
     """
-    dtype = jnp.result_type(float)
-    digits = jnp.finfo(dtype).nmant
     if is_traced(weights):
-        plain, targets = lax.stop_gradient(weights), lax.optimization_barrier(targets)
-        _, exponents = jnp.frexp(jnp.zeros(size).at[targets].add(abs(plain)))
-        quanta = jnp.ldexp(1.0, jnp.maximum(exponents - digits, -120))[targets]
-        return jnp.rint(plain / quanta) * quanta + (weights - plain)
-    totals, rounded = np.zeros(size), np.empty(len(weights), dtype)
+        targets = lax.optimization_barrier(targets)
+        totals = jnp.zeros(size).at[targets].add(abs(lax.stop_gradient(weights)))
+        return on_grid(weights, quanta(totals)[targets])
+    dtype, sums = jnp.result_type(float), np.zeros(size)
     for part in chunks(len(weights)):
-        totals += np.bincount(targets[part], abs(weights[part]), size)
-    quanta = np.ldexp(1.0, np.maximum(np.frexp(totals)[1] - digits, -120)).astype(dtype)
+        sums += np.bincount(targets[part], abs(weights[part]), size)
+    grid, rounded = quanta(sums).astype(dtype), np.empty(len(weights), dtype)
     for part in chunks(len(weights)):
-        quantum = quanta[targets[part]]
+        quantum = grid[targets[part]]
         rounded[part] = np.rint(np.asarray(weights[part], dtype) / quantum) * quantum
     return rounded
+
+
+def quanta(totals: Any) -> Any:
+    """The finest powers of two whose multiples add up exactly, as long as they stay in `totals`."""
+    xp: Any = np if isinstance(totals, np.ndarray) else jnp
+    digits = jnp.finfo(jnp.result_type(float)).nmant
+    return xp.ldexp(1.0, xp.maximum(xp.frexp(totals)[1] - digits, -120))
+
+
+def on_grid(values: Array, quantum: Array) -> Array:
+    """The nearest multiples of `quantum`. The gradient passes."""
+    plain = lax.stop_gradient(values)
+    return jnp.rint(plain / quantum) * quantum + (values - plain)

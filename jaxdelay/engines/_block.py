@@ -5,6 +5,7 @@ which works out the delayed sums in the very order of an unbroken run. One comes
 final state to the monitors. So a run can be cut into blocks anywhere without changing a bit.
 """
 
+from collections.abc import Callable
 from typing import Protocol, final
 
 import equinox as eqx
@@ -14,7 +15,7 @@ from jaxtyping import Array, Int, UInt32
 
 from jaxdelay.engines._fields import Fields
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Feeds, Flags, Taken
+from jaxdelay.engines._step import Carry, Feeds, Flags, Taken, Transit
 
 REPLAYED = 2
 NoiseKeys = dict[str, dict[str, UInt32[Array, "2"]]]
@@ -44,6 +45,11 @@ class Block(eqx.Module):
     sample_rows: dict[str, Int[Array, " turn"]]
     kept: int = eqx.field(static=True)
     slots: tuple[tuple[str, int], ...] = eqx.field(static=True)
+
+    @property
+    def length(self) -> int:
+        """The steps that it advances."""
+        return len(self.steps) - REPLAYED - 1
 
     @classmethod
     def of(
@@ -88,13 +94,21 @@ def _pad_past(rows: Array, depth: int) -> Array:
     return rows if len(rows) == depth else jnp.pad(rows, ((depth - len(rows), 0), (0, 0)), mode)
 
 
+RunBlock = Callable[[Carry, Transit, Block], tuple[Carry, Transit, Taken]]
+
+
 class Engine(Protocol):
-    """Runs blocks of one plan."""
+    """Runs blocks of the plan that it was made for.
+
+    Attributes:
+        twin: The engine that runs in its place under differentiation, if it has no derivative.
+    """
 
     name: str
+    twin: "Engine | None"
 
     def bytes_per_step(self) -> int:
-        """Roughly what a gradient keeps for each step of a block."""
+        """Roughly the memory that each step of a block takes, with what a gradient keeps."""
 
-    def run(self, carry: Carry, block: Block) -> tuple[Carry, Taken]:
-        """The carry after the block, and the rows that were taken on the way."""
+    def prepare(self, plan: Plan) -> RunBlock:
+        """What runs a block with the arrays of `plan`, and gives the rows taken on the way."""

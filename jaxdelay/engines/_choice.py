@@ -5,7 +5,7 @@ from typing import Literal
 
 from jaxdelay.engines._block import Block, Engine
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry
+from jaxdelay.engines._step import Carry, Transit
 from jaxdelay.engines.fused import FusedEngine, UnavailableError
 from jaxdelay.engines.xla import XlaEngine
 from jaxdelay.neurons._stepper import AbstractStepper
@@ -16,7 +16,7 @@ _reported: set[str] = set()
 
 
 def choose_engine(
-    name: EngineName, platform: str, plan: Plan, carry: Carry, block: Block
+    name: EngineName, platform: str, plan: Plan, carry: Carry, transit: Transit, block: Block
 ) -> Engine:
     """The fused engine where it is allowed and possible, with one warning for each obstacle."""
     if any(isinstance(model.first, AbstractStepper) for model in plan.parts.models.values()):
@@ -24,7 +24,7 @@ def choose_engine(
             raise RuntimeError("The fused engine cannot run a step over whole arrays. Use 'xla'.")
     elif name != "xla":
         try:
-            return FusedEngine(platform, plan, carry, block)
+            return FusedEngine(platform, plan, carry, transit, block)
         except UnavailableError as error:
             if name == "fused":
                 raise RuntimeError(f"The fused engine cannot run: {error}") from error
@@ -33,4 +33,4 @@ def choose_engine(
                 warnings.warn(
                     f"The slower xla engine runs instead of the fused one: {reason}", stacklevel=2
                 )
-    return XlaEngine(plan)
+    return XlaEngine.for_platform(platform, plan)

@@ -4,64 +4,43 @@ Neurons integrate, take what arrives `before_threshold`, and are tested. Their s
 what is due arrives, synapses learn from their targets' spikes, and the neurons that fired reset.
 """
 
-import functools
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
-from jaxdelay.engines._link import SpikeLink
 from jaxdelay.engines._nodewise import Nodewise
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.network._initial import confine
 from jaxdelay.neurons import AbstractSource
 from jaxdelay.neurons._stepper import AbstractStepper
-from jaxdelay.synapses import Static
 
 Columns = dict[str, Float[Array, " column"]]
 
 
 class Queues(Protocol):
-    """An engine's spike queues, for one step. Both methods give what is due, by projection."""
+    """An engine's spiking projections, for one step. Both methods give the targets' jumps."""
 
     def early(self) -> Columns:
-        """Takes from the queues that deliver before the threshold."""
+        """Takes from the projections that deliver before the threshold."""
 
     def deliver(self, spikes: Columns) -> Columns:
-        """Queues the spikes of each projection's sources, and takes from the other queues."""
-
-
-class Spiking(NamedTuple):
-    """The state of the spiking parts, apart from the neurons' own variables.
-
-    Attributes:
-        neurons: Each neuron's `spikes` in the last step, and the steps `since` its latest.
-        synapses: The variables of plastic synapses, by projection.
-    """
-
-    neurons: Fields
-    synapses: Fields
+        """Takes the spikes of each population, and then from the other projections."""
 
 
 def fire(
     plan: Plan,
     parts: Parts,
     variables: Fields,
-    spiking: Spiking,
+    neurons: Fields,
     inputs: Fields,
     kicks: Fields,
     draws: Fields,
     queues: Queues,
-) -> tuple[Fields, Spiking]:
+) -> tuple[Fields, Fields]:
     """Steps the spiking populations of `variables`. The others only take what arrives."""
-    synapses = {
-        name: state | parts.synapses[name].map(_decay, _with_weight(parts, name, state), dt=plan.dt)
-        for name, state in spiking.synapses.items()
-    }
-    early = _arrive(plan, parts, synapses, queues.early())
+    early = _by_target(plan, queues.early())
     variables, spikes, is_deaf, since = dict(variables), {}, {}, {}
     for owner in plan.spiking:
         model, given = parts.models[owner], inputs.get(owner, {})
@@ -77,19 +56,12 @@ def fire(
             variables[owner] = {"spikes": spikes[owner]}
             continue
         jumps = add_fields(kicks, early).get(owner, {})
-        since[owner] = spiking.neurons[owner]["since"]
+        since[owner] = neurons[owner]["since"]
         variables[owner], spikes[owner], is_deaf[owner] = model.map(
             _integrate, variables[owner], since[owner], given, jumps, dt=plan.dt
         )
 
-    sent = {name: spikes[link.route.source] for name, link in plan.spike_links.items()}
-    late = _arrive(plan, parts, synapses, queues.deliver(sent))
-    for name, state in synapses.items():
-        if (link := plan.spike_links[name]).route.target in spikes:
-            has_fired = spikes[link.route.target][link.topology.targets] > 0
-            changes = parts.synapses[name].map(_on_post, _with_weight(parts, name, state))
-            synapses[name] = _where(has_fired, state | changes, state)
-
+    late = _by_target(plan, queues.deliver(spikes))
     for owner, jumps in add_fields(early, late).items():
         if owner not in plan.spiking:
             model, moved = parts.models[owner].first, add_fields(variables, {owner: jumps})[owner]
@@ -100,7 +72,7 @@ def fire(
         variables[owner] = parts.models[owner].map(_finish, *args)
         waited = jnp.where(spikes[owner] > 0, 0, since[owner]) + 1
         neurons[owner] = {"spikes": spikes[owner], "since": waited}
-    return variables, Spiking(neurons, synapses)
+    return variables, neurons
 
 
 def _step_all(model: Nodewise, state: Any, inputs: Any, jumps: Any, dt: float) -> Any:
@@ -131,62 +103,13 @@ def _integrate(
 def _finish(neuron: Any, state: Any, jumps: Any, spike: Array, is_deaf: Array) -> Any:
     heard = {n: jnp.where(is_deaf > 0, 0, x) if n in neuron.held else x for n, x in jumps.items()}
     state = state | {name: state[name] + jump for name, jump in heard.items()}
-    state = _where(spike > 0, state | dict(neuron.reset(state)), state)
+    state |= {n: jnp.where(spike > 0, x, state[n]) for n, x in neuron.reset(state).items()}
     return {name: confine(neuron, name, value) for name, value in state.items()}
 
 
-def _arrive(plan: Plan, parts: Parts, synapses: Fields, due: Columns) -> Fields:
-    """The jumps of the targets. It updates `synapses` in place."""
+def _by_target(plan: Plan, due: Columns) -> Fields:
     jumps: Fields = {}
     for name, amounts in due.items():
-        link: SpikeLink = plan.spike_links[name]
-        if link.incoming is not None:
-            synapse, state = parts.synapses[name], synapses.get(name, {})
-            after, effects = _transmit(synapse, _with_weight(parts, name, state), amounts)
-            if name in synapses:
-                synapses[name] = {variable: after[variable] for variable in state}
-            amounts = link.incoming.sum(link.incoming.arrange(effects, pad_with_zeros=True))
-        jumps = add_fields(jumps, {link.route.target: {link.route.feeds[0]: amounts}})
+        route = plan.spike_links[name].route
+        jumps = add_fields(jumps, {route.target: {route.feeds[0]: amounts}})
     return jumps
-
-
-def _transmit(synapse: Nodewise, state: Any, counts: Array) -> tuple[Any, Array]:
-    """The state of each edge after `counts` arrivals, and their summed effect."""
-    if isinstance(synapse.first, Static):
-        return state, state["weight"] * counts
-
-    def once(synapse: Nodewise, state: Any, left: Array) -> tuple[Any, Array]:
-        changes, effect = synapse.map(_on_pre, state)
-        return _where(left > 0, state | changes, state), effect
-
-    def again(loop: Any) -> Any:
-        state, total, left = loop
-        state, effect = once(lax.stop_gradient(synapse), state, left)
-        return state, total + effect * jnp.clip(left, 0, 1), left - 1
-
-    state, effect = once(synapse, state, counts)
-    # One edge can deliver several spikes in a step, after its delay or dt has changed.
-    left = lax.stop_gradient(counts - 1)
-    start = lax.stop_gradient(state), jnp.zeros_like(left), left
-    later, further, _ = lax.while_loop(lambda loop: (loop[2] > 0).any(), again, start)
-    return _where(left > 0, later, state), effect * (counts - jnp.maximum(left, 0)) + further
-
-
-def _with_weight(parts: Parts, name: str, state: dict[str, Array]) -> dict[str, Array]:
-    return {"weight": parts.strengths[name].each["values"]} | state
-
-
-def _decay(synapse: Any, state: Any, dt: float) -> Any:
-    return dict(synapse.decay(state, dt))
-
-
-def _on_pre(synapse: Any, state: Any) -> Any:
-    return synapse.on_pre(state)
-
-
-def _on_post(synapse: Any, state: Any) -> Any:
-    return dict(synapse.on_post(state))
-
-
-def _where(condition: Array, yes: Any, no: Any) -> Any:
-    return jax.tree.map(functools.partial(jnp.where, condition), yes, no)

@@ -9,7 +9,6 @@ from jaxtyping import Array, Float, Int
 
 from jaxdelay._tracing import arguments_read
 from jaxdelay.couplings._base import AbstractCoupling, Coupling
-from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._nodewise import Nodewise
 from jaxdelay.network._ends import Route
 from jaxdelay.network._topology import Topology
@@ -106,11 +105,9 @@ class SpikeLink(NamedTuple):
     Attributes:
         is_early: Whether it delivers before the threshold test.
         width: Over how many steps the gradient for a delay looks.
-        incoming: Sums the edges into targets, if the queue has a column for each edge.
     """
 
     route: Route
     topology: Topology
     is_early: bool
     width: Any
-    incoming: Incoming | None

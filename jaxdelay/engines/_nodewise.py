@@ -40,6 +40,14 @@ class Nodewise(eqx.Module):
         """The module of the first node."""
         return self.module({name: value[0] for name, value in self.each.items()})
 
+    def pick(self, nodes: Array | None) -> "Nodewise":
+        """The module of some `nodes` alone, or with `None` of all."""
+        if nodes is None:
+            return self
+        return replace(
+            self, each={name: x[nodes] for name, x in self.each.items()}, size=len(nodes)
+        )
+
     def map(self, function: Callable[..., Any], *args: Any, **settings: Any) -> Any:
         """`function(module, *args, **settings)` for each node, with floats as results."""
 

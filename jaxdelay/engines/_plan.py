@@ -141,19 +141,12 @@ class Plan:
 
 def _spike_link(name: str, net: Network, parts: Parts) -> SpikeLink:
     """It adds to `parts` what a synapse reads when a spike arrives."""
-    route, edges, synapse = (
-        net._routes[name],
-        net.projections[name].edges,
-        net.projections[name].coupling,
-    )
-    incoming = None
+    edges, synapse = net.projections[name].edges, net.projections[name].coupling
     if reads_at_arrival(synapse):
-        incoming = Incoming(edges.targets, net.populations[route.target].size)
         parts.synapses[name] = Nodewise(synapse, len(edges.topology))
         parts.strengths[name] = _per_node(edges.weights, len(edges.topology))
-    return SpikeLink(
-        route, edges.topology, synapse.before_threshold, synapse.gradient_width / net.dt, incoming
-    )
+    width = synapse.gradient_width / net.dt
+    return SpikeLink(net._routes[name], edges.topology, synapse.before_threshold, width)
 
 
 def _per_node(values: Array | float, size: int) -> Nodewise:

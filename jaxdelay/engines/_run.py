@@ -11,13 +11,13 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from jaxdelay._values import replace
-from jaxdelay.engines._block import Block, Engine, NoiseKeys, past_depth
+from jaxdelay.engines._block import Block, Engine, NoiseKeys, RunBlock, past_depth
 from jaxdelay.engines._fields import Fields
-from jaxdelay.engines._firing import Spiking
 from jaxdelay.engines._outside import noise_keys, with_signals
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._records import records_of_block
-from jaxdelay.engines._step import Carry, Feeds, driven_inputs
+from jaxdelay.engines._step import Carry, Feeds, Transit, driven_inputs
+from jaxdelay.engines._twins import differentiated_as
 from jaxdelay.monitors import AbstractMonitor, Sample
 from jaxdelay.network import Network, State
 
@@ -43,7 +43,21 @@ def run_span(
     net: Network, plan: Plan, engine: Engine, state: State, feeds: Feeds, span: Span
 ) -> tuple[State, dict[str, Array]]:
     """The state after `span`, and the records. `feeds` holds the user's data for every step."""
-    advance = functools.partial(_advance, net, plan, engine, noise_keys(plan, state, feeds))
+    if engine.twin is None:
+        return _run_blocks(net, plan, engine, state, feeds, span)
+
+    def run(engine: Engine, net: Network, arrays: Any, state: State, feeds: Feeds) -> Any:
+        return _run_blocks(net, plan.with_arrays(arrays), engine, state, feeds, span)
+
+    runs = functools.partial(run, engine), functools.partial(run, engine.twin)
+    return differentiated_as(*runs, net, plan.arrays, state, feeds)
+
+
+def _run_blocks(
+    net: Network, plan: Plan, engine: Engine, state: State, feeds: Feeds, span: Span
+) -> tuple[State, dict[str, Array]]:
+    keys = noise_keys(plan, state, feeds)
+    advance = functools.partial(_advance, net, plan, engine.prepare(plan), keys)
     if span.steps == 0:
         shapes = jax.eval_shape(lambda: advance(state, _blank_step(feeds), 1)[1])
         return state, {name: jnp.zeros((0, *shapes[name].shape[1:])) for name in span.records}
@@ -84,7 +98,7 @@ def run_span(
 def _advance(
     net: Network,
     plan: Plan,
-    engine: Engine,
+    run_block: RunBlock,
     keys: NoiseKeys,
     state: State,
     feeds: Feeds,
@@ -92,7 +106,7 @@ def _advance(
 ) -> tuple[State, dict[str, Array]]:
     feeds = with_signals(net, feeds, state.step, length)
     block = Block.of(plan, state.step, length, state.past, feeds, keys)
-    carry, taken = engine.run(_first_carry(plan, state, feeds), block)
+    carry, transit, taken = run_block(*_first_carry(plan, state, feeds), block)
 
     def shift(past: Array, newer: Array) -> Array:
         if len(newer) >= len(past):
@@ -119,25 +133,28 @@ def _advance(
         _noise=carry.noise,
         _monitors=carry.monitors,
         _pools=pools,
-        _neurons=carry.spiking.neurons,
-        _synapses=carry.spiking.synapses,
-        _queues=carry.queues,
+        _neurons=carry.neurons,
+        _queues=transit.queues,
+        _synapses=transit.synapses,
+        _anchors=transit.anchors,
     )
     return after, records
 
 
-def example_block(net: Network, plan: Plan, state: State, feeds: Feeds) -> tuple[Carry, Block]:
-    """A carry and a block with the structure that all those of the run will have."""
+def example_block(
+    net: Network, plan: Plan, state: State, feeds: Feeds
+) -> tuple[Carry, Transit, Block]:
+    """The arguments of a `RunBlock`, with the structure that all those of the run will have."""
     feeds = with_signals(net, _blank_step(feeds), state.step, 1)
     block = Block.of(plan, state.step, 1, state.past, feeds, noise_keys(plan, state, feeds))
-    return _first_carry(plan, state, feeds), block
+    return *_first_carry(plan, state, feeds), block
 
 
 def _blank_step(feeds: Feeds) -> Feeds:
     return jax.tree.map(lambda rows: jnp.zeros((1, *rows.shape[1:])), feeds)
 
 
-def _first_carry(plan: Plan, state: State, feeds: Feeds) -> Carry:
+def _first_carry(plan: Plan, state: State, feeds: Feeds) -> tuple[Carry, Transit]:
     """The carry at the start of a block. Its sums are filled in while the past is replayed."""
     delayed = {
         name: jnp.zeros((plan.size(link.route.target), link.channels))
@@ -147,10 +164,8 @@ def _first_carry(plan: Plan, state: State, feeds: Feeds) -> Carry:
     drive: Fields = {}
     for owner, name in driven_inputs(plan, feeds.inputs):
         drive.setdefault(owner, {})[name] = jnp.zeros(plan.size(owner))
-    spiking = Spiking(state._neurons, state._synapses)
-    return Carry(
-        state.variables, state._noise, state._monitors, delayed, drive, spiking, state._queues
-    )
+    carry = Carry(state.variables, state._noise, state._monitors, delayed, drive, state._neurons)
+    return carry, Transit(state._queues, state._synapses, state._anchors)
 
 
 def _cut(state: State, now: Any) -> State:

@@ -20,11 +20,19 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxdelay.couplings._wire import Wire
 from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
-from jaxdelay.engines._firing import Queues, Spiking, fire
+from jaxdelay.engines._firing import Queues, fire
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.network._initial import confine
 
 Signals = dict[str, Float[Array, "node channel"]]
+
+
+class Transit(NamedTuple):
+    """The memory of the spiking projections: the fields of `State` that have these names."""
+
+    queues: dict[str, Float[Array, "slot column"]]
+    synapses: Fields
+    anchors: Fields
 
 
 class Carry(NamedTuple):
@@ -33,7 +41,7 @@ class Carry(NamedTuple):
     Attributes:
         delayed: The delayed part of each projection's sum at the start of the step.
         drive: What stimuli and data added during the last step, for monitors of inputs.
-        queues: The spikes in flight. They are the engine's to change, and a step passes them on.
+        neurons: Each neuron's `spikes` in the last step, and the steps `since` its latest.
     """
 
     variables: Fields
@@ -41,8 +49,7 @@ class Carry(NamedTuple):
     monitors: dict[str, PyTree]
     delayed: Signals
     drive: Fields
-    spiking: Spiking
-    queues: dict[str, Float[Array, "slot column"]]
+    neurons: Fields
 
 
 class Feeds(NamedTuple):
@@ -101,7 +108,7 @@ def step(
     delayed = wires.delayed()
     coupled = _receive(plan, parts, start, instant, carry.delayed, False)
     driven = add_fields(carry.drive, _receive(plan, parts, start, instant, carry.delayed, True))
-    monitors, samples = _observe(plan, parts, carry, add_fields(coupled, driven), flags)
+    monitors, samples = _observe_nodes(plan, parts, carry, add_fields(coupled, driven), flags)
 
     given = _drive(plan, parts, feeds)
     drive = add_fields(given, _receive(plan, parts, start, instant, delayed, True))
@@ -118,17 +125,27 @@ def step(
             coupled = _receive(plan, parts, value, instant, between, False)
         slopes.append(_slopes(parts, {o: value[o] for o in rates}, add_fields(coupled, forces)))
         value = start | _advance(plan, parts, rates, slopes, pushes)
-    value, spiking = fire(plan, parts, value, carry.spiking, held, kicks, feeds.draws, wires)
+    value, neurons = fire(plan, parts, value, carry.neurons, held, kicks, feeds.draws, wires)
 
     kept = {owner: {name: given[owner][name] for name in v} for owner, v in carry.drive.items()}
-    value, noise, kept, spiking = _choose(
+    value, noise, kept, neurons = _choose(
         flags.advancing,
-        (value, noise, kept, spiking),
-        (start, carry.noise, carry.drive, carry.spiking),
+        (value, noise, kept, neurons),
+        (start, carry.noise, carry.drive, carry.neurons),
     )
-    return Carry(value, noise, monitors, delayed, kept, spiking, carry.queues), Taken(
-        remembered, samples
-    )
+    return Carry(value, noise, monitors, delayed, kept, neurons), Taken(remembered, samples)
+
+
+def observe(
+    plan: Plan, parts: Parts, name: str, before: PyTree, value: Array, flags: Flags
+) -> tuple[PyTree, PyTree]:
+    """The memory of a monitor that has been shown `value`, and the sample that it would take."""
+    monitor, signal = parts.monitors[name], plan.watches[name].signal
+    updated = monitor.map(lambda m, *args: m.update(*args, signal), before, value)
+    # Emitting from `updated` keeps an empty window, and its NaN, out of the gradient.
+    emitted, sample = monitor.map(lambda m, memory, _: m.emit(memory, signal), updated, value)
+    after = _choose(flags.emitting[name], emitted, updated)
+    return _choose(flags.observing, after, before), sample
 
 
 def send(plan: Plan, parts: Parts, variables: Fields) -> Signals:
@@ -193,27 +210,19 @@ def _receive(
     return inputs
 
 
-def _observe(
+def _observe_nodes(
     plan: Plan, parts: Parts, carry: Carry, inputs: Fields, flags: Flags
 ) -> tuple[dict[str, PyTree], dict[str, PyTree]]:
-    memories, samples = {}, {}
-    for name, (owner, quantity, signal, *_) in plan.watches.items():
-        monitor, before = parts.monitors[name], carry.monitors[name]
+    """Monitors of synapses are left to the engine, which holds those."""
+    memories, samples = dict(carry.monitors), {}
+    for name, (owner, quantity, *_) in plan.watches.items():
         if owner in plan.spike_links:
-            value = carry.spiking.synapses[owner].get(
-                quantity, parts.strengths[owner].each["values"]
-            )
-        elif quantity == "spikes" and owner in carry.spiking.neurons:
-            value = carry.spiking.neurons[owner]["spikes"]
+            continue
+        if quantity == "spikes" and owner in carry.neurons:
+            value = carry.neurons[owner]["spikes"]
         else:
             value = _quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
-        updated = monitor.map(lambda m, *args, s=signal: m.update(*args, s), before, value)
-        # Emitting from `updated` keeps an empty window, and its NaN, out of the gradient.
-        emitted, samples[name] = monitor.map(
-            lambda m, memory, _, s=signal: m.emit(memory, s), updated, value
-        )
-        after = _choose(flags.emitting[name], emitted, updated)
-        memories[name] = _choose(flags.observing, after, before)
+        memories[name], samples[name] = observe(plan, parts, name, memories[name], value, flags)
     return memories, samples
 
 

@@ -23,7 +23,7 @@ from jaxdelay.neurons import SpikeTimes
 
 # The fields of a state that are keyed by the name of a population, a projection or a monitor.
 _BY_POPULATION = ("variables", "past", "_noise", "_neurons")
-_BY_PROJECTION = ("_synapses", "_queues")
+_BY_PROJECTION = ("_synapses", "_anchors", "_queues")
 _BY_MONITOR = ("_monitors", "_pools")
 FIELDS = (*_BY_POPULATION, *_BY_PROJECTION, *_BY_MONITOR)
 # A silent source, which stands in for those in other parts, so that the engine empties queues.

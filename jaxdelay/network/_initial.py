@@ -19,7 +19,7 @@ from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Monitor, Sign
 from jaxdelay.network._ends import Watch, find
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._sizes import state_needs
-from jaxdelay.network._state import State
+from jaxdelay.network._state import SINCE, State, anchored
 from jaxdelay.neurons import AbstractNeuron
 from jaxdelay.synapses._base import AbstractPlasticSynapse, reads_at_arrival
 
@@ -180,7 +180,7 @@ def with_memories(net: "Network", state: State) -> State:
 
 
 def _with_spiking(net: "Network", state: State) -> State:
-    neurons, synapses, queues = {}, {}, {}
+    neurons, synapses, anchors, queues = {}, {}, {}, {}
     for owner, population in net.populations.items():
         if isinstance(population.model, AbstractNeuron):
             fresh = {"spikes": 0.0, "since": _LONG_AGO}
@@ -198,6 +198,9 @@ def _with_spiking(net: "Network", state: State) -> State:
             synapses[name] = {
                 v: kept[v] if v in kept else jnp.full(count, x, float) for v, x in starts.items()
             }
+            anchors[name] = state._anchors.get(name, {})
+            if set(anchors[name]) != {*starts, SINCE}:
+                anchors[name] = anchored(synapses[name], (count,))
         columns = count if reads_at_arrival(synapse) else net.populations[route.target].size
         queue = state._queues.get(name)
         queue = jnp.zeros((0, columns)) if queue is None else queue
@@ -210,7 +213,7 @@ def _with_spiking(net: "Network", state: State) -> State:
         if missing > 0:
             check_fits(state_needs(net))
         queues[name] = jnp.pad(queue, ((0, missing), (0, 0))) if missing > 0 else queue
-    return replace(state, _neurons=neurons, _synapses=synapses, _queues=queues)
+    return replace(state, _neurons=neurons, _synapses=synapses, _anchors=anchors, _queues=queues)
 
 
 def _identity(monitor: Monitor, source: AbstractMonitor, watch: Watch) -> str:

@@ -9,7 +9,7 @@ from jaxtyping import Array
 from jaxdelay._values import is_traced, replace
 from jaxdelay.network._initial import confine, past_rows
 from jaxdelay.network._network import Network
-from jaxdelay.network._state import State
+from jaxdelay.network._state import SINCE, State
 
 
 def retimed(net: Network, state: State) -> State:
@@ -46,6 +46,7 @@ def retimed(net: Network, state: State) -> State:
         _origin=origin,
         _epoch=state._epoch + 1,
         _neurons={o: v | {"since": v["since"] * ratio} for o, v in state._neurons.items()},
+        _anchors={name: v | {SINCE: v[SINCE] * ratio} for name, v in state._anchors.items()},
         _queues={name: _rebin(queue, ratio) for name, queue in state._queues.items()},
     )
 

@@ -14,6 +14,14 @@ from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network._ends import find
 from jaxdelay.network._summaries import of_state
 
+# The anchor that holds the steps since a synapse's last event. No variable can have this name.
+SINCE = "steps since"
+
+
+def anchored(synapses: dict[str, Array], shape: tuple[int, ...]) -> dict[str, Array]:
+    """The anchors of synapses whose present variables are `synapses`, each of that `shape`."""
+    return synapses | {SINCE: jnp.zeros(shape)}
+
 
 def _hidden() -> Any:
     return eqx.field(default_factory=dict, repr=False)
@@ -46,6 +54,8 @@ class State(eqx.Module):
     # Each neuron's `spikes` in the last step, and the steps `since` its latest.
     _neurons: dict[str, dict[str, Array]] = _hidden()
     _synapses: dict[str, dict[str, Float[Array, " edge"]]] = _hidden()
+    # The same as they were after each synapse's last event, from which a run decays them.
+    _anchors: dict[str, dict[str, Float[Array, " edge"]]] = _hidden()
     # Row k is due k steps from now. A column is a target, or an edge if it reads on arrival.
     _queues: dict[str, Float[Array, "slot column"]] = _hidden()
     # What each monitor was, so that another one of the same name does not inherit its memory.
@@ -68,13 +78,16 @@ class State(eqx.Module):
         variables = {
             owner: dict(items) for owner, items in (self.variables | self._synapses).items()
         }
+        anchors = dict(self._anchors)
         for name, value in {**(values or {}), **named}.items():
             owner, variable = self._find(name)
             old = variables[owner][variable]
             new = as_node_values(name, value, old.shape[-1])
             variables[owner][variable] = jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape)
+            if owner in anchors:
+                anchors[owner] = anchored(variables[owner], old.shape)
         synapses = {owner: variables.pop(owner) for owner in self._synapses}
-        return replace(self, variables=variables, _synapses=synapses)
+        return replace(self, variables=variables, _synapses=synapses, _anchors=anchors)
 
     def pad(self, max_delay: float) -> "State":
         """A state whose past reaches back `max_delay` ms, made up by repeating its oldest values.

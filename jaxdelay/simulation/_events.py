@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxdelay._values import is_traced, on_host, replace
-from jaxdelay.delays._events import Events, chunks, exactly_summable, round_delays
+from jaxdelay.delays._events import Events, Groups, chunks, exactly_summable, round_delays
 from jaxdelay.delays._lags import longest_lag, queue_slots
 from jaxdelay.network import Network, Projection, State
 from jaxdelay.neurons._spike_times import Listed, SpikeTimes
@@ -85,13 +85,24 @@ def _events(name: str, projection: Projection, sources: int, targets: int, dt: f
         weights = edges.weights if is_traced(edges.weights) else np.asarray(edges.weights)
         return arranged(exactly_summable(weights, topology.targets, targets))
 
-    timing = edges.lengths, edges.speed, edges._delays
+    def groups() -> tuple[Groups, Groups]:
+        xp: Any = jnp if is_traced(timing) else np
+        lags = xp.asarray(round_delays(edges.delays, dt), np.int32)
+        by_age = Groups.of(topology.sources * slots + lags, sources * slots)
+        return by_age, Groups.of(topology.targets, targets)
+
+    timing, memo = (edges.lengths, edges.speed, edges._delays), topology.memo
     settings = dt, columns, by_edge, synapse.before_threshold, projection.max_delay
+    # With more sources than edges, the groups would be larger than the queue that they index.
+    is_grouped = by_edge and sources <= columns
     return Events(
         starts,
-        _remembered(topology.memo, "places", timing, settings, places),
-        _remembered(topology.memo, "amounts", (edges.weights,), (columns, by_edge), amounts),
+        _remembered(memo, "places", timing, settings, places),
+        _remembered(memo, "amounts", (edges.weights,), (columns, by_edge), amounts),
         arranged(edges.delays / dt) if is_traced(timing) else None,
+        _remembered(memo, "groups", timing, (*settings, sources, targets), groups)
+        if is_grouped
+        else None,
     )
 
 

@@ -32,8 +32,8 @@ class Static(AbstractSynapse):
 
     Attributes:
         at_arrival: Read the weight when a spike arrives, as Brian2 does, rather than when it is
-            sent. This matters only if weights change while spikes are in flight, and costs time
-            and memory for every synapse at every step.
+            sent. This matters only if weights change while spikes are in flight, and takes a queue
+            for every synapse.
     """
 
     at_arrival: bool = eqx.field(default=False, static=True, kw_only=True)
@@ -55,7 +55,7 @@ class AbstractPlasticSynapse(AbstractSynapse):
     learns: ClassVar[bool] = False
 
     def decay(self, state: Values, elapsed: float) -> Values:
-        """The changes over `elapsed` ms without a spike."""
+        """The changes over `elapsed` ms without a spike, which can be any length of time."""
         return {}
 
     @abc.abstractmethod

@@ -1,15 +1,11 @@
 """Runs a block as one call of a generated kernel."""
 
-from collections.abc import Callable
-from typing import Any, final
+import functools
+from typing import final
 
-import equinox as eqx
-import jax
-from jax.custom_derivatives import SymbolicZero
-
-from jaxdelay.engines._block import REPLAYED, Block, past_depth
+from jaxdelay.engines._block import REPLAYED, Block, Engine, RunBlock, past_depth
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Taken
+from jaxdelay.engines._step import Carry, Taken, Transit
 from jaxdelay.engines.fused._backend import Backend
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._forward import Forward, is_spiking
@@ -38,70 +34,48 @@ class FusedEngine:
 
     name = "fused"
 
-    def __init__(self, platform: str, plan: Plan, carry: Carry, block: Block) -> None:
+    def __init__(
+        self, platform: str, plan: Plan, carry: Carry, transit: Transit, block: Block
+    ) -> None:
         check_spike_links(plan)
         backend = backend_for(platform)
-        self._plan = plan
-        self._forward = forward = Forward(plan, carry._replace(queues={}), block)
+        self._forward = forward = Forward(plan, carry, block)
         self._machine: Machine | SpikeMachine
         if is_spiking(plan):
             self._machine = SpikeMachine(
-                backend, forward.program, plan, carry.queues, forward.nodes
+                backend, forward.program, plan, transit.queues, forward.nodes
             )
         else:
             wiring = Wiring(plan.links, forward.lines, forward.nodes, past_depth(block.past))
             self._machine = Machine(backend, forward.program, wiring)
         # The reverse of a pairwise sum or a spike queue is no sum of the kind that the kernels do.
-        self._is_reversible = not (is_spiking(plan) or forward.program.pair_terms)
+        is_reversible = not (is_spiking(plan) or forward.program.pair_terms)
+        self.twin: Engine | None = None if is_reversible else XlaEngine(plan)
 
     def bytes_per_step(self) -> int:
         program = self._forward.program
-        if program.pair_terms:
-            return XlaEngine(self._plan).bytes_per_step()
-        if is_spiking(self._plan):
-            return program.dtype.itemsize * self._forward.nodes * program.carry
         sums = (len(program.fractions) + 1) * program.lines * program.channels
-        return program.dtype.itemsize * self._forward.nodes * (program.carry + 4 * sums)
+        kept = program.carry + (0 if self.twin else 4 * sums)
+        return program.dtype.itemsize * self._forward.nodes * kept
 
-    def run(self, carry: Carry, block: Block) -> tuple[Carry, Taken]:
-        if self._is_reversible:
-            return self._run(self._plan, carry, block)
+    def prepare(self, plan: Plan) -> RunBlock:
+        return functools.partial(self._run, plan)
 
-        def fused(arrays: Any, carry: Carry, block: Block) -> tuple[Carry, Taken]:
-            return self._run(self._plan.with_arrays(arrays), carry, block)
-
-        def plainly(arrays: Any, carry: Carry, block: Block) -> tuple[Carry, Taken]:
-            return XlaEngine(self._plan.with_arrays(arrays)).run(carry, block)
-
-        return _differentiated_as(fused, plainly)(self._plan.arrays, carry, block)
-
-    def _run(self, plan: Plan, carry: Carry, block: Block) -> tuple[Carry, Taken]:
+    def _run(
+        self, plan: Plan, carry: Carry, transit: Transit, block: Block
+    ) -> tuple[Carry, Transit, Taken]:
         forward, machine = self._forward, self._machine
-        arguments = forward.arguments(plan.parts, carry._replace(queues={}), block)
+        arguments = forward.arguments(plan.parts, carry, block)
         schedule, rows = forward.schedule(block), forward.output_rows(block)
         if isinstance(machine, SpikeMachine):
             last, outputs, queues = machine.run(
-                arguments, schedule, rows, plan.events, carry.queues
+                arguments, schedule, rows, plan.events, transit.queues
             )
-            carry, taken = forward.results(last, outputs)
-            return carry._replace(queues=queues), taken
-        args = Arguments(*arguments, schedule, machine.wiring.join(plan.taps, forward.program.taps))
-        call = machine.run_reversibly if self._is_reversible else machine.run
-        return forward.results(*call(args, rows, machine.wiring.depth - REPLAYED))
-
-
-def _differentiated_as(function: Callable[..., Any], twin: Callable[..., Any]) -> Any:
-    """`function`, which under differentiation runs as `twin`, for only the arguments that vary."""
-
-    def rule(primals: Any, tangents: Any) -> Any:
-        def is_zero(tangent: Any) -> bool:
-            return isinstance(tangent, SymbolicZero)
-
-        varies = jax.tree.map(lambda tangent: not is_zero(tangent), tangents, is_leaf=is_zero)
-        varying, fixed = eqx.partition(primals, varies)
-        tangents = eqx.filter(tangents, varies, is_leaf=is_zero)
-        return jax.jvp(lambda args: twin(*eqx.combine(args, fixed)), (varying,), (tangents,))
-
-    differentiable = jax.custom_jvp(function)
-    differentiable.defjvp(rule, symbolic_zeros=True)
-    return differentiable
+            transit = transit._replace(queues=queues)
+        else:
+            taps = machine.wiring.join(plan.taps, forward.program.taps)
+            call = machine.run if self.twin else machine.run_reversibly
+            recalled = machine.wiring.depth - REPLAYED
+            last, outputs = call(Arguments(*arguments, schedule, taps), rows, recalled)
+        carry, taken = forward.results(last, outputs)
+        return carry, transit, taken

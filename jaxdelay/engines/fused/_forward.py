@@ -212,8 +212,8 @@ class _Wires:
         return self._due(self._given.delayed, is_early=True)
 
     def deliver(self, spikes: Columns) -> Columns:
-        if spikes:
-            self.said = [jnp.stack([spikes[name] for name in self._spike_links])]
+        if links := self._spike_links.values():
+            self.said = [jnp.stack([spikes[link.route.source] for link in links])]
         return self._due(self._given.heard[0], is_early=False)
 
     def _due(self, sums: Float[Array, "line 1"], is_early: bool) -> Columns:

@@ -1,14 +1,17 @@
 """The spike queue of one projection, as a ring of slots."""
 
+import functools
 from typing import Any, final
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from jaxdelay.delays._events import Events
+from jaxdelay.engines.xla._loops import at_once, over_ranges
 
 Ring = Float[Array, "slot column"]
 _MOST_MATRIX_ENTRIES = 2**26
@@ -20,12 +23,12 @@ class Queue:
 
     Args:
         shape: The [slot, column] shape of the ring.
-        first_slot: The fewest steps that a delay may have.
+        is_early: Whether every delay is at least a step.
         width: Over how many steps the gradient for a delay looks.
     """
 
     def __init__(
-        self, events: Events, shape: tuple[int, ...], first_slot: int, width: Array
+        self, events: Events, shape: tuple[int, ...], is_early: bool, width: Array
     ) -> None:
         self._events, (slots, columns) = events, shape
         count, size = len(events.places), len(events.starts) - 1
@@ -34,7 +37,7 @@ class Queue:
         whole, spread = events.amounts, None
         if events.delays is not None:
             moved = (events.delays - lax.stop_gradient(events.delays)) * lax.stop_gradient(whole)
-            spread = _slopes(slots, first_slot, lax.stop_gradient(width))[:, lags] * moved[None]
+            spread = _slopes(slots, int(is_early), lax.stop_gradient(width))[:, lags] * moved[None]
         # Only a derivative reads these. XLA drops them from a plain run.
         self._linear: dict[str, Any] = {
             "whole": whole,
@@ -52,16 +55,17 @@ class Queue:
         """`ring` with the `spikes` of step `now` added."""
         if not len(self._events.places):
             return ring
-        events = lax.stop_gradient(self._events._replace(delays=None))
+        events = lax.stop_gradient(self._events._replace(delays=None, groups=None))
         return _push(ring, spikes, self._linear, now % len(ring), events)
 
     @staticmethod
-    def pop(ring: Ring, now: Array, really: Array) -> tuple[Ring, Array]:
-        """`ring` without what is due at step `now`, and that."""
-        due = lax.dynamic_index_in_dim(ring, now % len(ring), keepdims=False)
-        return lax.dynamic_update_index_in_dim(
-            ring, jnp.where(really, 0, due), now % len(ring), 0
-        ), due
+    def pop(ring: Ring, now: Array) -> tuple[Ring, Array]:
+        """`ring` without what is due at step `now`, and that. At step -1 nothing is."""
+        slot = now % len(ring)
+        row = functools.partial(lax.dynamic_index_in_dim, ring, slot, keepdims=False)
+        # XLA copies the whole ring, unless the read is a step of its own that the write waits for.
+        due = lax.cond(now >= 0, row, lambda: jnp.zeros(ring.shape[1]))
+        return lax.dynamic_update_index_in_dim(ring, row() - due, slot, 0), due
 
 
 def _slopes(slots: int, first_slot: int, width: Array) -> Float[Array, "slot lag"]:
@@ -74,29 +78,19 @@ def _slopes(slots: int, first_slot: int, width: Array) -> Float[Array, "slot lag
 
 @jax.custom_jvp
 def _push(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -> Ring:
-    """Cuts the edges of the sources that fired into equal pieces, and adds some at a time."""
-    starts, places, amounts = events[:3]
-    piece = min(max(len(places) // len(spikes) // 4, 4), 128)
-    at_once = min(max(len(places) // 1024, 256), 32768) // piece
-    pieces = jnp.where(spikes != 0, -(-jnp.diff(starts) // piece), 0)
-    ends = jnp.cumsum(pieces)
+    starts, places, amounts = events.starts, events.places, events.amounts
+    slots, count = map(np.int32, ring.shape)
+    width = min(max(len(places) // len(spikes) // 4, 4), 128)
 
-    def add_some(loop: tuple[Array, Array]) -> tuple[Array, Array]:
-        done, flat = loop
-        items = done + jnp.arange(at_once, dtype=jnp.int32)
-        method = "compare_all" if len(spikes) <= 1024 else "scan_unrolled"
-        source = jnp.searchsorted(ends, items, side="right", method=method)
-        first = starts[source] + (items - (ends - pieces)[source]) * piece
-        edges = first[:, None] + jnp.arange(piece, dtype=jnp.int32)[None]
-        is_real = (items < ends[-1])[:, None] & (edges < starts[source + 1][:, None])
-        at = places[edges] + slot * ring.shape[1]
-        at = jnp.where(is_real, jnp.where(at < flat.size, at, at - flat.size), flat.size)
-        return done + at_once, flat.at[at].add(
-            amounts[edges] * spikes[source][:, None], mode="drop"
-        )
+    def add(sources: Array, edges: Array, is_real: Array, ring: Ring) -> Ring:
+        lags, columns = lax.div(places[edges], count), lax.rem(places[edges], count)
+        rows = jnp.where(is_real, lax.rem(lags + slot, slots), slots)
+        added = amounts[edges] * spikes[sources][:, None]
+        return ring.at[rows, columns].add(added, mode="drop", wrap_negative_indices=False)
 
-    start = jnp.int32(0), ring.ravel()
-    return lax.while_loop(lambda loop: loop[0] < ends[-1], add_some, start)[1].reshape(ring.shape)
+    ends = jnp.where(spikes != 0, starts[1:], starts[:-1])
+    shape = at_once(len(places)) // width, width
+    return over_ranges(starts[:-1], ends, shape, add, ring)
 
 
 @jax.custom_jvp
