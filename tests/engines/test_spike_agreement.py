@@ -44,6 +44,32 @@ def random_network(size, degree, seed=0):
     )
 
 
+class Saturating(jd.couplings.AbstractPairwiseCoupling):
+    def pre(self, source, target):
+        return jnp.tanh(source - target)
+
+    def post(self, summed):
+        return 0.3 * summed
+
+
+def mixed_network(size, degree):
+    """With gap junctions, a rate that drives neurons, and a coupling that does not split."""
+    net, rng = random_network(size, degree), np.random.default_rng(1)
+
+    def projection(source, target, coupling, count):
+        sizes = [net.populations[end.partition(".")[0]].size for end in (source, target)]
+        ends = [rng.integers(size, size=count) for size in sizes]
+        delays = np.maximum(rng.uniform(-0.5, 3, count), 0)
+        return jd.Projection(source, target, jd.Edges(*ends, 1.0, delays), coupling)
+
+    continuous = {
+        "gap": projection("cells.v", "cells.drive", jd.couplings.Difference(0.05), 4 * size),
+        "drive": projection("rate", "others", jd.couplings.Linear(0.1), size),
+        "pull": projection("cells.v", "rate", Saturating(), 9),
+    }
+    return jd.Network(net.populations, net.projections | continuous, net.monitors)
+
+
 def outcome(run):
     return run["cells"].raster, run["others"].raster, run["x"].values, run.state.variables
 
@@ -58,9 +84,18 @@ def gpu(*values):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize(("size", "degree"), [(50, 200), gpu(3000, 300), gpu(200_000, 2)])
-def test_engines_agree_and_can_take_over_from_each_other(size, degree):
-    net = random_network(size, degree)
+@pytest.mark.parametrize(
+    ("network", "size", "degree"),
+    [
+        (mixed_network, 50, 200),
+        pytest.param(random_network, 50, 200, marks=pytest.mark.slow),
+        gpu(mixed_network, 3000, 300),
+        gpu(random_network, 3000, 300),
+        gpu(random_network, 200_000, 2),
+    ],
+)
+def test_engines_agree_and_can_take_over_from_each_other(network, size, degree):
+    net = network(size, degree)
     state = net.init(key=KEY, initial={"cells.v": np.linspace(0, 20, size)})
     firsts = [jd.simulate(net, 15.0, state=state, engine=name) for name in ("fused", "xla")]
     assert firsts[0]["others"].counts.sum() > 0
@@ -72,11 +107,17 @@ def test_engines_agree_and_can_take_over_from_each_other(size, degree):
 
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
-    ("size", "batch"),
-    [pytest.param(50, 3, marks=pytest.mark.slow), gpu(50, 6000), gpu(3000, 5), gpu(3000, 140)],
+    ("network", "size", "batch"),
+    [
+        pytest.param(mixed_network, 50, 3, marks=pytest.mark.slow),
+        gpu(mixed_network, 50, 600),
+        gpu(random_network, 50, 6000),
+        gpu(random_network, 3000, 5),
+        gpu(random_network, 3000, 140),
+    ],
 )
-def test_batches_over_weights_delays_and_keys_agree(size, batch):
-    net = random_network(size, 10)
+def test_batches_over_weights_delays_and_keys_agree(network, size, batch):
+    net = network(size, 10)
 
     def run(scale, key, engine):
         weights, delays = (scale * net.get(name) for name in ("feed.weights", "on.delays"))

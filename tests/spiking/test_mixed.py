@@ -18,7 +18,7 @@ class Integrator(jd.models.AbstractModel):
         return {"x": self.slope + inputs["drive"]}
 
 
-def test_rates_drive_spikes_and_spikes_drive_rates_after_their_delays():
+def test_rates_drive_spikes_and_spikes_drive_rates_after_their_delays(engine):
     def link(source, target, delay, how):
         return jd.Projection(source, target, jd.Edges([0], [0], 1.0, delay), how)
 
@@ -39,7 +39,7 @@ def test_rates_drive_spikes_and_spikes_drive_rates_after_their_delays():
     )
     # From time 0 the rate is 1, which makes the source fire in every step once it hears of it.
     state = net.init(key=jax.random.key(0)).set({"rate.x": 1.0})
-    run = jd.simulate(net, 12.0, state=state, engine="xla")
+    run = jd.simulate(net, 12.0, state=state, engine=engine)
     times = run["v"].times
     charging = -10 * np.expm1(-np.maximum(times - 2, 0) / 5)
     np.testing.assert_allclose(run["v"].values[:, 0], charging, rtol=1e-5)

@@ -47,8 +47,5 @@ class Backend(Protocol):
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
         """The kernel that runs `program` through a schedule."""
 
-    def spike_machine(self, program: Program, source: str, nodes: int, edges: int) -> Kernel:
-        """The kernel for a spiking `program`, which has been printed as `source`."""
-
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
         """The kernel of `kernels/dots.h`."""

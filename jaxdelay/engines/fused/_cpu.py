@@ -19,12 +19,8 @@ class CpuBackend:
         self._compiler = find_compiler()
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
-        return self._compile(
-            print_program(program) + skeleton("cpu_nodes.h", "cpu_lines.h", "cpu_machine.h")
-        )
-
-    def spike_machine(self, program: Program, source: str, nodes: int, edges: int) -> Kernel:
-        return self._compile(source + skeleton("cpu_nodes.h", "cpu_spikes.h"))
+        skeletons = skeleton("cpu_nodes.h", "cpu_lines.h", "cpu_spikes.h", "cpu_machine.h")
+        return self._compile(print_program(program).source + skeletons)
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
         return self._compile(print_real(dtype) + skeleton("call.h", "dots.h"))

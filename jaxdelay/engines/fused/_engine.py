@@ -8,11 +8,12 @@ from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._step import Carry, Taken, Transit
 from jaxdelay.engines.fused._backend import Backend
 from jaxdelay.engines.fused._errors import UnavailableError
-from jaxdelay.engines.fused._forward import Forward, is_spiking
+from jaxdelay.engines.fused._forward import Forward
 from jaxdelay.engines.fused._machine import Arguments, Machine
-from jaxdelay.engines.fused._spike_machine import SpikeMachine, check_spike_links
 from jaxdelay.engines.fused._wiring import Wiring
 from jaxdelay.engines.xla import XlaEngine
+
+_MOST_QUEUES = 20
 
 
 def backend_for(platform: str) -> Backend:
@@ -37,19 +38,18 @@ class FusedEngine:
     def __init__(
         self, platform: str, plan: Plan, carry: Carry, transit: Transit, block: Block
     ) -> None:
-        check_spike_links(plan)
-        backend = backend_for(platform)
-        self._forward = forward = Forward(plan, carry, block)
-        self._machine: Machine | SpikeMachine
-        if is_spiking(plan):
-            self._machine = SpikeMachine(
-                backend, forward.program, plan, transit.queues, forward.nodes
+        if plan.parts.synapses:
+            raise UnavailableError("it has no kernel for synapses that read weights on arrival.")
+        if len(plan.spike_links) > _MOST_QUEUES:
+            raise UnavailableError(
+                f"it takes up to {_MOST_QUEUES} spiking projections. Merge some."
             )
-        else:
-            wiring = Wiring(plan.links, forward.lines, forward.nodes, past_depth(block.past))
-            self._machine = Machine(backend, forward.program, wiring)
+        backend = backend_for(platform)
+        self._forward = forward = Forward(plan, carry, transit, block)
+        wiring = Wiring(plan, forward.lines, forward.nodes, past_depth(block.past))
+        self._machine = Machine(backend, forward.program, wiring)
         # The reverse of a pairwise sum or a spike queue is no sum of the kind that the kernels do.
-        is_reversible = not (is_spiking(plan) or forward.program.pair_terms)
+        is_reversible = not (plan.spiking or forward.program.pair_terms)
         self.twin: Engine | None = None if is_reversible else XlaEngine(plan)
 
     def bytes_per_step(self) -> int:
@@ -65,17 +65,19 @@ class FusedEngine:
         self, plan: Plan, carry: Carry, transit: Transit, block: Block
     ) -> tuple[Carry, Transit, Taken]:
         forward, machine = self._forward, self._machine
-        arguments = forward.arguments(plan.parts, carry, block)
-        schedule, rows = forward.schedule(block), forward.output_rows(block)
-        if isinstance(machine, SpikeMachine):
-            last, outputs, queues = machine.run(
-                arguments, schedule, rows, plan.events, transit.queues
-            )
-            transit = transit._replace(queues=queues)
-        else:
-            taps = machine.wiring.join(plan.taps, forward.program.taps)
-            call = machine.run if self.twin else machine.run_reversibly
-            recalled = machine.wiring.depth - REPLAYED
-            last, outputs = call(Arguments(*arguments, schedule, taps), rows, recalled)
-        carry, taken = forward.results(last, outputs)
-        return carry, transit, taken
+        args = Arguments(
+            *forward.arguments(plan.parts, carry, block),
+            forward.schedule(block),
+            machine.wiring.join(plan.taps, forward.program.taps),
+            [
+                (events.starts, events.places, events.amounts, transit.queues[name])
+                for name in plan.spike_links
+                for events in [plan.events[name]]
+            ],
+        )
+        rows = forward.output_rows(block)
+        call = machine.run if self.twin else machine.run_reversibly
+        last, outputs = call(args, rows, machine.wiring.depth - REPLAYED)
+        carry, taken = forward.results(last, outputs[: len(rows)])
+        queues = dict(zip(plan.spike_links, outputs[len(rows) :], strict=True))
+        return carry, transit._replace(queues=queues), taken

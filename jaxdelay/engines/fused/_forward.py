@@ -13,15 +13,10 @@ from jaxdelay._tracing import arguments_read
 from jaxdelay.engines._block import REPLAYED, Block, past_depth
 from jaxdelay.engines._firing import Columns
 from jaxdelay.engines._plan import Parts, Plan
-from jaxdelay.engines._step import Carry, Flags, Signals, Taken, step
+from jaxdelay.engines._step import Carry, Flags, Signals, Taken, Transit, step
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._packing import Packing, are_shared, one_node, pad_nodes, spread
-from jaxdelay.engines.fused._program import FIRST_FLAG, Given, Made, Program, Stream
-
-
-def is_spiking(plan: Plan) -> bool:
-    """Whether the plan is one for the spike machine."""
-    return bool(plan.spiking) and not plan.links
+from jaxdelay.engines.fused._program import FIRST_FLAG, Given, Made, Program, Queue, Stream
 
 
 @final
@@ -32,16 +27,17 @@ class Forward:
 
     Attributes:
         lines: The projections in the order of their lines. Without one that splits, an empty line
-            stands first.
+            stands first, unless the network is one of spikes alone.
     """
 
-    def __init__(self, plan: Plan, carry: Carry, block: Block) -> None:
+    def __init__(self, plan: Plan, carry: Carry, transit: Transit, block: Block) -> None:
         self.nodes = max(map(plan.size, plan.parts.models))
         taps = max([1, *(len(tap.weights) for tap in plan.taps.values())])
         self._plan = plan = plan.with_arrays((one_node(plan.parts), {}, {}, {}))
         self._split = [name for name, link in plan.links.items() if not link.pairwise]
         self._pairwise = [name for name, link in plan.links.items() if link.pairwise]
-        empty = [] if self._split else [None]
+        has_lines = bool(plan.links) or not plan.spiking
+        empty = [None] if has_lines and not self._split else []
         self.lines: list[str | None] = [*empty, *self._split, *self._pairwise]
         self._carry = Packing(carry)
         self._past = Packing(jax.tree.map(lambda rows: rows[0], block.past))
@@ -67,15 +63,20 @@ class Forward:
             outputs=(),
             columns=kept_column + 1 + len(plan.watches),
             draws=tuple(plan.draws[at] for at in self._drawn),
-            lines=len(self._split or plan.spike_links) or 1,
+            lines=len(empty + self._split),
             channels=max([1, *(plan.links[name].channels for name in self._split)]),
             taps=taps,
-            fractions=plan.exchanges,
-            sending=-1 if is_spiking(plan) else 0,
+            fractions=plan.exchanges if has_lines else (),
+            sending=0,
             quiet=tuple(quiet),
             recalling=(True, *[False] * (len(quiet) - 1)),
             pair_terms=tuple(functools.partial(self._terms, name) for name in self._pairwise),
             pair_channels=max([1, *(link.channels for link in pairwise)]),
+            queues=tuple(
+                Queue(plan.size(link.route.source), columns, slots, link.is_early)
+                for name, link in plan.spike_links.items()
+                for slots, columns in [transit.queues[name].shape]
+            ),
         )
 
         # Only a trace can tell which parameters a turn reads, and what the samples look like.
@@ -181,8 +182,11 @@ class Forward:
             )
             self._samples[name] = Packing(shapes)
             outputs.append(self._samples[name].pack(taken.samples[name], 1)[:, 0])
-        said, ends = jnp.stack(wires.said), jnp.stack(wires.ends)
-        return Made(self._carry.pack(carry, 1)[:, 0], outputs, said, said[0], ends)
+        exchanges, pairs, width = given.paired.shape
+        said = jnp.array(wires.said, float).reshape(given.heard.shape)
+        sent = said[0] if exchanges else given.delayed
+        ends = jnp.array(wires.ends, float).reshape(exchanges, pairs, 2, width)
+        return Made(self._carry.pack(carry, 1)[:, 0], outputs, said, sent, ends, wires.fired)
 
 
 @final
@@ -194,8 +198,11 @@ class _Wires:
         self._spike_links = plan.spike_links
         self.said: list[Array] = []
         self.ends: list[Array] = []
+        self.fired = given.due
 
     def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
+        if not len(self._given.heard):
+            return {}
         heard, paired = self._given.heard[stage], self._given.paired[stage]
         said = [_widen(sent[name][0], heard.shape[1]) for name in self._split]
         self.said.append(jnp.stack(said) if said else jnp.zeros_like(heard))
@@ -209,16 +216,16 @@ class _Wires:
         return self._by_name(self._split, self._given.delayed)
 
     def early(self) -> Columns:
-        return self._due(self._given.delayed, is_early=True)
+        return self._due(is_early=True)
 
     def deliver(self, spikes: Columns) -> Columns:
         if links := self._spike_links.values():
-            self.said = [jnp.stack([spikes[link.route.source] for link in links])]
-        return self._due(self._given.heard[0], is_early=False)
+            self.fired = jnp.concatenate([spikes[link.route.source] for link in links])
+        return self._due(is_early=False)
 
-    def _due(self, sums: Float[Array, "line 1"], is_early: bool) -> Columns:
-        lines = enumerate(self._spike_links.items())
-        return {name: sums[line] for line, (name, link) in lines if link.is_early == is_early}
+    def _due(self, is_early: bool) -> Columns:
+        due, links = self._given.due, enumerate(self._spike_links.items())
+        return {name: due[k : k + 1] for k, (name, link) in links if link.is_early == is_early}
 
     def _by_name(self, names: list[str], sums: Float[Array, "line channel"]) -> Signals:
         return {

@@ -17,11 +17,12 @@ from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._reverse import Wanted, pick, reverse, taping
 from jaxdelay.engines.fused._wiring import Wiring
 
+# The last carry, and the output streams followed by the content of each queue.
 Results = tuple[Array, list[Array]]
 
 
 class Arguments(NamedTuple):
-    """Everything that a kernel reads."""
+    """Everything that a kernel reads. A queue is its starts, places, amounts and content."""
 
     carry: Float[Array, "carry node"]
     fixed: list[Float[Array, "_ node"]]
@@ -29,6 +30,7 @@ class Arguments(NamedTuple):
     keys: UInt32[Array, "draw 2"]
     schedule: Int[Array, "turn column"]
     taps: Taps
+    queues: list[tuple[Array, Array, Array, Array]]
 
 
 @jax.tree_util.register_static
@@ -51,14 +53,14 @@ class Machine:
         self._kernel(program)
 
     def run(self, args: Arguments, rows: tuple[int, ...], recalled: int) -> Results:
-        """The last carry and the output streams, of which `rows` gives the lengths.
+        """Runs the schedule. `rows` gives the length of each output stream.
 
         The first `recalled` turns of the schedule only recall the past.
         """
         return self._call(self.program, args, rows, recalled)
 
     def run_reversibly(self, args: Arguments, rows: tuple[int, ...], recalled: int) -> Results:
-        """`run`, with a reverse pass. It does not serve programs with pairwise lines."""
+        """`run`, with a reverse pass. It does not serve programs with pairs or queues."""
         run = jax.custom_vjp(lambda args: self.run(args, rows, recalled))
         run.defvjp(
             functools.partial(self._run_taping, rows, recalled),
@@ -73,9 +75,12 @@ class Machine:
         wiring, dtype = self.wiring, program.dtype
         edges = wiring.compress(args.taps, transpose=program.recalling is None)
         fixed = jnp.concatenate([jnp.zeros((0, wiring.nodes), dtype), *args.fixed])
-        shapes = [(n, s.width, wiring.nodes) for n, s in zip(rows, program.outputs, strict=True)]
+        streams = zip(rows, program.outputs, strict=True)
+        shapes: list[Any] = [(count, stream.width, wiring.nodes) for count, stream in streams]
+        shapes += [(queue.slots, queue.columns) for queue in program.queues]
+        queues = jax.tree.leaves(args.queues)
         carry, *outputs = self._kernel(program)(
-            [args.carry, fixed, args.schedule, args.keys, *edges, *args.inputs],
+            [args.carry, fixed, args.schedule, args.keys, *edges, *queues, *args.inputs],
             [jax.ShapeDtypeStruct(shape, dtype) for shape in (args.carry.shape, *shapes)],
             [len(args.schedule) - recalled, recalled, wiring.nodes, wiring.depth, len(wiring)],
         )
@@ -128,7 +133,8 @@ class Machine:
         ]
         for_weights = self._for_weights(args, recalled, *outputs) if wanted.weights else None
         none: Any = None
-        return (Arguments(for_carry, for_fixed, for_inputs, none, none, Taps(none, for_weights)),)  # type: ignore[arg-type]
+        for_taps = Taps(none, for_weights)  # type: ignore[arg-type]
+        return (Arguments(for_carry, for_fixed, for_inputs, none, none, for_taps, []),)  # type: ignore[arg-type]
 
     def _recall(self, fixed: list[Array], past: Array) -> Array:
         """What one node sends for one row of its past."""

@@ -7,6 +7,9 @@ them it also `sent` a value into the delay lines, and gets the `delayed` sum of 
 
 Node i stands for node i of every population. It has one *line* for each projection, and the edges
 run between rows, numbered `line * nodes + node`. The lines of pairwise projections come last.
+
+Spikes have *queues* instead of lines. After the exchanges a node tells each queue how many spikes
+it `fired`, and gets what is `due`.
 """
 
 import dataclasses
@@ -37,6 +40,19 @@ class Stream(NamedTuple):
     is_shared: bool = False
 
 
+class Queue(NamedTuple):
+    """The shape of a spike queue.
+
+    Attributes:
+        is_early: Whether what is due is there from the start of a turn, before any node has fired.
+    """
+
+    sources: int
+    columns: int
+    slots: int
+    is_early: bool
+
+
 class Given(NamedTuple):
     """What one node's turn reads."""
 
@@ -48,6 +64,7 @@ class Given(NamedTuple):
     heard: Float[Array, "exchange line channel"]
     delayed: Float[Array, "line channel"]
     paired: Float[Array, "exchange pair pair_channel"]
+    due: Float[Array, " queue"]
 
 
 class Made(NamedTuple):
@@ -58,6 +75,7 @@ class Made(NamedTuple):
     said: Float[Array, "exchange line channel"]
     sent: Float[Array, "line channel"]
     ends: Float[Array, "exchange pair 2 pair_channel"]
+    fired: Float[Array, " queue"]
 
 
 @final
@@ -70,7 +88,7 @@ class Program:
         uniform: For each of those, whether it is also the same for all nodes.
         draws: For each random number of a turn, its function of `(key, step, node)`.
         fractions: How far into the step each exchange lies.
-        sending: The exchange at which the delay lines are fed, or -1 if there are none.
+        sending: The exchange at which the delay lines are fed.
         quiet: The flags of every turn that is not busy. Such turns get code of their own.
         recalling: The flags with which a turn sends its first input and does nothing else. Such
             turns at the start of a schedule are taken all at once.
@@ -95,6 +113,7 @@ class Program:
     recalling: tuple[bool, ...] | None
     pair_terms: tuple[Callable[[list[Array], Array, Array], Array], ...] = ()
     pair_channels: int = 1
+    queues: tuple[Queue, ...] = ()
 
     def abstract_given(self) -> Given:
         """The shapes and types that `turn` takes."""
@@ -112,4 +131,5 @@ class Program:
             heard=reals(exchanges, self.lines, self.channels),
             delayed=reals(self.lines, self.channels),
             paired=reals(exchanges, len(self.pair_terms), self.pair_channels),
+            due=reals(len(self.queues)),
         )

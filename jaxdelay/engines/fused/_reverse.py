@@ -70,14 +70,15 @@ def reverse(program: Program, wanted: Wanted) -> Program:
         made, pull = jax.vjp(forward, carry, *free, heard, delayed)
         for_carry, totals = jnp.split(given.carry, [program.carry])
         for_carry, for_fixed, outputs, for_heard, for_delayed = pull(
-            Made(for_carry, for_outputs, given.heard[::-1], given.delayed, made.ends)
+            Made(for_carry, for_outputs, given.heard[::-1], given.delayed, made.ends, made.fired)
         )
         totals = totals + jnp.concatenate([jnp.zeros(0), *for_fixed])
         if wanted.weights:
             outputs = [*outputs, made.said.ravel(), for_heard, for_delayed]
         said = for_heard.reshape(given.heard.shape)[::-1]
         sent = for_delayed.reshape(given.delayed.shape)
-        return Made(jnp.concatenate([for_carry, totals]), outputs, said, sent, made.ends)
+        carry = jnp.concatenate([for_carry, totals])
+        return made._replace(carry=carry, outputs=outputs, said=said, sent=sent)
 
     outputs = [stream._replace(is_shared=False) for stream in pick(wanted.inputs, program.inputs)]
     if wanted.weights:

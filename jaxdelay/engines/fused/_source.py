@@ -7,7 +7,7 @@ only works on slots, and a skeleton moves values into and out of them.
 import importlib.resources
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import jax
 import numpy as np
@@ -16,6 +16,13 @@ from jaxdelay.engines.fused._graph import Graph
 from jaxdelay.engines.fused._program import FIRST_FLAG, Given, Made, Program
 from jaxdelay.engines.fused._statements import Stores, print_body, print_phases
 from jaxdelay.engines.fused._translate import translate
+
+
+class Printed(NamedTuple):
+    """A program as C++, and the slots that each node needs for it."""
+
+    source: str
+    slots: int
 
 
 def skeleton(*names: str) -> str:
@@ -27,11 +34,6 @@ def skeleton(*names: str) -> str:
 def print_constants(constants: Mapping[str, int]) -> str:
     """A definition for each constant."""
     return "".join(f"constexpr auto {name} = {int(value)};\n" for name, value in constants.items())
-
-
-def count_slots(source: str) -> int:
-    """How many slots a node has in a printed program."""
-    return int(source.partition(" SLOTS = ")[2].partition(";")[0])
 
 
 def print_real(dtype: np.dtype) -> str:
@@ -61,6 +63,7 @@ class _Slots:
             self._mark("HEARD", given.heard.shape),
             self._mark("DELAYED", given.delayed.shape),
             self._mark("PAIRED", given.paired.shape),
+            self._mark("DUE", given.due.shape),
         )
         self.made = Made(
             carry,
@@ -68,6 +71,7 @@ class _Slots:
             self._mark("SAID", given.heard.shape),
             self._mark("SENT", given.delayed.shape),
             self._mark("ENDS", (exchanges, pairs, 2, width)),
+            self._mark("FIRED", given.due.shape),
         )
 
     def _mark(self, name: str, shape: tuple[int, ...]) -> Any:
@@ -79,11 +83,8 @@ class _Slots:
         return np.arange(self.count - math.prod(shape), self.count).reshape(shape)
 
 
-def print_program(program: Program, edge_lists: int = 1) -> str:
-    """The constants and functions of `program`, with the headers that every skeleton shares.
-
-    Each of the `edge_lists` takes four buffers, which come before the streams.
-    """
+def print_program(program: Program) -> Printed:
+    """The constants and functions of `program`, with the headers that every skeleton shares."""
     slots = _Slots(program)
     jaxpr, shapes = jax.make_jaxpr(program.turn, return_shape=True)(program.abstract_given())
     modes: dict[str, Any] = {"QUIET": program.quiet, "BUSY": None}
@@ -103,7 +104,7 @@ def print_program(program: Program, edge_lists: int = 1) -> str:
 
     constants: dict[str, Any] = slots.marks | {
         "SLOTS": slots.count + spares,
-        "FIRST_STREAM": 4 + 4 * edge_lists,
+        "QUEUES": len(program.queues),
         "COLUMNS": program.columns,
         "FLAGS": len(program.quiet),
         "DRAWS": len(program.draws),
@@ -118,9 +119,11 @@ def print_program(program: Program, edge_lists: int = 1) -> str:
         "PAST_WIDTH": program.inputs[0].width if program.recalling else 0,
     }
     fractions = "".join(f"x == {x} ? {f!r} : " for x, f in enumerate(program.fractions))
-    return (
+    queues = "".join(f"{{{', '.join(str(int(n)) for n in queue)}}}, " for queue in program.queues)
+    source = (
         print_real(program.dtype)
         + print_constants(constants)
+        + f"#define QUEUE_SHAPES {queues}\n"
         + skeleton("call.h", "math.h", "machine.h")
         + '#line 1 "program"\n'
         + f"INLINE real fraction(int x) {{ return {fractions}0; }}\n"
@@ -130,8 +133,9 @@ def print_program(program: Program, edge_lists: int = 1) -> str:
         + _print_pair_terms(program, slots)
         + "template <int Mode, int Phase, class Node>\n"
         + f"INLINE void turn(Node n, const int* plan) {{\n{turn}}}\n"
-        + skeleton("pairs.h")
+        + skeleton("pairs.h", "queue.h")
     )
+    return Printed(source, constants["SLOTS"])
 
 
 def _slot_terms(graph: Graph, slots: np.ndarray, dtype: np.dtype) -> Any:
@@ -158,13 +162,15 @@ def _phases(program: Program, slots: Made, made: Made, mode: str) -> list[Stores
 
     sent = stores(slots.sent, made.sent)
     if mode == "RECALL":
-        return [sent + stores(slots.ends[0, :, 0], made.ends[0, :, 0])]
+        return [sent + stores(slots.ends[:1, :, 0], made.ends[:1, :, 0])]
     phases: list[Stores] = [
         stores(slots.said[x], made.said[x])
         + stores(slots.ends[x], made.ends[x])
         + (sent if x == program.sending else [])
         for x in range(len(program.fractions))
     ]
+    if program.queues:
+        phases.append(stores(slots.fired, made.fired))
     last = stores(slots.carry, made.carry)
     for stream, numbers, terms in zip(program.outputs, slots.outputs, made.outputs, strict=True):
         last += [] if stream.is_rare and mode == "QUIET" else stores(numbers, terms)

@@ -8,7 +8,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay.engines._link import Link, Taps
+from jaxdelay.engines._link import Taps
+from jaxdelay.engines._plan import Plan
 
 
 @final
@@ -17,16 +18,16 @@ class Wiring:
 
     Attributes:
         depth: No edge reaches further back than this many steps.
+        synapses: How many edges carry spikes instead.
     """
 
-    def __init__(
-        self, links: Mapping[str, Link], lines: Sequence[str | None], nodes: int, depth: int
-    ) -> None:
+    def __init__(self, plan: Plan, lines: Sequence[str | None], nodes: int, depth: int) -> None:
+        self.synapses = sum(len(link.topology) for link in plan.spike_links.values())
         self._names = [name for name in lines if name is not None]
         self.nodes, self.rows, self.depth = nodes, nodes * len(lines), depth
         ends = [np.zeros((2, 0), np.int32)]
         for name in self._names:
-            topology = links[name].topology
+            topology = plan.links[name].topology
             ends.append(np.stack([topology.sources, topology.targets]) + lines.index(name) * nodes)
         self.sources, self.targets = np.concatenate(ends, axis=1)
 

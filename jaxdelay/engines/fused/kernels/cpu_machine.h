@@ -4,6 +4,7 @@ struct Machine : Nodes {
   const int recalled;
   Lines lines;
   Pairs pairs;
+  Spikes spikes;
   Edges edges;
 
   Machine(Arena& arena, const Call& call, int member)
@@ -11,6 +12,7 @@ struct Machine : Nodes {
         recalled(call.sizes[RECALLED_COUNT]),
         lines(arena, LINES * nodes, call.sizes[DEPTH_COUNT], call.sizes[EDGE_COUNT]),
         pairs(arena, nodes, call.sizes[DEPTH_COUNT]),
+        spikes(arena, *this),
         edges(call, member) {}
 
   void send(int now) {
@@ -55,12 +57,16 @@ struct Machine : Nodes {
       if constexpr (Phase == SENDING) exchange_delayed(time % lines.length);
       if constexpr (PAIRS > 0) exchange_pairs(time, Phase);
       take_turn<Phase + 1>(plan, time);
+    } else if constexpr (QUEUES > 0) {
+      if (plan[ADVANCING_COLUMN]) spikes.advance();
+      run_phase<Phase + 1>(plan);
     }
   }
 
   void run(const Call& call, int member) {
     load_all();
     lines.start(edges);
+    spikes.start(call, member);
     const int* plan = call.find<int>(SCHEDULE, member);
     for (int time = -recalled; time < 0; time++, plan += COLUMNS) {
       read(plan);
@@ -72,6 +78,7 @@ struct Machine : Nodes {
     for (int time = 0; time < call.sizes[TURN_COUNT]; time++, plan += COLUMNS) {
       draw_noise(plan[STEP_COLUMN]);
       read(plan);
+      if (plan[ADVANCING_COLUMN]) spikes.take_due(true);
       take_turn(plan, time);
       write(plan);
     }

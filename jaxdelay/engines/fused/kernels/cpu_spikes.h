@@ -1,45 +1,53 @@
-// The machine for spikes on a CPU.
+// The spike queues on a CPU.
 
 // Reading several places before the first write keeps each read from waiting for the write before.
 constexpr int AT_ONCE = 8;
 
-struct Machine : Nodes {
+struct Spikes {
+  Nodes& nodes;
   Queue queues[QUEUES + !QUEUES];
   int* fired;
 
-  Machine(Arena& arena, const Call& call, int member)
-      : Nodes(arena, call, member), fired(arena.take<int>(nodes)) {}
+  Spikes(Arena& arena, Nodes& nodes) : nodes(nodes), fired(arena.take<int>(nodes.nodes)) {}
+
+  void start(const Call& call, int member) {
+    FOR(q, QUEUES) {
+      Queue& queue = queues[q];
+      queue.start(call, member, q);
+      FOR(k, queue.size) queue.ring[queue.at(k)] = queue.content[k];
+    }
+  }
 
   void take_due(bool is_early) {
-    FOR(line, QUEUES)
-      if (shape_of(line, IS_EARLY) == is_early) {
-        const Queue& queue = queues[line];
+    FOR(q, QUEUES)
+      if (shape_of(q, IS_EARLY) == is_early) {
+        const Queue& queue = queues[q];
         real* due = queue.ring + queue.first;
-        load(due_slot(line), due, queue.columns);
+        nodes.load(DUE + q, due, queue.columns);
         memset(due, 0, queue.columns * sizeof(real));
       }
   }
 
-  int list_fired(int line) {
-    const int sources = shape_of(line, SOURCE_COUNT);
+  int list_fired(int q) {
+    const int sources = shape_of(q, SOURCE_COUNT);
     int count = 0;
     for (int first = 0; first < sources; first += GROUP) {
-      const real* said = &node(first)[SAID + line];
+      const real* spikes = &nodes.node(first)[FIRED + q];
       int any = 0;
 #pragma omp simd reduction(| : any)
-      FOR(lane, GROUP) any |= said[lane] != 0;
+      FOR(lane, GROUP) any |= spikes[lane] != 0;
       if (any)
         FOR(lane, Min(GROUP, sources - first))
-          fired[count] = first + lane, count += said[lane] != 0;
+          fired[count] = first + lane, count += spikes[lane] != 0;
     }
     return count;
   }
 
-  void deliver(int line) {
-    const Queue queue = queues[line];
-    const int count = list_fired(line);
+  void deliver(int q) {
+    const Queue queue = queues[q];
+    const int count = list_fired(q);
     FOR(k, count) {
-      const real times = node(fired[k])[SAID + line];
+      const real times = nodes.node(fired[k])[FIRED + q];
       const int end = queue.starts[fired[k] + 1];
       // Each source's edges are a new stream from memory, so the next one's is fetched alongside.
       int edge = queue.starts[fired[k]], ahead = queue.starts[fired[Min(k + 1, count - 1)]];
@@ -55,30 +63,10 @@ struct Machine : Nodes {
     }
   }
 
-  void run(const Call& call, int member) {
-    load_all();
-    FOR(line, QUEUES) {
-      Queue& queue = queues[line];
-      queue.start(call, member, line);
-      FOR(k, queue.size) queue.ring[queue.at(k)] = queue.content[k];
-    }
-    const int* plan = call.find<int>(SCHEDULE, member);
-    for (int time = 0; time < call.sizes[TURN_COUNT]; time++, plan += COLUMNS) {
-      const bool is_advancing = plan[ADVANCING_COLUMN];
-      draw_noise(plan[STEP_COLUMN]);
-      read(plan);
-      if (is_advancing) take_due(true);
-      run_phase<0>(plan);
-      if (is_advancing) {
-        FOR(line, QUEUES) deliver(line);
-        take_due(false);
-        FOR(line, QUEUES) queues[line].first = queues[line].at(queues[line].columns);
-      }
-      run_phase<1>(plan);
-      write(plan);
-    }
-    store_carry();
+  // Once the nodes have fired.
+  void advance() {
+    FOR(q, QUEUES) deliver(q);
+    take_due(false);
+    FOR(q, QUEUES) queues[q].first = queues[q].at(queues[q].columns);
   }
 };
-
-static bool run_member(const Call& call, int member) { return run_machine<Machine>(call, member); }

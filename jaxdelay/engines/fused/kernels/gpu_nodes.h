@@ -86,12 +86,3 @@ struct Nodes {
     });
   }
 };
-
-template <class Machine>
-INLINE void run_members(const Call& call) {
-  Machine machine(call);
-  if (Team::COUNTER_BYTES + machine.device.used > call.scratch_bytes) __trap();
-  ROLLED for (int member = machine.team.index; member < call.members;
-              member += gridDim.x / call.team)
-    machine.run(member);
-}

@@ -1,16 +1,20 @@
-// The machine on a GPU for a few large simulations, whose turns would swamp a single block. The
-// whole team takes every turn, reads every edge in it, and meets at each exchange.
+// The machine on a GPU for spikes, and for a few simulations whose turns would swamp a single
+// block. The whole team takes every turn, reads every edge of the lines in it, and meets at each
+// exchange and once the spikes are queued.
 
 constexpr int ROWS = LINES * NODES, RING = DEPTH + 3, ALL = ~0;
+constexpr int LAST_PHASE = EXCHANGES + (QUEUES > 0);
 
-struct Machine : Nodes {
+struct Machine : SpikingNodes {
   real* ring;  // [time][row][channel]
   real* said;  // [parity][row][channel]; turns overlap by one exchange
+  Pairs pairs;
 
   INLINE Machine(const Call& call)
-      : Nodes(call),
+      : SpikingNodes(call),
         ring(device.take<real>(Size(RING) * ROWS * CHANNELS)),
-        said(device.take<real>(2 * ROWS * CHANNELS)) {}
+        said(device.take<real>(2 * ROWS * CHANNELS)),
+        pairs(device, NODES, DEPTH) {}
 
   INLINE real* ring_at(int slot) const {
     return ring + Size(slot < 0 ? slot + RING : slot) * ROWS * CHANNELS;
@@ -34,6 +38,7 @@ struct Machine : Nodes {
               buffers[FIRST_STREAM]
                      [(Size(time + recalled) * PAST_WIDTH + k) * NODES + first + index];
         turn<RECALL, 0>(n, nullptr);
+        pairs.put(n, first + index, time, 0);
       }
       put(ring_at(time), first + index, n, SENT);
     }
@@ -80,25 +85,38 @@ struct Machine : Nodes {
   template <int Phase = 0>
   INLINE void take_turn(const Edges& edges, const int* plan, int time) {
     real* own_said = said + (time * EXCHANGES + Phase) % 2 * ROWS * CHANNELS;
+    const bool is_advancing = QUEUES > 0 && plan[ADVANCING_COLUMN];
     each_node([&](Node n, int i) {
       if constexpr (Phase == 0) read(n, i, plan);
+      if constexpr (Phase == 0 || Phase == LAST_PHASE)
+        if (is_advancing) take_due(n, i, Phase == 0);
+      if constexpr (PAIRS > 0 && Phase > 0 && Phase <= EXCHANGES)
+        pairs.sum(n, edges, i, time, Phase - 1, -call.sizes[RECALLED_COUNT], 0, 1);
       run_phase<Phase>(n, plan);
-      if constexpr (Phase == SENDING) put(ring_at(time % RING), i, n, SENT);
-      if constexpr (Phase < EXCHANGES)
+      if constexpr (Phase < EXCHANGES) {
+        if constexpr (Phase == SENDING) put(ring_at(time % RING), i, n, SENT);
         put(own_said, i, n, SAID + Phase * LINES * CHANNELS);
-      else
+        pairs.put(n, i, time, Phase);
+      } else if constexpr (Phase < LAST_PHASE) {
+        if (is_advancing) list_fired(n, i, time);
+      } else {
         write(n, i, plan);
+      }
     });
-    if constexpr (Phase < EXCHANGES) {
-      team.meet();
-      sum<Phase>(edges, own_said, time % RING);
+    if constexpr (Phase < EXCHANGES)
+      team.meet(), sum<Phase>(edges, own_said, time % RING);
+    else if constexpr (Phase < LAST_PHASE)
+      deliver_and_meet(time);
+    if constexpr (Phase < LAST_PHASE)
       take_turn<Phase + 1>(edges, plan, time);
-    }
+    else if (is_advancing)
+      advance_queues();
   }
 
   INLINE void run(int member) {
     load(member);
-    recall();
+    if constexpr (EXCHANGES > 0) recall();
+    if constexpr (QUEUES > 0) start_queues(member);
     const Edges edges(call, member);
     int plan[COLUMNS], next[COLUMNS] = {};
     follow(plan, next, -1);
@@ -111,5 +129,9 @@ struct Machine : Nodes {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Call call) {
-  run_members<Machine>(call);
+  Machine machine(call);
+  if (Team::COUNTER_BYTES + machine.device.used > call.scratch_bytes) __trap();
+  ROLLED for (int member = machine.team.index; member < call.members;
+              member += gridDim.x / call.team)
+    machine.run(member);
 }

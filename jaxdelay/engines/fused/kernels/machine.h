@@ -1,9 +1,11 @@
 // What the CPU's and the GPU's machine share. _program.py describes the machine.
 
-enum Buffers { CARRY, FIXED, SCHEDULE, KEYS, STARTS, SOURCES, LAGS, WEIGHTS };
+enum Buffers { CARRY, FIXED, SCHEDULE, KEYS, STARTS, SOURCES, LAGS, WEIGHTS, FIRST_QUEUE };
+enum QueueBuffers { QUEUE_STARTS, QUEUE_PLACES, QUEUE_AMOUNTS, QUEUE_CONTENT, QUEUE_BUFFERS };
+constexpr int FIRST_STREAM = FIRST_QUEUE + QUEUE_BUFFERS * QUEUES;
 enum Sizes { TURN_COUNT, RECALLED_COUNT, NODE_COUNT, DEPTH_COUNT, EDGE_COUNT };
 enum Modes { QUIET, BUSY, RECALL };
-enum Columns { STEP_COLUMN, BUSY_COLUMN };
+enum Columns { STEP_COLUMN, BUSY_COLUMN, ADVANCING_COLUMN = 4 };
 
 template <int Buffer, int Slot, int Width, int Column, bool IsRare, bool IsShared>
 struct Stream {

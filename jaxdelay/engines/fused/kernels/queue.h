@@ -1,17 +1,11 @@
-// The spike queue of one line. A node says how many spikes it fires. What is due is `delayed` on
-// an early line, before the turn's first phase, and on the others `heard` after the exchange.
-// `SHAPES` holds each line's sources, columns, slots, and whether it is early.
+// The spike queue of one projection.
 
-enum QueueBuffers { QUEUE_STARTS = 4, QUEUE_PLACES, QUEUE_AMOUNTS, QUEUE_CONTENT };
 enum Shape { SOURCE_COUNT, COLUMN_COUNT, SLOT_COUNT, IS_EARLY };
-constexpr int ADVANCING_COLUMN = 4;
 
-INLINE int shape_of(int line, int what) {
-  constexpr int shapes[][4] = {SHAPES{}};
-  return shapes[line][what];
+INLINE int shape_of(int queue, int what) {
+  constexpr int shapes[][4] = {QUEUE_SHAPES{}};
+  return shapes[queue][what];
 }
-
-INLINE int due_slot(int line) { return (shape_of(line, IS_EARLY) ? DELAYED : HEARD) + line; }
 
 // The ring is the output buffer itself, turned so that it ends with the next step's slot first.
 struct Queue {
@@ -20,14 +14,16 @@ struct Queue {
   real* ring;
   int columns, size, first;
 
-  INLINE void start(const Call& call, int member, int line) {
-    starts = call.find<int>(QUEUE_STARTS + 4 * line, member);
-    places = call.find<int>(QUEUE_PLACES + 4 * line, member);
-    amounts = call.find<real>(QUEUE_AMOUNTS + 4 * line, member);
-    content = call.find<real>(QUEUE_CONTENT + 4 * line, member);
-    ring = call.find<real>(call.buffers - QUEUES + line, member);
-    const int slots = shape_of(line, SLOT_COUNT), steps = call.sizes[TURN_COUNT] - 3;
-    columns = shape_of(line, COLUMN_COUNT), size = slots * columns;
+  INLINE void start(const Call& call, int member, int q) {
+    const int buffers = FIRST_QUEUE + QUEUE_BUFFERS * q;
+    starts = call.find<int>(buffers + QUEUE_STARTS, member);
+    places = call.find<int>(buffers + QUEUE_PLACES, member);
+    amounts = call.find<real>(buffers + QUEUE_AMOUNTS, member);
+    content = call.find<real>(buffers + QUEUE_CONTENT, member);
+    ring = call.find<real>(call.buffers - QUEUES + q, member);
+    // Three turns of every block do not advance.
+    const int slots = shape_of(q, SLOT_COUNT), steps = call.sizes[TURN_COUNT] - 3;
+    columns = shape_of(q, COLUMN_COUNT), size = slots * columns;
     first = (slots - steps % slots) % slots * columns;
   }
 
