@@ -5,49 +5,114 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxdelay as jd
 
 _BASELINE = """
 import equinox, jax, optax
 jax.lax.scan(lambda x, _: (x + 1, None), 0.0, length=10)[0].block_until_ready()
 """
-_FIRST = """
-import time
+_CONNECTOME = """
 import jax, jaxdelay as jd
 conn = jd.datasets.load_subject(0).connectome.normalise()
 monitors = {"sync": jd.monitors.OrderParameter("theta", 1.0)}
 net = jd.Network.from_connectome(
     conn, jd.models.Kuramoto(0.25), jd.couplings.Sine(0.01), noise=0.01, monitors=monitors
 )
-state = jd.simulate(net, 1.0, key=jax.random.key(0)).state
 """
-_LATER = """
-jd.simulate(net, 1.0, state=state)
-start = time.perf_counter()
-for index in range(200):
-    jd.simulate(net.set(gain=index * 1e-4), 1.0, state=state)
-print(f"A later `set` and `simulate` of 10 steps: {(time.perf_counter() - start) * 5:.2g} ms")
-"""
+_FIRST = _CONNECTOME + "jd.simulate(net, 1.0, key=jax.random.key(0))"
+_SCRIPTS, _CALLS = 3, 1000
 
 
-def _seconds(script: str, cache: str) -> float:
-    start = time.perf_counter()
+def _script_seconds(script: str, cache: str) -> np.ndarray:
+    """The wall time and the CPU time of a new process, with those of the compiler."""
+    start, before = time.perf_counter(), os.times()
     subprocess.run(
         [sys.executable, "-c", script], env=os.environ | {"JAXDELAY_CACHE": cache}, check=True
     )
-    return time.perf_counter() - start
+    after = os.times()
+    cpu = sum(getattr(after, n) - getattr(before, n) for n in ("children_user", "children_system"))
+    return np.array([time.perf_counter() - start, cpu])
+
+
+def first_runs() -> None:
+    """The three scripts take turns, so that a change of load meets them alike."""
+    rounds = []
+    for _ in range(_SCRIPTS):
+        with tempfile.TemporaryDirectory() as cache:
+            rounds.append([_script_seconds(s, cache) for s in (_BASELINE, _FIRST, _FIRST)])
+    least = np.min(rounds, axis=0)
+    print("| Script | Wall, s | Ratio | CPU, s | Ratio |\n| --- | --- | --- | --- | --- |")
+    names = "JAX, Equinox, Optax and a scan", "First run, cold cache", "First run, warm cache"
+    for name, (wall, cpu), ratios in zip(names, least, least / least[0], strict=True):
+        print(f"| {name} | {wall:.2f} | {ratios[0]:.2f} | {cpu:.2f} | {ratios[1]:.2f} |")
+
+
+def _connectome() -> jd.Network:
+    scope: dict[str, Any] = {}
+    exec(_CONNECTOME, scope)
+    return scope["net"]
+
+
+def _spiking() -> jd.Network:
+    rng = np.random.default_rng(0)
+    cells = jd.Population(jd.neurons.LIF(), 100, noise=jd.noise.Poisson(0.1, 20_000.0))
+    edges = jd.Edges(*rng.integers(100, size=(2, 1000)), 0.1, rng.uniform(0.5, 3.0, 1000))
+    synapses = jd.Projection("cells", "cells", edges, jd.synapses.Static())
+    return jd.Network({"cells": cells}, {"all": synapses}, {"spikes": jd.monitors.Spikes("cells")})
+
+
+def _later_ms(net: jd.Network, name: str) -> np.ndarray:
+    """The CPU time of 10 steps: under one `jit`, and as plain calls with a state and with a key."""
+    key = jax.random.key(0)
+    state = jd.simulate(net, 50.0, key=key).state
+
+    def run(value: float, **start: Any) -> jd.Run:
+        return jd.simulate(net.set({name: value}), 1.0, **start)
+
+    compiled, on_device = (
+        jax.jit(lambda value, state: run(value, state=state)),
+        jax.device_put(state),
+    )
+    calls: list[Callable[[float], jd.Run]] = [
+        lambda value: compiled(value, on_device),
+        lambda value: run(value, state=state),
+        lambda value: run(value, key=key),
+    ]
+    seconds = np.empty((_CALLS, len(calls)))
+    for row, value in enumerate(np.linspace(1, 1.1, _CALLS) * net.get(name)):
+        for column, call in enumerate(calls):
+            start = time.process_time()
+            call(float(value)).state.key.block_until_ready()
+            seconds[row, column] = time.process_time() - start
+    return 1000 * seconds
+
+
+def later_calls() -> None:
+    print(
+        "| `set` and `simulate`, CPU ms | Under one `jit` | More with `state=` | More with `key=` |"
+    )
+    print("| --- | --- | --- | --- |")
+    for title, net, name in (
+        ("94 regions, new `gain`", _connectome(), "gain"),
+        ("94 regions, new `speed`", _connectome().set(max_delay=120.0), "speed"),
+        ("100 neurons, new `tau`", _spiking(), "tau"),
+    ):
+        times = _later_ms(net, name)
+        least, usual = (x - [0, x[0], x[0]] for x in (times.min(0), np.median(times, 0)))
+        cells = [f"{a:.2f} (median {b:.2f})" for a, b in zip(least, usual, strict=True)]
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        baseline = min(_seconds(_BASELINE, cache) for _ in range(2))
-        print(f"JAX, Equinox and Optax with a trivial scan: {baseline:.2g} s")
-        for name in ("cold", "warm"):
-            seconds = _seconds(_FIRST, cache)
-            print(
-                f"A first run, {name} cache: {seconds:.2g} s, {seconds / baseline:.2g} times that",
-                flush=True,
-            )
-        _seconds(_FIRST + _LATER, cache)
+    first_runs()
+    print(flush=True)
+    later_calls()
 
 
 if __name__ == "__main__":
