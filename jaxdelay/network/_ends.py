@@ -53,7 +53,7 @@ class Watch(NamedTuple):
 def find(kind: str, name: str, names: Mapping[str, tuple[str, ...]]) -> tuple[str, str]:
     """The owner and own name for `"owner.name"`, or for a bare name that only one owner has."""
     pairs = [(owner, item) for owner, items in names.items() for item in items]
-    found = [pair for pair in pairs if ".".join(pair) == name]
+    found = [pair for pair in pairs if ".".join(pair) == name] if "." in str(name) else []
     found = found or [pair for pair in pairs if pair[1] == name]
     if len(found) > 1:
         choices = ", ".join(map(".".join, found))

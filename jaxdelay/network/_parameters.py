@@ -41,13 +41,17 @@ def tunable_monitors(net: "Network") -> dict[str, Any]:
 
 def resolve(net: "Network", name: str) -> tuple[str, str]:
     """The owner and own name of a parameter. Only populations and projections lend bare names."""
-    everything = names(net)
-    full = {f"{o}.{item}": (o, item) for o, items in everything.items() for item in items}
-    if name in full:
-        return full[name]
-    lending = {owner: everything[owner] for owner in (*net.populations, *net.projections)}
-    if any(name in items for items in lending.values()):
+    return _resolve(net, names(net), name)
+
+
+def _resolve(net: "Network", known: Mapping[str, tuple[str, ...]], name: str) -> tuple[str, str]:
+    for owner, items in known.items():
+        if str(name).startswith(f"{owner}.") and name[len(owner) + 1 :] in items:
+            return owner, name[len(owner) + 1 :]
+    lending = {o: known[o] for o in (*net.populations, *net.projections) if name in known[o]}
+    if lending:
         return find("parameter", name, lending)
+    full = [f"{owner}.{item}" for owner, items in known.items() for item in items]
     raise ValueError(unknown("parameter", name, [*full, "dt"]))
 
 
@@ -71,8 +75,9 @@ def get(net: "Network", name: str) -> Any:
 def update(net: "Network", values: Mapping[str, Any]) -> "Network":
     """`net` with other values for some parameters."""
     changes: dict[str, dict[str, Any]] = {}
+    known = names(net)
     for name, value in values.items():
-        owner, item = resolve(net, name)
+        owner, item = _resolve(net, known, name)
         if item in changes.setdefault(owner, {}):
             raise ValueError(f"'{owner}.{item}' is set twice, under two names. Keep one of them.")
         changes[owner][item] = value

@@ -63,7 +63,7 @@ class Projection(PlainModule):
             raise ValueError(f"`interpolation` is {interpolation!r}. Choose 'linear' or 'nearest'.")
         self.source, self.target, self.edges, self.coupling = source, target, edges, coupling
         self.interpolation = interpolation
-        self.max_delay = _checked_max_delay(edges, max_delay)
+        self.max_delay = _checked_max_delay(_longest(edges), max_delay)
 
     def _checked(self, targets: int) -> "Projection":
         """A coupling's parameters belong to the `targets`, and a synapse's to the edges."""
@@ -76,10 +76,10 @@ class Projection(PlainModule):
 
     def _with_edges(self, edges: Edges, max_delay: Any = None) -> "Projection":
         """Unless `max_delay` is given, it stays while the delays fit, and otherwise grows."""
-        if max_delay is None:
-            longest = _longest(edges)
-            max_delay = self.max_delay if _fits(longest, self.max_delay) else longest
-        return replace(self, edges=edges, max_delay=_checked_max_delay(edges, max_delay))
+        longest = _longest(edges)
+        if max_delay is None and _fits(longest, self.max_delay):
+            return replace(self, edges=edges)
+        return replace(self, edges=edges, max_delay=_checked_max_delay(longest, max_delay))
 
 
 def _longest(edges: Edges) -> float | None:
@@ -93,8 +93,7 @@ def _fits(longest: float | None, max_delay: float) -> bool:
     return longest is None or longest <= max_delay * (1 + 1e-6)
 
 
-def _checked_max_delay(edges: Edges, max_delay: Any) -> float:
-    longest = _longest(edges)
+def _checked_max_delay(longest: float | None, max_delay: Any) -> float:
     if max_delay is None:
         if longest is None:
             raise ValueError(
