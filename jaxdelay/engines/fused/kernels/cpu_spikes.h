@@ -1,7 +1,7 @@
 // The spike queues on a CPU.
 
 // Reading several places before the first write keeps each read from waiting for the write before.
-constexpr int AT_ONCE = 8;
+constexpr int AT_ONCE = 16;
 
 struct Spikes {
   Nodes& nodes;
@@ -52,8 +52,7 @@ struct Spikes {
       // Each source's edges are a new stream from memory, so the next one's is fetched alongside.
       int edge = queue.starts[fired[k]], ahead = queue.starts[fired[Min(k + 1, count - 1)]];
       for (; edge + AT_ONCE <= end; edge += AT_ONCE, ahead += AT_ONCE) {
-        __builtin_prefetch(queue.places + ahead, 0, 0),
-            __builtin_prefetch(queue.amounts + ahead, 0, 0);
+        __builtin_prefetch(queue.places + ahead), __builtin_prefetch(queue.amounts + ahead);
         int at[AT_ONCE];
         EACH(e, AT_ONCE) at[e] = queue.at(queue.places[edge + e]);
         EACH(e, AT_ONCE) queue.ring[at[e]] += times * queue.amounts[edge + e];
