@@ -12,7 +12,8 @@ from benchmarks.table import describe_machine
 
 _MODELS = (
     *("SupHopf", "Generic2dOscillator", "FitzHughNagumo", "WilsonCowan", "ReducedWongWang"),
-    *("ReducedWongWangExcInh", "MontbrioPazoRoxin", "JansenRit", "Epileptor", "Linear", "LIF"),
+    *("ReducedWongWangExcInh", "MontbrioPazoRoxin", "JansenRit", "Epileptor", "Epileptor2"),
+    *("Linear", "LIF"),
 )
 
 
