@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import math
 import os
 import secrets
 import shutil
@@ -28,7 +29,8 @@ def as_path(argument: str, path: Any) -> Path:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once it is whole and on the disk."""
-    _remove_abandoned(path)
+    # A recent draft may belong to a living writer.
+    remove_drafts(path, older_than=_ABANDONED_SECONDS)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with draft.open("x+b") as file:
@@ -55,9 +57,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
-def _remove_abandoned(path: Path) -> None:
-    """Removes the drafts of killed writers. A recent one may belong to a living writer."""
+def remove_drafts(path: Path, older_than: float = -math.inf) -> None:
+    """Removes what killed writers have left of `path`, if it is older than so many seconds."""
     for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
         with contextlib.suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+            if time.time() - draft.stat().st_mtime > older_than:
                 draft.unlink()

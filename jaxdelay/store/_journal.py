@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxdelay._memory import in_words
 from jaxdelay.store import _netcdf as netcdf
+from jaxdelay.store._atomic import remove_drafts
 from jaxdelay.store._checkpoint import Checkpoint
 from jaxdelay.store._job import Job
 
@@ -42,6 +43,8 @@ class Journal:
 
     def begin(self, size: int) -> None:
         """Claims the store for results of `size` bytes, if the disk has room for them."""
+        # A kill while the pieces were joined leaves a draft as large as the results.
+        remove_drafts(self.path)
         stored = sum(file.stat().st_size for file in self._folder.glob("*.h5"))
         if (free := shutil.disk_usage(self.path.parent).free) < 2 * size - stored:
             raise OSError(
