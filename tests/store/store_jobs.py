@@ -67,39 +67,45 @@ def go_on(path, duration, engine, result):
     np.savez(result, **outcome(jd.simulate(net, duration, state=state, engine=engine)))
 
 
-def _level(net, key):
-    return jd.simulate(net, 4.0, key=key, engine="xla").state["x"]
+def brain():
+    """Eight noisy oscillators, with delays of up to 20 ms."""
+    weights, lengths = np.random.default_rng(0).uniform(1, 20, (2, 8, 8))
+    return jd.Network.from_connectome(
+        jd.Connectome(weights, lengths).normalise("row"),
+        jd.models.Kuramoto(omega=np.linspace(0.02, 0.03, 8)),
+        jd.couplings.Sine(gain=0.02),
+        speed=2.0,
+        noise=0.05,
+        dt=0.5,
+        monitors={"sync": jd.monitors.OrderParameter("theta", period=500.0)},
+    )
 
 
-def _formula(net, key):
-    """It stands in for a run where a job is started dozens of times."""
-    return net.get("gain") / net.get("speed") + jax.random.uniform(key, (2,))
+def synchrony(net, key):
+    return jd.simulate(net, 1000.0, key=key)["sync"].values
 
 
-def sweep(store, measure=_formula):
-    grid = {"gain": np.linspace(0, 1, 20), "speed": [1.0, 2.0, 3.0]}
+def sweep(store, measure=synchrony):
+    grid = {"gain": np.linspace(0, 0.05, 20), "speed": [1.0, 2.0, 3.0]}
     key = jax.random.key(1)
-    return jd.sweep(measure, small(), grid, repeats=3, key=key, batch_size=4, store=store).values
+    return jd.sweep(measure, brain(), grid, repeats=3, key=key, batch_size=4, store=store).values
 
 
-def sweep_of_runs(store):
-    return sweep(store, _level)
+def sweep_of_a_formula(store):
+    """It compiles no run, which suits the default tests."""
+    return sweep(store, lambda net, key: net.get("gain") + jax.random.uniform(key, (2,)))
 
 
-def fit_of_runs(store):
-    return fit(store, _level)
-
-
-def fit(store, measure=_formula):
+def fit(store):
     def loss(net, key, target):
-        level = measure(net, key)
+        level = synchrony(net, key)
         return jnp.mean((level[None] - target) ** 2), {"level": level}
 
-    targets = np.linspace(0, 1, 14).reshape(7, 2)
+    targets = np.linspace(0.5, 1, 14).reshape(7, 2)
     result = jd.fit(
         loss,
-        small(),
-        ["gain"],
+        brain().set(max_delay=20.0),
+        {"gain": jd.Positive(), "speed": jd.Interval(1.0, 4.0)},
         steps=40,
         key=jax.random.key(1),
         data=targets,
@@ -107,27 +113,27 @@ def fit(store, measure=_formula):
         validation=targets[:3],
         store=store,
     )
+    assert result.status == "finished"
     return result.losses, result.metrics, result.values, result.validation, result.best_values
 
 
 def simulate(store):
-    net = small(monitors={"x": jd.monitors.Average("x", period=50.0)})
     key = jax.random.key(1)
-    run = jd.simulate(net, 9e3, key=key, transient=1e3, engine="xla", store=store, progress=True)
-    return np.asarray(run["x"].values), run["x"].times, np.asarray(run.state["x"])
+    run = jd.simulate(brain(), 2e4, key=key, transient=1e3, store=store, progress=True)
+    return np.asarray(run["sync"].values), run["sync"].times, np.asarray(run.state["theta"])
 
 
 def work(job, store, cache, pipe):
-    """Does a job, and sends down the pipe what its progress bar shows, and then the result."""
+    """Does a job. It sends `(done, total)` whenever its progress bar moves, and then the result."""
 
     class Bar(tqdm.tqdm):
         def __init__(self, **options):
             super().__init__(**options)
-            pipe.send(self.n)
+            pipe.send((self.n, self.total))
 
         def update(self, count=1):
             super().update(count)
-            pipe.send(self.n)
+            pipe.send((self.n, self.total))
 
     tqdm.tqdm = Bar
     jax.config.update("jax_compilation_cache_dir", str(cache))

@@ -1,6 +1,7 @@
 """Jobs in child processes, which get SIGKILL at random moments."""
 
 import contextlib
+import itertools
 import pickle
 import signal
 import time
@@ -42,6 +43,16 @@ def killed(process, messages, after):
     return list(messages)
 
 
+def killed_at_work(process, messages, random):
+    """The same, within two pieces of work. The first piece compiles, and the second is timed."""
+    seen = list(itertools.islice(messages, 1))
+    began = time.perf_counter()
+    seen += itertools.islice(messages, 1)
+    # A fit's second step may compile as well, and all the others would fit into that time.
+    pace = min(time.perf_counter() - began, 0.1)
+    return seen + killed(process, messages, random.uniform(0, 2 * pace))
+
+
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_killed_save_leaves_the_previous_file_or_the_new_one(jobs, processes, tmp_path, kills):
     random, path, number = np.random.default_rng(0), tmp_path / "net.h5", 0
@@ -58,33 +69,36 @@ def test_a_killed_save_leaves_the_previous_file_or_the_new_one(jobs, processes, 
 @pytest.mark.parametrize(
     ("job", "kills"),
     [
-        ("sweep", 1),
+        ("sweep_of_a_formula", 1),
         pytest.param("sweep", 20, marks=pytest.mark.slow),
         pytest.param("fit", 20, marks=pytest.mark.slow),
         pytest.param("simulate", 4, marks=pytest.mark.slow),
-        pytest.param("sweep_of_runs", 1, marks=pytest.mark.slow),
-        pytest.param("fit_of_runs", 1, marks=pytest.mark.slow),
     ],
 )
 def test_a_killed_job_loses_nothing_and_ends_like_an_unbroken_one(
     jobs, processes, tmp_path, assert_same, job, kills
 ):
+    """A kill counts only if some of the work is done by then, and some is left."""
+
     def start(store):
         return child(processes, jobs.work, job, store, tmp_path / "cache")
 
     unbroken = getattr(jobs, job)(None)
     random, stores, done = np.random.default_rng(0), 0, 0
     while kills or done:
+        assert stores <= 20, "The job ends before it can be killed."
         with start(tmp_path / f"store{stores}") as (process, messages):
-            assert next(messages) >= done
-            # The second message follows the first work, so the kill does not hit the compiler.
-            seen = [next(messages)]
-            seen += killed(process, messages, random.uniform(0, 0.1)) if kills else messages
+            resumed, total = next(messages)
+            assert resumed >= done
+            seen = [(resumed, total)]
+            seen += killed_at_work(process, messages, random) if kills else messages
         if isinstance(seen[-1], bytes):
             assert_same(pickle.loads(seen[-1]), unbroken)
             stores, done = stores + 1, 0
         else:
             assert kills
             assert process.exitcode == -signal.SIGKILL
-            kills, done = kills - 1, seen[-1]
+            done, _ = seen[-1]
+            kills -= 0 < done < total
+            print(f"Resumed at {resumed}, and killed at {done} of {total}.")
     assert stores

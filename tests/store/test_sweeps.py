@@ -65,9 +65,11 @@ def test_it_goes_on_with_the_same_batches_and_repeats_no_work(jobs, tmp_path, st
     with pytest.raises(KeyboardInterrupt):
         call(store=tmp_path / "s.nc", batch_size=2)
     assert not (tmp_path / "s.nc").exists()
+    (tmp_path / ".s.nc.0123abcd.partial").write_text("What a kill amid the joining leaves.")
     for _ in range(2):
         xr.testing.assert_identical(call(store=tmp_path / "s.nc"), call(batch_size=2))
         assert done == [2, 4, 6]
+    assert [file.name for file in tmp_path.iterdir()] == ["s.nc"]
 
 
 @pytest.mark.slow
@@ -192,7 +194,7 @@ mlp, subject = eqx.nn.MLP(2, 2, 2, 1, key=jax.random.key(0)), jd.Connectome([[1]
 @eqx.filter_jit
 def fn(net, key):
     if key in {"a", "b", "c", None}:
-        return jax.vmap(store_jobs._level)(net, key), mlp(jnp.tanh(subject.weights))
+        return jax.vmap(store_jobs.synchrony)(net, key), mlp(jnp.tanh(subject.weights))
 schedule = optax.cosine_decay_schedule(0.1, 100)
 optimizer = {"a": optax.chain(optax.clip(1.0), optax.adamw(schedule)), "b": optax.lbfgs()}
 print(describe(fn=fn, net=store_jobs.mixed(), optimizer=optimizer))
