@@ -32,16 +32,12 @@ class Document(NamedTuple):
 
 def write(path: Path, document: Document) -> None:
     """Makes `document` the content of `path`."""
-    with replacing(path) as file:
-        file.write(_image(document).getbuffer())
-
-
-def _image(document: Document) -> io.BytesIO:
-    """The file is made in memory, because HDF5 does not recover from a write that fails."""
+    # The file is made in memory, because HDF5 does not recover from a write that fails.
     image = io.BytesIO()
     with new_file(image) as file:
         add(file, document)
-    return image
+    with replacing(path) as stream:
+        stream.write(image.getbuffer())
 
 
 def new_file(target: Any) -> Any:

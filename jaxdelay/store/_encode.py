@@ -51,7 +51,8 @@ class Encoder:
         for tag, partial in PARTIALS.items():
             if kind is partial:
                 held = [value.func, value.args, value.keywords]
-                return {tag: [self.encode(x, at) for x, at in zip(held, _of(place), strict=True)]}
+                places = [place, f"{place}.args", f"{place}.keywords"]
+                return {tag: list(map(self.encode, held, places))}
         if callable(value):
             return self._own(value, place)
         raise TypeError(
@@ -89,8 +90,3 @@ class Encoder:
         is_uniform = array.size > 1 and not any(array.strides)
         self.arrays.append(array.flat[:1] if is_uniform else array)
         return node
-
-
-def _of(place: str) -> tuple[str, str, str]:
-    """The places of a partial's function, arguments and keywords."""
-    return place, f"{place}.args", f"{place}.keywords"

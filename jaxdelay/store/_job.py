@@ -1,17 +1,14 @@
 """Tells one job from another, by digests of its arguments and of the code of its functions."""
 
 import dataclasses
-import dis
 import enum
 import functools
 import hashlib
 import inspect
 import os
-import site
 import sys
-import sysconfig
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, final
 
@@ -20,6 +17,7 @@ import numpy as np
 import scipy
 
 from jaxdelay.store import _table as table
+from jaxdelay.store._code import globals_read, instructions, is_users, names_used
 
 Job = dict[str, list[str]]
 
@@ -66,8 +64,8 @@ class _Digest:
         if depth < _DEEPEST:
             label, parts = self._split(value, used)
             self.data.update(f"{label}({len(parts)})".encode())
-            if inspect.isfunction(value) and _is_users(value):
-                used = frozenset(_names(value.__code__))
+            if inspect.isfunction(value) and is_users(value):
+                used = frozenset(names_used(value.__code__))
             for part in parts:
                 self.add(part, used, depth + 1)
 
@@ -118,17 +116,17 @@ class _Digest:
         if not self._is_new(function):
             return "again", []
         held = list(map(_contents, function.__closure__ or ()))
-        if not _is_users(function):
+        if not is_users(function):
             # The settings of an optimizer are in the closures of a library's functions.
             return function.__name__, held
-        self.code.update(_instructions(function.__code__, function.__doc__).encode())
+        self.code.update(instructions(function.__code__, function.__doc__).encode())
         scope = function.__globals__
-        mentioned = {name: scope[name] for name in _globals(function.__code__) if name in scope}
+        mentioned = {name: scope[name] for name in globals_read(function.__code__) if name in scope}
         return "function", [held, function.__defaults__, function.__kwdefaults__, mentioned]
 
     def _members(self, kind: type) -> list[Any]:
         """The methods and constants of a class of the user's."""
-        if not _is_users(kind) or not self._is_new(kind):
+        if not is_users(kind) or not self._is_new(kind):
             return []
         return [
             {
@@ -136,23 +134,23 @@ class _Digest:
                 for name, item in vars(base).items()
                 if name == "__call__" or not name.startswith(("__", "_abc"))
             }
-            for base in filter(_is_users, kind.__mro__)
+            for base in filter(is_users, kind.__mro__)
         ]
 
     def _object(self, value: Any, used: frozenset[str]) -> tuple[str, list[Any]]:
         """Of settings such as parsed options, only the attributes that the code names count."""
         kind, attributes = type(value), getattr(value, "__dict__", {})
         if inspect.ismodule(value):
-            is_open = _is_users(value)
+            is_open = is_users(value)
         elif "__wrapped__" in attributes:
             return "wrapper", [attributes["__wrapped__"]]
         else:
-            is_open = _is_users(kind) or kind.__name__.endswith("Namespace")
+            is_open = is_users(kind) or kind.__name__.endswith("Namespace")
         if not is_open:
             return kind.__name__, [getattr(value, "__name__", None)]
         if not inspect.ismodule(value):
             methods = [item for item in vars(kind).values() if inspect.isfunction(item)]
-            used = used.union(*(_names(method.__code__) for method in methods))
+            used = used.union(*(names_used(method.__code__) for method in methods))
         if not self._is_new(value, used):
             return "again", []
         return "object", [kind, {name: attributes[name] for name in used if name in attributes}]
@@ -175,46 +173,3 @@ def _contents(cell: types.CellType) -> Any:
         return cell.cell_contents
     except ValueError:  # A variable that is assigned only later, such as the job's own result.
         return None
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in filter(inspect.iscode, code.co_consts):
-        yield from _names(constant)
-
-
-def _globals(code: types.CodeType) -> Iterator[str]:
-    loads = ("LOAD_GLOBAL", "LOAD_NAME")
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in loads)
-    for constant in filter(inspect.iscode, code.co_consts):
-        yield from _globals(constant)
-
-
-def _instructions(code: types.CodeType, docstring: str | None = None) -> str:
-    """What a function does, without its place in the file or the wording of its docstring."""
-
-    def spelt(constant: Any) -> str:
-        if inspect.iscode(constant):
-            return _instructions(constant)
-        return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
-
-    constants = code.co_consts[1:] if docstring else code.co_consts
-    return repr((code.co_code, code.co_names, list(map(spelt, constants))))
-
-
-def _is_users(value: Any) -> bool:
-    """Whether a module, class or function is from a script, a notebook or a checkout."""
-    name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
-    if inspect.isfunction(value):  # A wrapper such as that of `vmap` borrows `__module__`.
-        name = value.__globals__.get("__name__", "")
-    package = name.partition(".")[0]
-    if package == "jaxdelay" or package in sys.stdlib_module_names:
-        return False
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return not file.startswith(_library_folders())
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    return paths["purelib"], paths["platlib"], site.getusersitepackages(), *site.getsitepackages()

@@ -4,25 +4,23 @@ import dataclasses
 import functools
 import importlib
 import inspect
-import pkgutil
 from typing import Any
 
-import jaxdelay
 from jaxdelay.network import Edges, Population, Projection, State
 
-# Every subpackage holds parts of networks, except these.
-_WITHOUT_PARTS = (
-    "analysis",
-    "connectome",
-    "datasets",
-    "delays",
-    "engines",
-    "fitting",
-    "plot",
-    "readers",
-    "simulation",
-    "store",
-    "sweeping",
+# The packages that hold parts of networks. They are imported at the first look-up, since `modules`
+# itself builds on this one.
+_PACKAGES = (
+    "couplings",
+    "models",
+    "modules",
+    "monitors",
+    "network",
+    "neurons",
+    "noise",
+    "solvers",
+    "stimuli",
+    "synapses",
 )
 
 
@@ -32,17 +30,14 @@ def classes() -> dict[str, type]:
 
     Beside the public ones it has the small records that those hold in their fields.
     """
-    found = [item.name for item in pkgutil.iter_modules(jaxdelay.__path__) if item.ispkg]
-    packages = [importlib.import_module(f"jaxdelay.{x}") for x in found if x not in _WITHOUT_PARTS]
     table = {}
-    for package in packages:
-        title = package.__name__.removeprefix("jaxdelay.")
+    for title in _PACKAGES:
+        package = importlib.import_module(f"jaxdelay.{title}")
+        prefix = "" if title == "network" else f"{title}."
         for module in filter(inspect.ismodule, vars(package).values()):
             for kind in filter(is_record, vars(module).values()):
                 if kind.__module__.startswith(f"{package.__name__}."):
-                    table[kind.__name__ if title == "network" else f"{title}.{kind.__name__}"] = (
-                        kind
-                    )
+                    table[prefix + kind.__name__] = kind
     return table
 
 
