@@ -204,9 +204,14 @@ class Connectome:
         return self.labels.index(label)
 
 
-def _as_labels(labels: Iterable[object], size: int) -> tuple[str, ...]:
+def as_names(labels: Iterable[object]) -> tuple[str, ...]:
+    """Labels as text. Files often give them as bytes."""
     listed = [labels] if isinstance(labels, str) else labels
-    names = tuple(name.decode() if isinstance(name, bytes) else str(name) for name in listed)
+    return tuple(name.decode() if isinstance(name, bytes) else str(name) for name in listed)
+
+
+def _as_labels(labels: Iterable[object], size: int) -> tuple[str, ...]:
+    names = as_names(labels)
     if len(names) != size:
         raise ValueError(
             f"`labels` has {len(names)} names, but there are {size} regions. Pass one for each."

@@ -1,16 +1,16 @@
-"""`load_connectome`: settles its arguments, and joins what the files hold."""
+"""`load_connectome`: finds the weights, lengths and labels in one file or several."""
 
 import dataclasses
 import os
 import warnings
 from collections.abc import Iterable
-from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
 from jaxdelay.connectome import Connectome
 from jaxdelay.connectome import _matrices as matrices
-from jaxdelay.readers import _assemble, _contents, _files, _formats
+from jaxdelay.readers import _assemble, _contents, _formats
+from jaxdelay.readers._arguments import check_options, existing, given_labels
 from jaxdelay.readers._contents import Contents, Labels, Options, Stored
 
 
@@ -54,9 +54,9 @@ def load_connectome(
             are identifiers rather than indices.
         decimal: The mark that starts a fraction in text, where "1,234" could be read both ways.
     """
-    path = _existing(path, "path")
-    options = Options(weights, _given_labels(labels), missing, ends, numbering, decimal)
-    _check(options, transpose=transpose, mirror=mirror)
+    path = existing(path, "path")
+    options = Options(weights, given_labels(labels), missing, ends, numbering, decimal)
+    check_options(options, transpose=transpose, mirror=mirror)
     with _formats.naming(path):
         contents = _formats.read(path, options)
         if isinstance(labels, str) and options.labels is None:
@@ -148,7 +148,7 @@ def _stored_lengths(lengths: Any, contents: Contents, options: Options) -> Store
 
 
 def _read_lengths(file: Any, name: str | None, options: Options) -> Stored:
-    path = _existing(file, "lengths")
+    path = existing(file, "lengths")
     with _formats.naming(path):
         contents = _formats.read(path, dataclasses.replace(options, weights=None))
         names = list(contents.names)
@@ -163,21 +163,6 @@ def _read_lengths(file: Any, name: str | None, options: Options) -> Stored:
         return dataclasses.replace(stored, apart=True)
 
 
-def _given_labels(labels: Any) -> Labels | None:
-    """The labels, or None if there are none or they are to be found beside the weights."""
-    if labels is None or (isinstance(labels, str) and not Path(labels).expanduser().is_file()):
-        return None
-    if isinstance(labels, str | os.PathLike):
-        path = _existing(labels, "labels")
-        with _formats.naming(path):
-            lines = map(str.strip, _files.decode(_files.read_bytes(path)).splitlines())
-        labels = [line for line in lines if line and not line.startswith("#")]
-    names = tuple(name.decode() if isinstance(name, bytes) else str(name) for name in labels)
-    if not names:
-        raise ValueError("`labels` is empty. Pass a name for each region.")
-    return names
-
-
 def _stored_labels(contents: Contents, name: str) -> Labels:
     if name not in contents.texts:
         raise FileNotFoundError(
@@ -185,42 +170,3 @@ def _stored_labels(contents: Contents, name: str) -> Labels:
             f"{list(contents.texts)}. Check its spelling."
         )
     return contents.texts[name]
-
-
-def _existing(path: Any, argument: str) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(
-            f"`{argument}` is of type {type(path).__name__}. Pass the name of a file; "
-            "`Connectome` takes arrays and graphs."
-        )
-    found = Path(path).expanduser()
-    if not found.exists():
-        raise FileNotFoundError(f"`{argument}` names {found.absolute()}, which does not exist.")
-    return found
-
-
-def _check(options: Options, transpose: bool, mirror: bool | None) -> None:
-    for name, value, allowed in [
-        ("transpose", transpose, (False, True)),
-        ("mirror", mirror, (None, False, True)),
-        ("numbering", options.numbering, (None, 0, 1, "names")),
-        ("decimal", options.decimal, (None, ".", ",")),
-    ]:
-        if value not in allowed:
-            raise ValueError(f"`{name}` is {value!r}. Choose one of {allowed}.")
-    if not isinstance(options.weights, str | Real | None):
-        raise ValueError("`weights` must name a matrix or a column in the file, or be a number.")
-    if not isinstance(options.missing, Real | None):
-        raise ValueError(f"`missing` is {options.missing!r}. Pass a number, such as 0.0.")
-    match options.ends:
-        case None:
-            pass
-        case (str(source), str(target)) if source != target:
-            pass
-        case (int(first), int(second)) if first != second and min(first, second) >= 0:
-            pass
-        case other:
-            raise ValueError(
-                f"`ends` is {other!r}. Pass two different columns, the source and then the "
-                "target, both by name or both by position from 0."
-            )
