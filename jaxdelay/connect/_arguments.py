@@ -27,13 +27,6 @@ def as_nodes(name: str, nodes: Any) -> np.ndarray:
     return indices.astype(np.int32)
 
 
-def as_count(name: str, count: Any) -> int:
-    """Checks a number of edges."""
-    if not isinstance(count, numbers.Integral) or int(count) < 0:
-        raise ValueError(f"`{name}` is {count!r}. Pass a whole number, 0 or more.")
-    return int(count)
-
-
 def check_size(count: float) -> None:
     """Stops a rule before it fills the memory with edges that no projection could hold."""
     if count >= 2**31:

@@ -6,15 +6,9 @@ import numpy as np
 import scipy
 from jaxtyping import PRNGKeyArray
 
+from jaxdelay._tuning import as_count
 from jaxdelay._values import as_numbers
-from jaxdelay.connect._arguments import (
-    as_count,
-    as_nodes,
-    check_size,
-    generator,
-    own_places,
-    with_values,
-)
+from jaxdelay.connect._arguments import as_nodes, check_size, generator, own_places, with_values
 from jaxdelay.delays._events import chunks
 from jaxdelay.network import Edges
 
@@ -94,7 +88,8 @@ def fixed_in_degree(
 ) -> Edges:
     """Gives each target `degree` random sources, which are distinct if `duplicates=False`."""
     pre, post = as_nodes("sources", sources), as_nodes("targets", targets)
-    degree, skipped = as_count("degree", degree), own_places(post, pre, self_connections)
+    degree = as_count("degree", degree, minimum=0)
+    skipped = own_places(post, pre, self_connections)
     check_size(degree * len(post))
     rng, choices = generator(key, "edges"), len(pre) - (skipped < len(pre))
     if choices.min() < (min(degree, 1) if duplicates else degree):
@@ -127,7 +122,7 @@ def fixed_total(
 ) -> Edges:
     """Draws `count` pairs independently, so that a pair can be joined several times."""
     pre, post = as_nodes("sources", sources), as_nodes("targets", targets)
-    count, skipped = as_count("count", count), own_places(pre, post, self_connections)
+    count, skipped = as_count("count", count, minimum=0), own_places(pre, post, self_connections)
     check_size(count)
     rng, choices = generator(key, "edges"), len(post) - (skipped < len(post))
     if not choices.any():

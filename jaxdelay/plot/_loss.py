@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
@@ -12,14 +12,11 @@ from jaxdelay.plot._axes import as_floats, axes_or_new, legend_entry, span_x
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
-class _Fit(Protocol):
-    @property
-    def losses(self) -> Float[ArrayLike, " step"]: ...
+    from jaxdelay.fitting import Fit
 
 
 def loss_curve(
-    fit: _Fit | Float[ArrayLike, " step"], ax: Axes | None = None, *, label: str | None = None
+    fit: Fit | Float[ArrayLike, " step"], ax: Axes | None = None, *, label: str | None = None
 ) -> Axes:
     """Draws the loss at each step of a fit.
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Float
 
 from jaxdelay.plot._axes import (
     as_floats,
@@ -20,22 +20,13 @@ from jaxdelay.plot._axes import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from jaxdelay.simulation import Recording
+
 _LONGEST_LEGEND = 10
 
 
-class _Recording(Protocol):
-    @property
-    def values(self) -> Float[ArrayLike, "time *node"]: ...
-    @property
-    def times(self) -> Float[ArrayLike, " time"]: ...
-    @property
-    def labels(self) -> Sequence[str] | None: ...
-    @property
-    def name(self) -> str: ...
-
-
 def time_series(
-    recording: _Recording,
+    recording: Recording,
     ax: Axes | None = None,
     *,
     nodes: Sequence[int | str] | None = None,
@@ -74,7 +65,7 @@ def time_series(
 
 
 def _unpack(
-    recording: _Recording,
+    recording: Recording,
 ) -> tuple[Float[np.ndarray, " time"], Float[np.ndarray, "time node"], list[str]]:
     if not all(hasattr(recording, field) for field in ("values", "times", "labels", "name")):
         raise ValueError(
