@@ -154,7 +154,7 @@ def test_diverged_points_are_nan_and_counted_in_one_warning():
 def test_infinity_becomes_nan_and_spares_the_other_measures():
     with pytest.warns(RuntimeWarning, match="1 of 2"):
         result = jd.sweep(lambda net: {"a": 1 / gain(net), "b": gain(net)}, NET, {"gain": [0, 2]})
-    np.testing.assert_array_equal(result.to_array(), [[np.nan, 0.5], [0, 2]])
+    np.testing.assert_array_equal(result.to_dataarray(), [[np.nan, 0.5], [0, 2]])
 
 
 def set_speed(net, values):
