@@ -22,8 +22,8 @@ from jaxdelay.engines.fused._wiring import Wiring
 _SYNAPSES_PER_BLOCK = 100_000
 # A continuous edge is read in every step, and so counts as this many synapses.
 _EDGE_COST = 30
-_MACHINE = ("team", "copier", "lines", "team_lines", "steppers", "machine")
-_WIDE = ("team", "nodes", "spikes", "wide")
+_MACHINE = ("values", "team", "copier", "lines", "team_lines", "steppers", "machine")
+_WIDE = ("values", "team", "nodes", "spikes", "wide")
 
 
 @final
@@ -78,7 +78,8 @@ class GpuBackend:
         source = print_constants(sizes) + printed.source + _skeletons(_WIDE)
         sent = width + len(program.pair_terms) * program.pair_channels
         ring = (wiring.depth + 5 + len(program.fractions)) * nodes * sent * real
-        scratch = _aligned((nodes + team) * node_bytes) + _aligned(ring)
+        instant = 2 * real * len(wiring) + 4 * wiring.rows
+        scratch = sum(map(_aligned, ((nodes + team) * node_bytes, ring, instant)))
         blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch * team), team)
         return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, team)
 

@@ -2,25 +2,12 @@
 // known for the next W turns, so it is summed for all of them at once, with threads along time.
 // _gpu_layout.py chooses the sizes.
 
-constexpr int ROWS = LINES * NODES, WARPS = THREADS / 32, ALL = ~0, NO_EDGE = 0x7fffffff;
-constexpr int VALUE_BYTES = CHANNELS * sizeof(real);
-
-struct alignas(VALUE_BYTES % 16 ? VALUE_BYTES & -VALUE_BYTES : 16) Value {
-  real channel[CHANNELS];
-
-  INLINE void add(real weight, const Value& other) {
-    EACH(c, CHANNELS) channel[c] = Fma(weight, other.channel[c], channel[c]);
-  }
-};
+constexpr int NO_EDGE = 0x7fffffff;
 
 // `at` is the place to read in the first turn of a window, in whatever memory its level reads.
 struct alignas(2 * TAPS * sizeof(real) < 16 ? 8 : 16) Delayed {
   int at;
   real weights[TAPS];
-};
-struct alignas(8) Instant {
-  int at;
-  real weight;
 };
 
 // Where a row's edges of each kind lie in the tables.
@@ -76,21 +63,12 @@ struct Lines {
     const int lane = thread() % 32;
     ROLLED for (int row = thread() / 32 * team.size + team.rank; row < ROWS;
                 row += WARPS * team.size) {
-      const int first = edges.starts[row], last = edges.starts[row + 1];
-      const auto sift = [&](int end, auto is_chosen, auto put) {
-        ROLLED for (int e = first + lane; e - lane < last; e += 32) {
-          const bool chosen = e < last && is_chosen(e);
-          const unsigned votes = __ballot_sync(ALL, chosen);
-          if (chosen) put(e, end + __popc(votes & ((1u << lane) - 1)));
-          end += __popc(votes);
-        }
-        return end;
-      };
+      const int first = edges.starts[row];
       const auto sift_ages = [&](int end, int youngest, int oldest, auto at) {
         const auto is_chosen = [&](int e) {
           return edges.age(e) >= youngest && edges.age(e) <= oldest;
         };
-        return sift(end, is_chosen, [&](int e, int place) {
+        return sift(edges, row, end, is_chosen, [&](int e, int place) {
           Delayed edge{at(edges.sources[e], edges.age(e))};
           EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
           delayed[place] = edge;
@@ -104,9 +82,7 @@ struct Lines {
                                  [](int source, int age) { return Middle::at(source, age); });
       cut.far_end = sift_ages(cut.middle_end, MIDDLE_SPAN, FAR_SPAN - 1,
                               [](int source, int age) { return Far::at(source, age); });
-      cut.instant_end = sift(
-          first, [&](int e) { return edges.is_instant(e); },
-          [&](int e, int place) { instant[place] = {edges.sources[e], edges.weight(e, 0)}; });
+      cut.instant_end = sift_instant(edges, row, instant);
       if (lane == 0) cuts[row] = cut;
     }
   }

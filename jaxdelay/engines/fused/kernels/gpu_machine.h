@@ -48,7 +48,7 @@ struct Simulation {
         if (time(u) < 0)
           EACH(line, LINES)
             space.lines.ring[(line * NODES + node(u) + 1) * RING + time(u)] =
-                value_at(n[a] + SENT + line * CHANNELS);
+                value_at(n[a], SENT + line * CHANNELS);
       }
     }
   }

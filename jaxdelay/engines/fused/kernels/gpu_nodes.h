@@ -1,8 +1,6 @@
 // The nodes of a team on a GPU, each block owning a stretch of them. Their slots lie in shared
 // memory where they fit, with SPARE_SLOTS more for the machine's own use.
 
-constexpr int WARPS = THREADS / 32;
-
 struct Node {
   real* first;
   int pitch;

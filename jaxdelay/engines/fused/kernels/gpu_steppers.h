@@ -45,18 +45,6 @@ struct Constant {
 
 INLINE void await_steppers() { asm volatile("bar.sync 1, %0;" ::"n"(STEPPERS) : "memory"); }
 
-INLINE real sum_of_lanes(real value) {
-  EACH(k, 5)
-    if (1 << k < LANES) value += __shfl_xor_sync(ALL, value, 1 << k);
-  return value;
-}
-
-INLINE Value value_at(const real* slots) {
-  Value value;
-  EACH(c, CHANNELS) value.channel[c] = slots[c];
-  return value;
-}
-
 // One lane's share of the edges into a row. The first few are held in registers.
 struct Listener {
   Delayed near[HELD_EDGES + !HELD_EDGES];
@@ -138,8 +126,8 @@ struct Stepper {
         Value* now = lines.recent + row * RECENT_PITCH + WINDOW + turn;
         if constexpr (Exchange == SENDING) older[own][line] = is_writer(own) ? *now : Value{};
         if (!is_writer(own)) continue;
-        if constexpr (Exchange == SENDING) *now = value_at(slots[own] + SENT + line * CHANNELS);
-        said[row] = value_at(slots[own] + SAID + (Exchange * LINES + line) * CHANNELS);
+        if constexpr (Exchange == SENDING) *now = value_at(slots[own], SENT + line * CHANNELS);
+        said[row] = value_at(slots[own], SAID + (Exchange * LINES + line) * CHANNELS);
         if (line == 0) space.pairs.put(slots[own], node(own), start + turn, Exchange);
       }
     await_steppers();
