@@ -43,7 +43,7 @@ class GpuBackend:
             return Kernel(
                 self._target, self._wide(program, printed, wiring, min(team, wiring.nodes))
             )
-        constants, scratch, team = choose_layout(program, wiring, gpu.shared_bytes)
+        constants, scratch, team = layout = choose_layout(program, wiring, gpu.shared_bytes)
         threads, shared = constants["THREADS"], constants["SHARED_BYTES"]
         resident = max(min(gpu.shared_bytes // (shared + 1024), 512 // threads), 1)
         blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch), 1)
@@ -51,7 +51,7 @@ class GpuBackend:
             print_constants(constants) + printed.source + _skeletons(_MACHINE), shared
         )
         launch = Launch(function, threads, shared, scratch, blocks, min(team, gpu.processors))
-        few = min(most_for_wide(program, wiring, constants["WINDOW"]), gpu.processors // 4)
+        few = most_for_wide(program, wiring, layout, gpu.processors)
         if not few:
             return Kernel(self._target, launch)
         wide = self._wide(program, printed, wiring, gpu.processors)

@@ -78,14 +78,18 @@ def choose_layout(program: Program, wiring: Wiring, shared_limit: int) -> Layout
     return Layout(constants, tables + device, int(older // 280) if is_worth_a_team else 1)
 
 
-def most_for_wide(program: Program, wiring: Wiring, window: int) -> int:
+def most_for_wide(program: Program, wiring: Wiring, layout: Layout, processors: int) -> int:
     """The largest batch that `kernels/gpu_wide.h` runs faster, from rough costs in microseconds."""
     if program.pair_terms:
         return 0
-    near = len(wiring) * min(2 * window / wiring.depth, 1)
-    in_one_block = near / 2500 + wiring.nodes / 130
-    meetings, reads = 3.0 * len(program.fractions), (len(wiring) + wiring.nodes) / 50_000
-    return max(int((in_one_block - 1.5 * meetings) / reads), 0)
+    near = len(wiring) * min(2 * layout.constants["WINDOW"] / wiring.depth, 1)
+    # A thread that has a node to itself reads its edges at half the speed.
+    usual = near / (1200 if layout.constants["LANES"] == 1 else 2500) + wiring.nodes / 130
+    meetings, alone = 4.5 * len(program.fractions), len(wiring) / 1800 + wiring.nodes / 17
+    if usual <= meetings:
+        return 0
+    team = math.ceil(alone / (usual - meetings))
+    return 2**31 if team == 1 else processors // team
 
 
 @final
