@@ -4,6 +4,7 @@ The generator is Threefry-2x32 (Salmon et al. 2011), written in `jax.numpy` so t
 run the same code. JAX's own primitive is also several times slower inside a loop on a CPU.
 """
 
+import functools
 import math
 import zlib
 
@@ -38,12 +39,12 @@ def stream_key(key: PRNGKeyArray, population: str, variable: str, epoch: int) ->
     `epoch` counts the changes of `dt`, after which step numbers may come round again.
     """
     salts = [epoch] * bool(epoch) + [_salt(population), _salt(variable)]
-    return _words(key, salts, 2)
+    return _words(key, np.array(salts, np.uint32), 2)
 
 
 def uniform_array(key: PRNGKeyArray, purpose: str, shape: tuple[int, ...]) -> Array:
     """Numbers from 0 to below 1, which are the same whether or not float64 is switched on."""
-    words = _words(key, [_salt(purpose)], math.prod(shape)).reshape(shape)
+    words = _words(key, np.array([_salt(purpose)], np.uint32), math.prod(shape)).reshape(shape)
     return (words >> np.uint32(9)).astype(float) * 2.0**-23
 
 
@@ -51,12 +52,13 @@ def _salt(name: str) -> int:
     return zlib.crc32(name.encode())
 
 
-def _words(key: PRNGKeyArray, salts: list[int], count: int) -> UInt32[Array, " count"]:
+@functools.partial(jax.jit, static_argnums=2)
+def _words(key: PRNGKeyArray, salts: UInt32[Array, " salt"], count: int) -> UInt32[Array, " count"]:
     """`jax.random.bits` after a `fold_in` of each salt, in half the time to compile."""
     is_usual = getattr(jax.config, "jax_threefry_partitionable", True)
     if not is_usual or jax.random.key_impl(key) != "threefry2x32":
         for salt in salts:
-            key = jax.random.fold_in(key, np.uint32(salt))
+            key = jax.random.fold_in(key, salt)
         return jax.random.bits(key, (count,), jnp.uint32)
     # LLVM writes the generator out again for each number that is left over from its vectors. The
     # loop keeps XLA from taking the padding off.
@@ -65,7 +67,7 @@ def _words(key: PRNGKeyArray, salts: list[int], count: int) -> UInt32[Array, " c
 
     def turn(index: Array, words: Array) -> Array:
         """Folds in a salt or, after the last, counts."""
-        salt = jnp.array([*salts, 0], jnp.uint32)[index]
+        salt = lax.dynamic_index_in_dim(salts, index, keepdims=False)
         numbers = jnp.where(index < len(salts), salt, counters)
         return jnp.stack(threefry(words[:, 0], np.uint32(0), numbers))
 
