@@ -109,6 +109,11 @@ class Edges(PlainModule):
         """All that `delays` follows from."""
         return self.lengths, self.speed, self._delays
 
+    def _bare(self, *, has_weights: bool) -> "Edges":
+        """The edges without the arrays that a compiled call does not read."""
+        weights = self.weights if has_weights else None
+        return replace(self, weights=weights, lengths=None, speed=None, _delays=None)
+
     def _names(self) -> tuple[str, ...]:
         return ("weights", "delays") + (() if self.lengths is None else ("lengths", "speed"))
 

@@ -5,13 +5,22 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from jaxdelay._memory import Need, float_bytes
-from jaxdelay.delays._lags import longest_lag
+from jaxdelay.delays._lags import longest_lag, queue_slots
 from jaxdelay.monitors import Spikes
 from jaxdelay.monitors._spikes import raster_bits
 from jaxdelay.synapses._base import reads_at_arrival
 
 if TYPE_CHECKING:
     from jaxdelay.network._network import Network
+
+
+def queue_shape(net: "Network", name: str) -> tuple[int, int]:
+    """The slots and columns of a queue. A column is a target, or an edge if it reads on arrival."""
+    projection = net.projections[name]
+    slots = queue_slots(projection.max_delay, net.dt)
+    if reads_at_arrival(projection.coupling):
+        return slots, len(projection.edges.topology)
+    return slots, net.populations[net._routes[name].target].size
 
 
 def state_needs(net: "Network") -> Iterator[Need]:
@@ -25,10 +34,8 @@ def state_needs(net: "Network") -> Iterator[Need]:
             f"{net.dt:g} ms. Lower `max_delay` and the delays, or raise `dt`."
         )
         if route.is_spiking:
-            columns = net.populations[route.target].size
-            if reads_at_arrival(projection.coupling):
-                columns = len(projection.edges.topology)
-            yield Need((rows + 1) * columns * float_bytes(), "A queue of spikes", remedy)
+            size = math.prod(queue_shape(net, name)) * float_bytes()
+            yield Need(size, "A queue of spikes", remedy)
         for variable in route.remembers:
             size = rows * net.populations[route.source].size * float_bytes()
             need = Need(size, f"The past of '{route.source}.{variable}'", remedy)

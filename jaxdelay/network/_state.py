@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxdelay._summary import summarised
-from jaxdelay._values import as_node_values, as_time, on_host, replace
+from jaxdelay._values import PlainModule, as_node_values, as_time, on_host, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network._ends import find
 from jaxdelay.network._summaries import of_state
@@ -28,7 +28,7 @@ def _hidden() -> Any:
 
 
 @final
-class State(eqx.Module):
+class State(PlainModule):
     """A network at one instant. Get one from `Network.init` or `Run.state`.
 
     `state["theta"]` is the present value of a variable, as [node], or as [edge] for a variable

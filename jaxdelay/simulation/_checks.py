@@ -14,7 +14,8 @@ from jaxdelay.engines._fields import Fields
 from jaxdelay.engines._step import Feeds
 from jaxdelay.network import Network, Projection, State
 from jaxdelay.network._ends import Watch, find
-from jaxdelay.network._initial import past_rows, with_memories
+from jaxdelay.network._initial import past_rows
+from jaxdelay.network._memories import with_memories
 from jaxdelay.network._retiming import retimed
 from jaxdelay.neurons import AbstractSource
 from jaxdelay.simulation._memo import remembered
@@ -22,7 +23,7 @@ from jaxdelay.simulation._memo import remembered
 _LAST_STEP = 2**31 - 1
 
 
-def fitted_state(net: Network, state: State) -> State:
+def fitted_state(net: Network, watches: Mapping[str, Watch], state: State) -> State:
     """`state` with exactly the pasts and memories that `net` uses."""
     if not isinstance(state, State):
         raise TypeError(f"`state` is a {type(state).__name__}. Pass `run.state` or `net.init()`.")
@@ -42,7 +43,7 @@ def fitted_state(net: Network, state: State) -> State:
     for owner, variable in past_rows(net):
         known, size = state.past.get(owner, {}).get(variable), net.populations[owner].size
         past.setdefault(owner, {})[variable] = jnp.zeros((0, size)) if known is None else known
-    return with_memories(net, replace(state, past=past))
+    return with_memories(net, watches, replace(state, past=past))
 
 
 def checked_lags(net: Network, state: State) -> dict[str, Lags]:

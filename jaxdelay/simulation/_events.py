@@ -1,4 +1,4 @@
-"""Prepares the spiking parts of a network for a run, on the host where they are concrete."""
+"""Prepares spikes and noise for a run, on the host where they are concrete."""
 
 from typing import Any
 
@@ -12,13 +12,18 @@ from jaxdelay._values import is_traced, on_host, replace
 from jaxdelay.delays._events import Events, Groups, chunks, exactly_summable, round_delays
 from jaxdelay.delays._lags import longest_lag, queue_slots
 from jaxdelay.network import Network, Projection, State
+from jaxdelay.network._population import Noise
 from jaxdelay.neurons._spike_times import Listed, SpikeTimes
-from jaxdelay.noise import Poisson
+from jaxdelay.noise import AbstractNoise
+from jaxdelay.simulation._memo import remembered
 from jaxdelay.synapses._base import reads_at_arrival
 
 
 def prepare(net: Network, state: State) -> tuple[Network, dict[str, Events]]:
-    """The events of each spiking projection, and `net` without the arrays that they replace."""
+    """`net` as the engines take it, and the events of each spiking projection.
+
+    Listed spikes are in steps, noise is sized for `dt`, and the events replace the edges' arrays.
+    """
     populations, projections, events = dict(net.populations), dict(net.projections), {}
     for owner, population in net.populations.items():
         if isinstance(population.model, SpikeTimes):
@@ -26,23 +31,22 @@ def prepare(net: Network, state: State) -> tuple[Network, dict[str, Events]]:
             model = replace(population.model, _listed=listed)
             populations[owner] = replace(population, model=model)
         elif population.noise is not None:
-            noise = jax.tree.map(
-                lambda kind: kind._sized(net.dt) if isinstance(kind, Poisson) else kind,
-                population.noise,
-                is_leaf=lambda part: not isinstance(part, dict),
-            )
+            noise = _sized(population.noise, net.dt)
             populations[owner] = replace(population, noise=noise)
     for name, route in net._routes.items():
         if route.is_spiking:
             projection = net.projections[name]
             sizes = net.populations[route.source].size, net.populations[route.target].size
             events[name] = _events(name, projection, *sizes, net.dt)
-            weights = projection.edges.weights if reads_at_arrival(projection.coupling) else None
-            edges = replace(
-                projection.edges, weights=weights, lengths=None, speed=None, _delays=None
-            )
+            edges = projection.edges._bare(has_weights=reads_at_arrival(projection.coupling))
             projections[name] = replace(projection, edges=edges)
     return replace(net, populations=populations, projections=projections), events
+
+
+def _sized(noise: AbstractNoise | dict[str, AbstractNoise], dt: float) -> Noise:
+    if isinstance(noise, dict):
+        return {variable: kind._sized(dt) for variable, kind in noise.items()}
+    return noise._sized(dt)
 
 
 def _in_steps(owner: str, listed: Listed, size: int, state: State) -> Listed:
@@ -91,7 +95,7 @@ def _events(name: str, projection: Projection, sources: int, targets: int, dt: f
         by_age = Groups.of(topology.sources * slots + lags, sources * slots)
         return by_age, Groups.of(topology.targets, targets)
 
-    timing, memo = (edges.lengths, edges.speed, edges._delays), topology.memo
+    timing, memo = edges._timing, topology.memo
     settings = dt, columns, by_edge, synapse.before_threshold, projection.max_delay
     # With more sources than edges, the groups would be larger than the queue that they index.
     is_grouped = by_edge and sources <= columns
@@ -108,18 +112,12 @@ def _events(name: str, projection: Projection, sources: int, targets: int, dt: f
 
 def _remembered(memo: dict, name: str, arrays: tuple, settings: tuple, make: Any) -> Any:
     """What `make` gives, kept on the device for as long as it is asked for with the same arrays."""
-    if is_traced(arrays):
-        return make()
-    settings = *settings, jnp.result_type(float), jax.config.jax_default_device  # type: ignore[attr-defined]
-    before = memo.get(name)
-    if (
-        not before
-        or before[1] != settings
-        or any(a is not b for a, b in zip(before[0], arrays, strict=True))
-    ):
-        with jax.ensure_compile_time_eval():
-            memo[name] = before = arrays, settings, jax.block_until_ready(jax.device_put(make()))
-    return before[2]
+
+    def on_device() -> Any:
+        return make() if is_traced(arrays) else jax.block_until_ready(jax.device_put(make()))
+
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return remembered(memo, name, arrays, (*settings, device), on_device)
 
 
 def _places(name: str, projection: Projection, column: np.ndarray, columns: int, dt: float) -> Any:

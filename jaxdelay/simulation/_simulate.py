@@ -83,7 +83,7 @@ def simulate(
     if state is None:
         state = net.init(key=key)
     else:
-        state = checks.fitted_state(net, state)
+        state = checks.fitted_state(net, watches, state)
         state = state if key is None else replace(state, key=as_key(key))
     state = replace(state, step=checks.checked_start(state.step, skipped + steps))
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
