@@ -18,6 +18,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
+from jaxdelay._jit import jit_arrays
 from jaxdelay._spreading import AXIS
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._run import Span
@@ -31,7 +32,7 @@ from jaxdelay.network import State
 from jaxdelay.simulation._simulate import _as_opaque
 
 
-@eqx.filter_jit
+@jit_arrays
 def run_on_devices(
     whole: Whole,
     spans: tuple[Span, Span],

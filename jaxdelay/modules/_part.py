@@ -88,17 +88,13 @@ class Part:
             | dict.fromkeys(_BY_PROJECTION, projections)
             | dict.fromkeys(_BY_MONITOR, monitors)
         )
-        # The kernels for spikes keep no past. Where only other parts read one, monitors take it.
-        has_links = not all(route.is_spiking for route in routes.values())
-        past = {} if has_links else self._share(whole.state)["past"]
-        self._recorded = [(owner, variable) for owner in past for variable in past[owner]]
-        fired = [(c.route.source, "spikes") for c in self._outgoing if c.route.is_spiking]
-        self._taps = {_tap(*pair): pair for pair in (*self._recorded, *fired)}
+        self._firing = {c.route.source for c in self._outgoing if c.route.is_spiking}
+        taps = {_tap(owner): Sample(f"{owner}.spikes") for owner in sorted(self._firing)}
         self._net = replace(
             net,
             populations=populations,
             projections=projections,
-            monitors=monitors | {name: Sample(".".join(at)) for name, at in self._taps.items()},
+            monitors=monitors | taps,
             _route_items=tuple(sorted(routes.items())),
         )
         self._plan = Plan.of(self._net, whole.lags, {n: events[n] for n in events if n in routes})
@@ -119,13 +115,8 @@ class Part:
         state, feeds = self._as_state(memory, step), self._feeds(memory, feeds, length)
         span = Span(length, counts, None)
         state, records = run_span(self._net, self._plan, self.engine, state, feeds, span)
-        for owner, name in self._recorded:
-            before, present = memory["past"][owner][name], memory["variables"][owner][name]
-            rows = jnp.concatenate([before, present[None], records[_tap(owner, name)]])[length:-1]
-            past = state.past | {owner: state.past.get(owner, {}) | {name: rows}}
-            state = replace(state, past=past)
         sent = {
-            c.name: records[_tap(c.route.source, "spikes")][:, c.wired]
+            c.name: records[_tap(c.route.source)][:, c.wired]
             if c.route.is_spiking
             else c.shown(state, length)
             for c in self._outgoing
@@ -146,10 +137,8 @@ class Part:
         }
         if self._spiking:
             fields["variables"][_ELSEWHERE] = {"spikes": jnp.zeros(1)}
-        if self._recorded:
-            fields["past"] = {}
-        for name, (owner, _) in self._taps.items():
-            fields["_monitors"][name] = jnp.zeros(self._net.populations[owner].size)
+        for owner in self._firing:
+            fields["_monitors"][_tap(owner)] = jnp.zeros(self._net.populations[owner].size)
         return replace(self._state, step=step, **fields)
 
     def _feeds(self, memory: Memory, feeds: Feeds, length: int) -> Feeds:
@@ -177,6 +166,6 @@ def blank_feeds(feeds: Feeds, length: int) -> Feeds:
     return jax.tree.map(lambda rows: jnp.zeros((length, *rows.shape[1:])), feeds)
 
 
-def _tap(owner: str, quantity: str) -> str:
-    """The name of the monitor that takes what is to be sent."""
-    return f"{owner}.{quantity} (sent)"
+def _tap(owner: str) -> str:
+    """The name of the monitor that takes the spikes that are to be sent."""
+    return f"{owner}.spikes (sent)"

@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array
 
+from jaxdelay._jit import jit_arrays
 from jaxdelay._values import replace
 from jaxdelay.engines._run import Span
 from jaxdelay.modules._host import Groups, Host
@@ -90,7 +91,7 @@ class _Unplaced:
         return run
 
 
-@eqx.filter_jit
+@jit_arrays
 def _run_apart(
     whole: Whole, spans: tuple[Span, Span], groups: Groups, window: int, platform: str
 ) -> tuple[State, dict[str, Array], str]:

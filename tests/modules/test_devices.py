@@ -6,7 +6,7 @@ import signal
 import jax
 import numpy as np
 import pytest
-from systems import assert_close, loop, outcome, pair
+from systems import Leaky, assert_close, loop, outcome, pair
 
 import jaxdelay as jd
 from jaxdelay.modules import place
@@ -90,7 +90,7 @@ def test_a_placement_on_one_device_changes_nothing_and_is_not_saved(tmp_path):
     flat, key = pair(), jax.random.key(0)
     placed = place(flat, {"a": 0, "b": 0})
     jd.save(tmp_path / "system.h5", placed)
-    loaded, _ = jd.load(tmp_path / "system.h5")
+    loaded, _ = jd.load(tmp_path / "system.h5", parts=[Leaky])
     assert jax.tree.structure(loaded) == jax.tree.structure(place(placed, None))
     runs = [jd.simulate(system, 6.0, key=key, engine="xla") for system in (flat, placed, loaded)]
     for run in runs[1:]:

@@ -43,7 +43,7 @@ def kernels():
 
 
 def neurons():
-    """Flat, these mix both kinds of projection. Apart, each keeps its fused kernels."""
+    """A spiking kernel keeps the past of a graded port that only another device reads."""
     net = alone(jd.neurons.LIF(tau=3.0, v_rest=1.1, v_threshold=1.0), 3, noise=0.2)
     modules = {
         "a": Module(net, inputs={"/a/in[0:3]": "drive"}, spike_outputs={"/a/out[0:3]": "nodes"}),
