@@ -1,4 +1,4 @@
-"""What modules cost: a system against one flat network, and rare exchanges against constant ones.
+"""What modules cost: against a flat network, beside a stepper, and in two processes.
 
 Run it as `python -m benchmarks.modules`. It exits with 1 if a target is missed or results differ.
 """
@@ -19,7 +19,7 @@ import numpy as np
 
 import jaxdelay as jd
 from benchmarks.table import describe_machine
-from jaxdelay.modules import Module, Pattern, connect, place
+from jaxdelay.modules import AbstractStepper, Module, Pattern, connect, place
 
 DT, NODES, LINKS, SHORTEST = 0.1, 76, 16, 20
 MOST_COST, LEAST_GAIN = 1.3, 5.0
@@ -34,13 +34,27 @@ def half(seed: int) -> jd.Network:
     return jd.Network.from_connectome(connectome, model, coupling, noise=0.01, dt=DT, monitors={})
 
 
-def system() -> jd.Network:
-    """Two halves that feed each other."""
+class Smoother(AbstractStepper):
+    """A step over whole arrays, which only xla runs."""
+
+    variables = ("x",)
+    inputs = ("drive",)
+
+    def step(self, state: dict, inputs: dict, dt: float) -> dict:
+        return {"x": state["x"] + dt * (inputs["drive"] - state["x"] - state["x"].mean())}
+
+
+def system(*, stepper: bool = False) -> jd.Network:
+    """Two halves that feed each other. The second may be a stepper."""
     modules, patterns = {}, {}
     for seed, (name, other) in enumerate(["ab", "ba"]):
         nodes, ports = np.arange(LINKS), f"[0:{LINKS}]"
         inputs, outputs = ({f"/{name}/{side}{ports}": ("x", nodes)} for side in ("in", "out"))
-        modules[name] = Module(half(seed), inputs=inputs, outputs=outputs)
+        net = half(seed)
+        if stepper and name == "b":
+            net = jd.Network({"nodes": jd.Population(Smoother(), LINKS)}, monitors={}, dt=DT)
+            inputs = {f"/b/in{ports}": "drive"}
+        modules[name] = Module(net, inputs=inputs, outputs=outputs)
         ends = f"/{name}/out{ports}", f"/{other}/in{ports}"
         patterns[name + other] = Pattern(*ends, 0.05, SHORTEST * DT)
     return connect(modules, patterns, MONITORS)
@@ -59,13 +73,13 @@ def flat() -> jd.Network:
     return jd.Network(populations, projections, MONITORS, dt=DT)
 
 
-def measure(nets: dict[str, jd.Network], steps: int) -> dict[str, Any]:
+def measure(nets: dict[str, jd.Network], steps: int, engine: Any = "auto") -> dict[str, Any]:
     """For each network its best time in µs a step, its engine and its last record."""
     key, results = jax.random.key(0), {}
     for _ in range(4):  # The first round compiles.
         for name, net in nets.items():
             start = time.perf_counter()
-            run = jax.block_until_ready(jd.simulate(net, steps * DT, key=key))
+            run = jax.block_until_ready(jd.simulate(net, steps * DT, key=key, engine=engine))
             cost = min(1e6 * (time.perf_counter() - start) / steps, *results.get(name, [1e99])[:1])
             results[name] = cost, run.engine, np.asarray(run["b"].values)[-1].tolist()
     return results
@@ -115,10 +129,14 @@ def main() -> None:
         return worker(address, int(rank), options.steps, Path(output))
 
     results = measure({"flat": flat(), "system": system()}, options.steps)
+    results |= measure({"split": system(stepper=True)}, options.steps)
+    results |= measure({"unsplit": system(stepper=True)}, options.steps, "xla")
     results |= in_two_processes(options.steps)
     titles = {
         "flat": "One flat network",
         "system": "Two modules in one process",
+        "split": "One module and a stepper",
+        "unsplit": "The same on xla alone",
         "rare": f"Two processes, exchange every {SHORTEST} steps",
         "constant": "Two processes, exchange at every step",
     }

@@ -20,7 +20,7 @@ from jaxdelay.network import Network, State
 from jaxdelay.neurons._stepper import AbstractStepper
 from jaxdelay.simulation._simulate import _as_opaque, _run
 
-# A call of a kernel costs as much as 2 steps on xla, or 8 if the past is long and edges are few.
+# A window costs as much to start as 2 to 4 steps on xla.
 _LEAST_WINDOW = 8
 # Fewer nodes and edges than this would gain less than a second engine takes to compile.
 _LEAST_SIZE = 64
@@ -60,9 +60,11 @@ class Splitter:
         for _ in modules:
             slow.update(*(p for p, lag in lags if p & slow and lag < max(least, _LEAST_WINDOW)))
         fast = tuple(module for module in modules if module not in slow)
-        if _size(net, fast) < _LEAST_SIZE:
-            return together
         lag = min((lag for pair, lag in lags if len(pair & slow) == 1), default=math.inf)
+        # Each window also goes through the pasts and queues, at about half an edge's cost a value.
+        size = _size(net, fast)
+        if size < _LEAST_SIZE or 2 * size * lag < _kept(net, whole.state, modules):
+            return together
         return (fast, tuple(sorted(slow))), lag
 
 
@@ -105,6 +107,14 @@ def _size(net: Network, modules: Collection[str]) -> int:
     nodes = [p.size for name, p in net.populations.items() if module_of(name) in modules]
     own = [name for name, route in net._routes.items() if set(ends(route)) <= set(modules)]
     return sum(nodes) + sum(len(net.projections[name].edges.topology) for name in own)
+
+
+def _kept(net: Network, state: State, modules: Collection[str]) -> int:
+    """The values in the pasts and the queues of some modules."""
+    pasts = [rows for owner, rows in state.past.items() if module_of(owner) in modules]
+    routes = net._routes
+    queues = [rows for name, rows in state._queues.items() if ends(routes[name])[1] in modules]
+    return sum(rows.size for rows in jax.tree.leaves((pasts, queues)))
 
 
 def _slow_modules(whole: Whole, modules: tuple[str, ...], platform: str) -> set[str]:

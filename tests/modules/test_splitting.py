@@ -39,6 +39,10 @@ def test_a_short_or_traced_link_keeps_the_run_flat():
     assert engine_of(stepped(), {"ab.delays": 4.0}) == "xla"
 
 
+def test_a_long_past_keeps_the_run_flat():
+    assert engine_of(stepped().set({"a/edges.max_delay": 200.0})) == "xla"
+
+
 @pytest.mark.slow
 def test_a_short_link_ties_only_its_own_modules():
     system = stepped(extra=True)
