@@ -78,11 +78,11 @@ class Crossing:
 
     def queued(self, queue: Array, counts: Rows) -> Array:
         """The target's queue, with the spikes that were fired in the steps just gone."""
-        _, places, amounts, delays = self._timing
-        lags, targets = jnp.divmod(places, self._size)
+        events, delays = self._timing, self._timing.delays
+        lags, targets = jnp.divmod(events.places, self._size)
         ago = jnp.arange(len(counts), 0, -1, dtype=jnp.int32)[:, None]
         # Events are sorted by source. Their amounts add up exactly, in any order.
-        amounts = counts[:, np.sort(self._columns)] * amounts[None]
+        amounts = counts[:, np.sort(self._columns)] * events.amounts[None]
         queue = queue.at[lags[None] - ago, targets[None]].add(amounts)
         if delays is None:
             return queue
