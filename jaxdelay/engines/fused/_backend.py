@@ -19,6 +19,7 @@ class Launch(NamedTuple):
     shared_bytes: int = 0
     scratch_bytes: int = 0
     most_blocks: int = 0
+    least_team: int = 1
     team: int = 1
     most_members: int = 0
 

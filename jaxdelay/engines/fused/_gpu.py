@@ -1,5 +1,8 @@
 """Kernels for NVIDIA GPUs."""
 
+import functools
+import operator
+from concurrent.futures import ThreadPoolExecutor
 from typing import final
 
 import numpy as np
@@ -7,7 +10,13 @@ import numpy as np
 from jaxdelay.engines.fused._backend import Kernel, Launch
 from jaxdelay.engines.fused._compiler import find_compiler, register_handler
 from jaxdelay.engines.fused._cuda import find_gpu, load_kernel
-from jaxdelay.engines.fused._gpu_layout import choose_layout, most_for_wide
+from jaxdelay.engines.fused._gpu_layout import (
+    RESERVED_BYTES,
+    Layout,
+    choose_layout,
+    most_for_wide,
+    paired_layout,
+)
 from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._source import (
     Printed,
@@ -22,8 +31,8 @@ from jaxdelay.engines.fused._wiring import Wiring
 _SYNAPSES_PER_BLOCK = 100_000
 # A continuous edge is read in every step, and so counts as this many synapses.
 _EDGE_COST = 30
-_MACHINE = ("values", "team", "copier", "lines", "team_lines", "steppers", "machine")
-_WIDE = ("values", "team", "nodes", "spikes", "wide")
+_MACHINE = ("common", "team", "copier", "lines", "team_lines", "steppers", "machine")
+_WIDE = ("common", "team", "nodes", "spikes", "wide")
 
 
 @final
@@ -37,29 +46,39 @@ class GpuBackend:
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
         gpu, printed = self._gpu, print_program(program)
+        wide = functools.partial(self._wide, program, printed, wiring)
         if program.queues or not program.fractions:
             edges = wiring.synapses + _EDGE_COST * len(wiring)
             team = max(-(-wiring.nodes // 1024), edges // _SYNAPSES_PER_BLOCK)
-            return Kernel(
-                self._target, self._wide(program, printed, wiring, min(team, wiring.nodes))
-            )
-        constants, scratch, team = layout = choose_layout(program, wiring, gpu.shared_bytes)
-        threads, shared = constants["THREADS"], constants["SHARED_BYTES"]
-        resident = max(min(gpu.shared_bytes // (shared + 1024), 512 // threads), 1)
-        blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch), 1)
-        function = load_kernel(
-            print_constants(constants) + printed.source + _skeletons(_MACHINE), shared
-        )
-        launch = Launch(function, threads, shared, scratch, blocks, min(team, gpu.processors))
-        few = most_for_wide(program, wiring, layout, gpu.processors)
-        if not few:
-            return Kernel(self._target, launch)
-        wide = self._wide(program, printed, wiring, gpu.processors)
-        return Kernel(self._target, launch, wide._replace(most_members=few))
+            return Kernel(self._target, wide(min(team, wiring.nodes))._replace(least_team=4))
+        layout = choose_layout(program, wiring, gpu.shared_bytes)
+        usual = functools.partial(self._usual, printed, layout)
+        if few := most_for_wide(program, wiring, layout, gpu.processors):
+            launches = usual, functools.partial(wide, gpu.processors)
+        elif paired := paired_layout(program, wiring, gpu.shared_bytes, layout):
+            few, launches = gpu.processors, (functools.partial(self._usual, printed, paired), usual)
+        else:
+            return Kernel(self._target, usual())
+        # Each takes seconds to compile.
+        with ThreadPoolExecutor() as pool:
+            for_many, for_few = pool.map(operator.call, launches)
+        return Kernel(self._target, for_many, for_few._replace(most_members=few))
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
         function = load_kernel(print_real(dtype) + skeleton("call.h", "dots.h"), 0)
         return Kernel(self._target, Launch(function, 256, most_blocks=8 * self._gpu.processors))
+
+    def _usual(self, printed: Printed, layout: Layout) -> Launch:
+        """The launch of `kernels/gpu_machine.h`."""
+        gpu, (constants, scratch, team) = self._gpu, layout
+        threads, shared = constants["THREADS"], constants["SHARED_BYTES"]
+        room = (gpu.shared_bytes + RESERVED_BYTES) // (shared + RESERVED_BYTES)
+        blocks = min(room, constants["BLOCKS"]) * gpu.processors
+        blocks = max(min(blocks, gpu.memory_bytes // 8 // scratch), 1)
+        source = print_constants(constants) + printed.source + _skeletons(_MACHINE)
+        # A team of under four loses more in its meetings than it gains.
+        teams = 4, min(team, gpu.processors)
+        return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, *teams)
 
     def _wide(self, program: Program, printed: Printed, wiring: Wiring, team: int) -> Launch:
         """The launch of `kernels/gpu_wide.h`, with up to `team` blocks for each simulation."""
@@ -81,7 +100,7 @@ class GpuBackend:
         instant = 2 * real * len(wiring) + 4 * wiring.rows
         scratch = sum(map(_aligned, ((nodes + team) * node_bytes, ring, instant)))
         blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch * team), team)
-        return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, team)
+        return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, team=team)
 
 
 def _skeletons(names: tuple[str, ...]) -> str:

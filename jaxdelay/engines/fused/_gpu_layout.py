@@ -11,6 +11,8 @@ from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._wiring import Wiring
 
+# The shared memory that the driver keeps for each block.
+RESERVED_BYTES = 1024
 _ALIGNMENT = 128
 _BLOCK_REGISTERS = 65536
 _OTHER_REGISTERS = 30
@@ -26,9 +28,10 @@ class Layout(NamedTuple):
     team: int
 
 
-def choose_layout(program: Program, wiring: Wiring, shared_limit: int) -> Layout:
-    """The layout for a GPU whose blocks may have `shared_limit` bytes of shared memory."""
-    load = _Load(program, wiring)
+def choose_layout(program: Program, wiring: Wiring, shared_limit: int, blocks: int = 1) -> Layout:
+    """The layout for so many `blocks` on a processor with `shared_limit` bytes of shared memory."""
+    load = _Load(program, wiring, blocks)
+    shared_limit = (shared_limit + RESERVED_BYTES) // blocks - RESERVED_BYTES
     window, far_window = load.windows(shared_limit)
     span = _round_up(wiring.depth, far_window or window)
     ring = span + (far_window or window)
@@ -61,6 +64,7 @@ def choose_layout(program: Program, wiring: Wiring, shared_limit: int) -> Layout
         **{"RING": ring, "WINDOW": window, "FAR_WINDOW": far_window},
         **{"RECENT_IS_SHARED": recent_is_shared, "STAGE_IS_SHARED": stage_is_shared},
         **{"STAGE_BUFFERS": 1 + overlaps, "TILE_BYTES": tile_bytes, "TABLE_BYTES": tables},
+        "BLOCKS": blocks if blocks > 1 else max(512 // threads, 1),
         "SHARED_BYTES": shared_limit - free + _aligned(tile_bytes),
     }
     pairs = len(program.pair_terms) * wiring.nodes * program.pair_channels * load.real
@@ -76,6 +80,20 @@ def choose_layout(program: Program, wiring: Wiring, shared_limit: int) -> Layout
     older = len(wiring) * max(1 - window / wiring.depth, 0)
     is_worth_a_team = older * window * load.value > _TEAM_WINDOW_BYTES
     return Layout(constants, tables + device, int(older // 280) if is_worth_a_team else 1)
+
+
+def paired_layout(
+    program: Program, wiring: Wiring, shared_limit: int, one: Layout
+) -> Layout | None:
+    """The layout for two blocks on a processor, of which one can sum while the other steps.
+
+    It beats the layout for `one` in a large batch, but only if it has about the same room.
+    """
+    two = choose_layout(program, wiring, shared_limit, 2)
+    full, half = one.constants, two.constants
+    is_roomy = half["WINDOW"] == full["WINDOW"] and half["RECENT_IS_SHARED"]
+    has_tiles = half["FAR_TILE_ROWS"] >= min(full["FAR_TILE_ROWS"], 12)
+    return two if is_roomy and has_tiles and half["THREADS"] <= 384 < full["THREADS"] else None
 
 
 def most_for_wide(program: Program, wiring: Wiring, layout: Layout, processors: int) -> int:
@@ -96,7 +114,8 @@ def most_for_wide(program: Program, wiring: Wiring, layout: Layout, processors: 
 class _Load:
     """The sizes that the choices rest on. Delays are taken to be spread evenly."""
 
-    def __init__(self, program: Program, wiring: Wiring) -> None:
+    def __init__(self, program: Program, wiring: Wiring, blocks: int) -> None:
+        self.blocks = blocks
         self.program, self.nodes, self.depth = program, wiring.nodes, wiring.depth
         self.rows, self.degree = program.lines * wiring.nodes, len(wiring) / wiring.rows
         self.real = program.dtype.itemsize
@@ -129,9 +148,12 @@ class _Load:
         lanes = next((n for n in choices if busiest <= 12 * n), choices[-1])
         own_nodes = -(-self.nodes * lanes // 1024)
         steppers = _round_up(-(-self.nodes // own_nodes) * lanes, 32)
-        warps = _even_share(self.rows, 20 if self.program.taps * self.value <= 8 else 16)
+        most = 20 if self.program.taps * self.value <= 8 or self.blocks > 1 else 16
+        warps = _even_share(self.rows, most // self.blocks)
         threads = max(steppers, 32 * warps)
-        room = (_registers(threads) - 50) // (self.program.lines * self._edge_registers)
+        room = (_registers(threads * self.blocks) - 50) // (
+            self.program.lines * self._edge_registers
+        )
         held = min(math.ceil(busiest / lanes), max(room, 0), 16) if own_nodes == 1 else 0
         return {
             **{"THREADS": threads, "STEPPERS": steppers, "LANES": lanes},
@@ -142,7 +164,7 @@ class _Load:
         """The targets that a group of lanes sums at once, and the rows of a tile in `room`."""
         groups, each = threads // min(window, 32), max(window // 32, 1)
         registers = self.program.taps * each * self.value // 4 + self._edge_registers
-        most = max((_registers(threads) - _OTHER_REGISTERS) // registers, 1)
+        most = max((_registers(threads * self.blocks) - _OTHER_REGISTERS) // registers, 1)
         own = _even_share(-(-self.rows // groups), min(most, window, 8))
         row_bytes = span * self.value
         tile_rows = self.rows if self.rows * row_bytes <= room else room // (2 * row_bytes)

@@ -14,11 +14,11 @@
 
 typedef long long Size;
 
-// How to start a GPU kernel. A team of up to `team` blocks runs each member, and has
-// `scratch_bytes` of device memory to itself. A call has two, and takes the first unless the batch
-// has more than its `most_members`.
+// How to start a GPU kernel. One block, or a team of `least_team` to `team`, runs each member, and
+// has `scratch_bytes` of device memory to itself. A call has two, and takes the first unless the
+// batch has more than its `most_members`.
 struct Launch {
-  Size function, threads, shared_bytes, scratch_bytes, most_blocks, team, most_members;
+  Size function, threads, shared_bytes, scratch_bytes, most_blocks, least_team, team, most_members;
 };
 
 constexpr int MOST_BUFFERS = 128, MOST_BATCH_AXES = 8, MOST_SIZES = 8;

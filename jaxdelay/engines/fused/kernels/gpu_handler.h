@@ -37,8 +37,7 @@ extern "C" XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   if (!call.members) return nullptr;
   const Size share = launch.most_blocks / call.members;
   call.team = share < launch.team ? share : launch.team;
-  // A small team mostly loses more in its meetings than it gains, unless the launch was chosen.
-  if (call.team < (launch.most_members ? 1 : 4)) call.team = 1;
+  if (call.team < launch.least_team) call.team = 1;
   if (!launch.scratch_bytes) return launch_kernel(frame, call, launch, launch.most_blocks);
 
   // XLA reuses memory in the order of its stream, so the scratch can be freed straight away.

@@ -59,20 +59,14 @@ struct Simulation {
     const int buffer = start / WINDOW % STAGE_BUFFERS,
               count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
     const int* plans = space.buffer<int>(SCHEDULE) + (call.sizes[RECALLED_COUNT] + start) * COLUMNS;
-    const unsigned* keys = space.buffer<unsigned>(KEYS);
     ROLLED for (int u = thread() - First; u < count * COLUMNS; u += THREADS - First)
       space.plans[buffer * WINDOW * COLUMNS + u] = plans[u];
     ROLLED for (int u = thread() - First; STAGED && u < count * NODES; u += THREADS - First) {
       const int i = unsigned(u) % NODES, turn = unsigned(u) / NODES, *plan = plans + turn * COLUMNS;
-      real n[STAGED + !STAGED];
-      each_input([&](auto stream) {
-        const int row = plan[stream.column];
-        const real* values = space.buffer(stream.buffer);
-        EACH(k, stream.width)
-          n[stream.slot - DRAW_SLOT + k] = row < 0 ? 0 : values[stream.at(row, k, i, NODES)];
-      });
-      EACH(d, DRAWS) n[d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
-      EACH(k, STAGED) space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + i] = n[k];
+      real n[SLOTS];
+      read_inputs(n, i, plan, [&](int index) { return space.buffer(index); });
+      EACH(k, STAGED)
+        space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + i] = n[DRAW_SLOT + k];
     }
   }
 
@@ -99,7 +93,7 @@ struct Simulation {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, THREADS > 256 ? 1 : 512 / THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     run(const __grid_constant__ Call call) {
   extern __shared__ __align__(128) int4 shared_memory[];
   // Blocks with the same edges write the same sorted tables to one place, which then stays in

@@ -60,16 +60,6 @@ struct Nodes {
       plan[k] = next[k], next[k] = __ldg((int*)buffers[SCHEDULE] + row * COLUMNS + k);
   }
 
-  INLINE void read(Node n, int i, const int* plan) const {
-    const unsigned* keys = (unsigned*)buffers[KEYS];
-    each_input([&](auto stream) {
-      const int row = plan[stream.column];
-      EACH(k, stream.width)
-        n[stream.slot + k] = row < 0 ? 0 : buffers[stream.buffer][stream.at(row, k, i, NODES)];
-    });
-    EACH(d, DRAWS) n[DRAW_SLOT + d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
-  }
-
   template <int Phase>
   INLINE void run_phase(Node n, const int* plan) const {
     plan[BUSY_COLUMN] ? turn<BUSY, Phase>(n, plan) : turn<QUIET, Phase>(n, plan);

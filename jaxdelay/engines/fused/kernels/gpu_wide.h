@@ -114,7 +114,7 @@ struct Machine : SpikingNodes {
     Value* own_said = said + (time * EXCHANGES + Phase) % 2 * ROWS;
     const bool is_advancing = QUEUES > 0 && plan[ADVANCING_COLUMN];
     each_node([&](Node n, int i) {
-      if constexpr (Phase == 0) read(n, i, plan);
+      if constexpr (Phase == 0) read_inputs(n, i, plan, [&](int index) { return buffers[index]; });
       if constexpr (Phase == 0 || Phase == LAST_PHASE)
         if (is_advancing) take_due(n, i, Phase == 0);
       if constexpr (PAIRS > 0 && Phase > 0 && Phase <= EXCHANGES)

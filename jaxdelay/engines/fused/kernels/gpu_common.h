@@ -1,4 +1,4 @@
-// What the rows of a machine on a GPU send, and their edges that are shorter than a step.
+// What the two machines on a GPU share: inputs, sent values, and the edges shorter than a step.
 
 constexpr int ROWS = LINES * NODES, WARPS = THREADS / 32, ALL = ~0;
 constexpr int VALUE_BYTES = CHANNELS * sizeof(real);
@@ -16,6 +16,18 @@ INLINE Value value_at(Node n, int slot) {
   Value value;
   EACH(c, CHANNELS) value.channel[c] = n[slot + c];
   return value;
+}
+
+// Fills the slots of node i that come from outside: the noise, and a row of each input stream.
+template <class Node, class FindBuffer>
+INLINE void read_inputs(Node n, int i, const int* plan, FindBuffer buffer) {
+  each_input([&](auto stream) {
+    const int row = plan[stream.column];
+    const real* values = buffer(stream.buffer);
+    EACH(k, stream.width) n[stream.slot + k] = row < 0 ? 0 : values[stream.at(row, k, i, NODES)];
+  });
+  const unsigned* keys = (unsigned*)buffer(KEYS);
+  EACH(d, DRAWS) n[DRAW_SLOT + d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
 }
 
 struct alignas(8) Instant {
