@@ -36,9 +36,12 @@ class Term(NamedTuple):
     operands: tuple[int, ...]
     dtype: np.dtype
 
-    @property
-    def ctype(self) -> str:
-        return _TYPES[self.dtype.name]
+
+def c_type(dtype: np.dtype) -> str:
+    """The name of a type in C++."""
+    if dtype.name not in _TYPES:
+        raise UnavailableError(f"it has no {dtype} numbers. Use floats.")
+    return _TYPES[dtype.name]
 
 
 @final
@@ -106,8 +109,6 @@ class Graph:
 
     def _add(self, term: Term) -> int:
         if term not in self._positions:
-            if term.dtype.name not in _TYPES:
-                raise UnavailableError(f"it has no {term.dtype} numbers. Use floats.")
             if len(self.terms) == _MOST_TERMS:
                 raise UnavailableError(f"one node's step has over {_MOST_TERMS} operations.")
             self._positions[term] = len(self.terms)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from jaxdelay.engines.fused._graph import Graph
+from jaxdelay.engines.fused._graph import Graph, c_type
 
 Stores = Sequence[tuple[str, int]]
 
@@ -38,7 +38,7 @@ def print_phases(
             value = entry.form.format(*(f"v{operand}" for operand in entry.operands))
             if home.get(position, index) < index:
                 value = spare_slot(spares[position])
-            lines.append(f"const {entry.ctype} v{position} = {value};")
+            lines.append(f"const {c_type(entry.dtype)} v{position} = {value};")
         # Every read comes before the first write, so a slot can be both.
         saves = [(spare_slot(slot), term) for term, slot in spares.items() if home[term] == index]
         lines += [f"{place} = v{term};" for place, term in (*saves, *stores)]

@@ -9,7 +9,7 @@ import numpy as np
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxdelay.engines.fused._errors import UnavailableError
-from jaxdelay.engines.fused._graph import SELECT, Graph
+from jaxdelay.engines.fused._graph import SELECT, Graph, c_type
 from jaxdelay.engines.fused._indexing import INDEXING, move_by_index
 
 Terms = np.ndarray
@@ -121,7 +121,7 @@ def _evaluate(graph: Graph, equation: Any, args: list[Terms]) -> Any:
         outputs = zip(equation.outvars, *branches, strict=True)
         return [_select(graph, var.aval.dtype, args[0], *cases) for var, *cases in outputs]
 
-    dtype = equation.outvars[0].aval.dtype if equation.outvars else None
+    dtype: Any = equation.outvars[0].aval.dtype if equation.outvars else None
     if name == "div" and np.issubdtype(dtype, np.integer):
         return graph.apply("Quotient({0}, {1})", dtype, *args)
     if name in _FORMS:
@@ -133,6 +133,10 @@ def _evaluate(graph: Graph, equation: Any, args: list[Terms]) -> Any:
             return _select(graph, dtype, *args)
         case "integer_pow":
             return _integer_power(graph, dtype, args[0], params["y"])
+        case "polynomial":
+            return _polynomial(graph, dtype, *args)
+        case "bitcast_convert_type" if dtype.itemsize == equation.invars[0].aval.dtype.itemsize:
+            return graph.apply(f"SameBits<{c_type(dtype)}>({{0}})", dtype, *args)
         case "round":
             form = "Rint({0})" if params["rounding_method"] else "Round({0})"
             return graph.apply(form, dtype, *args)
@@ -162,6 +166,14 @@ def _integer_power(graph: Graph, dtype: Any, base: Terms, exponent: int) -> Term
         result = graph.apply(_FORMS["mul"], dtype, result, result)
         result = graph.apply(_FORMS["mul"], dtype, result, base) if bit == "1" else result
     return graph.apply(_FORMS["div"], dtype, one, result) if exponent < 0 else result
+
+
+def _polynomial(graph: Graph, dtype: Any, x: Terms, *coefficients: Terms) -> Terms:
+    def horner(total: Terms, coefficient: Terms) -> Terms:
+        product = graph.apply(_FORMS["mul"], dtype, total, x)
+        return graph.apply(_FORMS["add"], dtype, product, coefficient)
+
+    return functools.reduce(horner, coefficients[::-1], graph.literals(np.zeros(x.shape), dtype))
 
 
 def _reduce(graph: Graph, name: str, dtype: Any, terms: Terms, axes: Sequence[int]) -> Terms:

@@ -34,6 +34,14 @@ INLINE float Rem(float x, float y) { return LIBM(fmodf)(x, y); }
 INLINE double Fma(double a, double b, double c) { return LIBM(fma)(a, b, c); }
 INLINE float Fma(float a, float b, float c) { return LIBM(fmaf)(a, b, c); }
 
+template <class To, class From>
+INLINE To SameBits(From x) {
+  const union {
+    From from;
+    To to;
+  } both{x};
+  return both.to;
+}
 INLINE bool Not(bool x) { return !x; }
 INLINE unsigned ShiftRight(unsigned x, unsigned by) { return x >> by; }
 template <class T>
