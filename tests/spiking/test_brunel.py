@@ -15,5 +15,7 @@ def test_the_full_network_fires_as_in_brian2_nest_and_brainpy(engine):
         {"loop": jd.Projection("cells", "cells", edges, jd.synapses.Static(before_threshold=True))},
         {"spikes": jd.monitors.Spikes("cells")},
     )
-    run = jd.simulate(net, 60.0, state=net.init(initial={"v": potentials}), engine=engine)
-    assert len(run["spikes"].times) == 27_946
+    # Spikes are in flight between the two runs, on a CPU partly in the rings of other cores.
+    first = jd.simulate(net, 30.0, state=net.init(initial={"v": potentials}), engine=engine)
+    second = jd.simulate(net, 30.0, state=first.state, engine=engine)
+    assert len(first["spikes"].times) + len(second["spikes"].times) == 27_946

@@ -10,6 +10,8 @@ from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._source import print_program, print_real, skeleton
 from jaxdelay.engines.fused._wiring import Wiring
 
+_MACHINE = ("nodes", "lines", "crew", "spikes", "machine")
+
 
 @final
 class CpuBackend:
@@ -19,7 +21,7 @@ class CpuBackend:
         self._compiler = find_compiler()
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
-        skeletons = skeleton("cpu_nodes.h", "cpu_lines.h", "cpu_spikes.h", "cpu_machine.h")
+        skeletons = skeleton(*(f"cpu_{name}.h" for name in _MACHINE))
         return self._compile(print_program(program).source + skeletons)
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:

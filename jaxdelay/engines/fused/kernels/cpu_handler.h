@@ -37,7 +37,9 @@ extern "C" XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   int64_t threads = 1;
   XLA_FFI_ThreadPool_NumThreads_Args ask{XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, nullptr,
                                          frame->ctx, &threads};
-  if (job->call.members > 1) succeeded(frame, frame->api->XLA_FFI_ThreadPool_NumThreads(&ask));
+  succeeded(frame, frame->api->XLA_FFI_ThreadPool_NumThreads(&ask));
+  job->call.team =
+      threads > job->call.members && job->call.members ? threads / job->call.members : 1;
   const auto help = [](void* job) { ((Job*)job)->work(), ((Job*)job)->release(); };
   XLA_FFI_ThreadPool_Schedule_Args task{XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, nullptr,
                                         frame->ctx, help, job};

@@ -12,7 +12,7 @@ struct Machine : Nodes {
         recalled(call.sizes[RECALLED_COUNT]),
         lines(arena, LINES * nodes, call.sizes[DEPTH_COUNT], call.sizes[EDGE_COUNT]),
         pairs(arena, nodes, call.sizes[DEPTH_COUNT]),
-        spikes(arena, *this),
+        spikes(arena, *this, call, member),
         edges(call, member) {}
 
   void send(int now) {
@@ -66,7 +66,7 @@ struct Machine : Nodes {
   void run(const Call& call, int member) {
     load_all();
     lines.start(edges);
-    spikes.start(call, member);
+    if constexpr (QUEUES > 0) spikes.start();
     const int* plan = call.find<int>(SCHEDULE, member);
     for (int time = -recalled; time < 0; time++, plan += COLUMNS) {
       read(plan);
@@ -82,6 +82,7 @@ struct Machine : Nodes {
       take_turn(plan, time);
       write(plan);
     }
+    if constexpr (QUEUES > 0) spikes.stop();
     store_carry();
   }
 };
