@@ -22,13 +22,13 @@ def lags(net, state):
 
 
 def test_new_values_compile_nothing(net, key, caplog):
-    first = jd.simulate(net, 10.0, key=key)
+    first = jd.simulate(net, 20.0, key=key)
     with jax.log_compiles():
         for values in ({"gain": 0.1}, {"speed": 4.0}, {"omega": 0.3}, {"noise": 0.1}):
-            other = jd.simulate(net.set(values), 10.0, key=key)
-            jd.simulate(net.set(values), 10.0, state=first.state)
+            other = jd.simulate(net.set(values), 20.0, key=key)
+            jd.simulate(net.set(values), 20.0, state=first.state)
             assert not np.array_equal(other.state["theta"], first.state["theta"])
-        again = jd.simulate(net, 10.0, key=key)
+        again = jd.simulate(net, 20.0, key=key)
     assert "Compiling" not in caplog.text
     np.testing.assert_array_equal(again.state["theta"], first.state["theta"])
 
@@ -93,7 +93,11 @@ def test_every_public_name_is_there():
 
 @pytest.mark.slow
 def test_what_a_run_does_not_need_is_imported_later():
-    script = "import sys, jaxdelay; print(*sys.modules); jaxdelay.save; jaxdelay.modules"
+    # JAX refuses the last line once a backend has started, as it would for an array in a module.
+    script = (
+        "import sys, jax, jaxdelay; print(*sys.modules); from jaxdelay import *;"
+        "jax.config.update('jax_num_cpu_devices', 3)"
+    )
     root = Path(__file__).parents[2]
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
     assert not {f"jaxdelay.{package}" for package in jd._LATER} & set(loaded)
