@@ -33,8 +33,7 @@ def one_spike(delays):
     ("engine", "kept"),
     [
         ("xla", ["ring", "fixed", "plastic"]),
-        pytest.param("fused", ["ring"], marks=pytest.mark.slow),
-        pytest.param("fused", ["fixed"], marks=pytest.mark.slow),
+        pytest.param("fused", ["ring", "fixed"], marks=pytest.mark.slow),
     ],
 )
 def test_a_new_process_goes_on_bit_for_bit(jobs, processes, tmp_path, assert_same, engine, kept):
