@@ -26,7 +26,7 @@ net = jd.Network.from_connectome(
 )
 """
 _FIRST = _CONNECTOME + "jd.simulate(net, 1.0, key=jax.random.key(0))"
-_SCRIPTS, _CALLS = 3, 1000
+_SCRIPTS, _CALLS = 5, 1000
 
 
 def _script_seconds(script: str, cache: str) -> np.ndarray:
