@@ -6,10 +6,11 @@ smoothed rates feed back. One process runs it as one network. For two, start bot
     python examples/modules.py --coordinator 127.0.0.1:7799 --processes 2 --rank 1 &
     python examples/modules.py --coordinator 127.0.0.1:7799 --processes 2 --rank 0
 
-Under SLURM or Open MPI, pass `--cluster` instead.
+Under `mpirun`, pass only `--coordinator`. Under SLURM, pass only `--cluster`.
 """
 
 import argparse
+import os
 
 import jax
 import jax.numpy as jnp
@@ -118,9 +119,10 @@ def draw(fit: jd.Fit, traces: dict[str, np.ndarray]) -> Figure:
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--coordinator", help="host:port of process 0")
-    parser.add_argument("--processes", type=int, default=2, help="how many there are")
-    parser.add_argument("--rank", type=int, default=0, help="which one this is, from 0")
-    parser.add_argument("--cluster", action="store_true", help="let SLURM or Open MPI tell")
+    size, rank = os.getenv("OMPI_COMM_WORLD_SIZE", "2"), os.getenv("OMPI_COMM_WORLD_RANK", "0")
+    parser.add_argument("--processes", type=int, default=size, help="how many there are")
+    parser.add_argument("--rank", type=int, default=rank, help="which one this is, from 0")
+    parser.add_argument("--cluster", action="store_true", help="let JAX ask the launcher")
     options = parser.parse_args()
     join(options)
     neurons, steps = (8, 40) if options.quick else (50, 80)
