@@ -41,22 +41,23 @@ class Link:
     @classmethod
     def of(cls, route: Route, topology: Topology, coupling: Nodewise) -> "Link":
         """Finds out by tracing how a coupling can be summed."""
-        seen = []
+        seen: list[Any] = []
 
         def term(each: dict[str, Any], source: Array, target: Array) -> Any:
-            seen.append(_term(coupling.module(each), source, target))
-            return seen[0]
+            value = _term(coupling.module(each), source, target)
+            leaves, structure = jax.tree.flatten(value)
+            if not leaves or any(jnp.shape(leaf) for leaf in leaves):
+                raise ValueError(
+                    f"`{type(coupling.first).__name__}` puts {value} on each edge. "
+                    "Write it for one edge, and return a scalar or a tuple of scalars."
+                )
+            seen.extend([structure, [x if isinstance(x, int | float) else None for x in leaves]])
+            return value
 
         each, _, target = arguments_read(term, dict.fromkeys(coupling.each, 0.0), 0.0, 0.0)
-        leaves, structure = jax.tree.flatten(seen[0])
-        if not leaves or any(jnp.shape(leaf) for leaf in leaves):
-            raise ValueError(
-                f"`{type(coupling.first).__name__}` puts {seen[0]} on each edge. "
-                "Write it for one edge, and return a scalar or a tuple of scalars."
-            )
-        constants = [leaf if isinstance(leaf, int | float) else None for leaf in leaves]
+        structure, constants = seen
         if None not in constants:
-            constants = [None] * len(leaves)
+            constants = [None] * len(constants)
         return cls(route, topology, target or any(each.values()), structure, tuple(constants))
 
     @property
