@@ -44,6 +44,7 @@ def onto(mesh: Mesh, tree: PyTree) -> PyTree:
 
 def check_mesh(mesh: Any, net: Any, store: Any) -> None:
     """Checks the `mesh` of a sweep or a fit against its other arguments."""
+    # A system may have a placement that only picks its engines, and names no devices.
     is_placed = net._placement is not None and bool(net._placement.ids)
     if mesh is not None and devices_of(mesh) and is_placed:
         raise ValueError(
