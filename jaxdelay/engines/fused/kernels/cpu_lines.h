@@ -2,6 +2,8 @@
 // summed for all of them at once, with the vector lanes along time.
 
 constexpr int LONG_WINDOW = 32, SHORT_WINDOW = 4;
+// The far edges are summed a tile of sources at a time, so that those stay in the second cache.
+constexpr Size TILE_BYTES = 160 << 10, LEAST_RUN = 16;
 
 template <int Count>
 struct Lanes {
@@ -23,8 +25,8 @@ struct Runs {
   Run* runs;
   int edge_count = 0, run_count = 0;
 
-  Runs(Arena& arena, Size most, int rows)
-      : edges(arena.take<Edge>(most)), runs(arena.take<Run>(rows)) {}
+  Runs(Arena& arena, Size most, Size most_runs)
+      : edges(arena.take<Edge>(most)), runs(arena.take<Run>(most_runs)) {}
 
   void add(int target, Edge edge) {
     edges[edge_count++] = edge;
@@ -45,10 +47,11 @@ struct Lines {
   static constexpr int SUMS = TAPS * LONG_WINDOW * CHANNELS;
 
   const int rows, length;
-  const Size pitch;
-  real* ring;  // [row][time][channel]; the first window is repeated at the end, so no read wraps
-  real* sums;  // [row][tap][time][channel], for the present long window
-  real* owed;  // [row][channel]: one read serves both taps, and the second counts a turn later
+  const Size pitch, tile;
+  int* cursors;  // each row's next edge, while the tiles are listed
+  real* ring;    // [row][time][channel]; the first window is repeated at the end, so no read wraps
+  real* sums;    // [row][tap][time][channel], for the present long window
+  real* owed;    // [row][channel]: one read serves both taps, and the second counts a turn later
   Runs<Delayed> far, middle, near;
   Runs<Instant> instant;
 
@@ -57,10 +60,13 @@ struct Lines {
         length((depth + 2 + LONG_WINDOW) / LONG_WINDOW * LONG_WINDOW),
         // An odd number of cache lines keeps the rows out of each other's cache sets.
         pitch((((length + LONG_WINDOW) * CHANNELS + 15) / 16 | 1) * 16),
+        tile(Max<Size>(TILE_BYTES / sizeof(real) / pitch, LEAST_RUN * rows * rows / (edges + 1)) +
+             1),
+        cursors(arena.take<int>(rows)),
         ring(arena.take<real>(rows * pitch)),
         sums(arena.take<real>(Size(rows) * SUMS)),
         owed(arena.take<real>(rows * CHANNELS)),
-        far(arena, edges, rows),
+        far(arena, edges, rows * (rows / tile + 1)),
         middle(arena, edges, rows),
         near(arena, edges, rows),
         instant(arena, edges, rows) {}
@@ -69,14 +75,21 @@ struct Lines {
   void start(const Edges& edges) {
     memset(ring, 0, rows * pitch * sizeof(real));
     memset(owed, 0, rows * CHANNELS * sizeof(real));
+    const auto delayed = [&](int e) {
+      Delayed edge{edges.sources[e], Min(edges.age(e), length - 1)};
+      EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
+      return edge;
+    };
     FOR(row, rows)
-      for (int e = edges.starts[row]; e < edges.starts[row + 1]; e++) {
+      for (int e = cursors[row] = edges.starts[row]; e < edges.starts[row + 1]; e++) {
         if (edges.is_instant(e)) instant.add(row, {edges.sources[e], edges.weight(e, 0)});
-        Delayed edge{edges.sources[e], Min(edges.age(e), length - 1)};
-        if (edge.age < 0) continue;
-        EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
-        (edge.age >= LONG_WINDOW ? far : edge.age >= SHORT_WINDOW ? middle : near).add(row, edge);
+        if (const int age = edges.age(e); age >= 0 && age < LONG_WINDOW)
+          (age >= SHORT_WINDOW ? middle : near).add(row, delayed(e));
       }
+    for (Size limit = tile; limit - tile < rows; limit += tile)
+      FOR(row, rows)
+        for (int& e = cursors[row]; e < edges.starts[row + 1] && edges.sources[e] < limit; e++)
+          if (edges.age(e) >= LONG_WINDOW) far.add(row, delayed(e));
   }
 
   INLINE void put(int row, int now, int channel, real value) {
@@ -113,33 +126,39 @@ struct Lines {
     constexpr int WIDEST = 16 / sizeof(real);
 #endif
     constexpr int COUNT = Window * CHANNELS, EVEN = COUNT & -COUNT;
-    constexpr int LANES = EVEN < WIDEST ? EVEN : WIDEST, VECTORS = COUNT / LANES;
+    constexpr int LANES = EVEN < WIDEST ? EVEN : WIDEST;
+    // The totals of one pass over a run must fit in registers.
+    constexpr int MOST = (WIDEST * sizeof(real) == 64 ? 16 : 8) / TAPS;
+    constexpr int VECTORS = COUNT / LANES % MOST ? COUNT / LANES : MOST;
     using Vector = typename Lanes<LANES>::Type;
-    const Delayed* edge = list.edges;
     const real* const ring = this->ring;
     const Size pitch = this->pitch;
     const int length = this->length;
-    FOR(run, list.run_count) {
-      real* sum = sums + Size(list.runs[run].target) * SUMS + now % LONG_WINDOW * CHANNELS;
-      Vector totals[TAPS][VECTORS], value;
-      EACH(tap, TAPS)
-        EACH(v, VECTORS) {
-          memcpy(&value, sum + tap * LONG_WINDOW * CHANNELS + v * LANES, sizeof value);
-          totals[tap][v] = value;
+    FOR(run, list.run_count)
+      for (int part = 0; part < COUNT; part += VECTORS * LANES) {
+        real* sum = sums + Size(list.runs[run].target) * SUMS + now % LONG_WINDOW * CHANNELS + part;
+        Vector totals[TAPS][VECTORS], value;
+        EACH(tap, TAPS)
+          EACH(v, VECTORS) {
+            memcpy(&value, sum + tap * LONG_WINDOW * CHANNELS + v * LANES, sizeof value);
+            totals[tap][v] = value;
+          }
+        const Delayed *edge = list.edges + (run ? list.runs[run - 1].end : 0),
+                      *end = list.edges + list.runs[run].end;
+        for (; edge < end; edge++) {
+          const int time = now - edge->age;
+          const real* from =
+              ring + edge->source * pitch + (time + (time >> 31 & length)) * CHANNELS;
+          EACH(v, VECTORS) {
+            memcpy(&value, from + part + v * LANES, sizeof value);
+            EACH(tap, TAPS) totals[tap][v] += edge->weights[tap] * value;
+          }
         }
-      for (const Delayed* end = list.edges + list.runs[run].end; edge < end; edge++) {
-        const int time = now - edge->age;
-        const real* from = ring + edge->source * pitch + (time + (time >> 31 & length)) * CHANNELS;
-        EACH(v, VECTORS) {
-          memcpy(&value, from + v * LANES, sizeof value);
-          EACH(tap, TAPS) totals[tap][v] += edge->weights[tap] * value;
-        }
+        EACH(tap, TAPS)
+          EACH(v, VECTORS) {
+            value = totals[tap][v];
+            memcpy(sum + tap * LONG_WINDOW * CHANNELS + v * LANES, &value, sizeof value);
+          }
       }
-      EACH(tap, TAPS)
-        EACH(v, VECTORS) {
-          value = totals[tap][v];
-          memcpy(sum + tap * LONG_WINDOW * CHANNELS + v * LANES, &value, sizeof value);
-        }
-    }
   }
 };
