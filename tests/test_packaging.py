@@ -14,7 +14,7 @@ IMPORT = """
 import sys
 import equinox, jax
 before = set(sys.modules)
-import jaxdelay
+from jaxdelay import *
 print(*set(sys.modules) - before)
 
 # JAX refuses this once a backend has started.

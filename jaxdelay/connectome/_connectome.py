@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from typing import Any, Literal, final
 
 import numpy as np
-import scipy
 
 from jaxdelay.connectome import _matrices as matrices
 from jaxdelay.connectome._edge_list import EdgeList, is_graph
-from jaxdelay.connectome._matrices import Matrix
+from jaxdelay.connectome._matrices import Matrix, is_sparse
 
 
 @final
@@ -157,7 +156,7 @@ class Connectome:
         lengths = "no lengths"
         if self.lengths is not None:
             lengths = f"lengths up to {self.lengths.max():.4g} mm"
-        kind = ", sparse" if scipy.sparse.issparse(self.weights) else ""
+        kind = ", sparse" if is_sparse(self.weights) else ""
         return f"Connectome({self.size} regions, {connections} connections, {lengths}{kind})"
 
     def _with_weights(self, values: np.ndarray) -> "Connectome":

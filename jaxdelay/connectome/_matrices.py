@@ -1,5 +1,6 @@
 """Square matrices that may be dense or sparse: conversion, checks and look-up."""
 
+import sys
 from typing import Any, TypeAlias, Union
 
 import numpy as np
@@ -7,6 +8,11 @@ import scipy
 
 # Quoted, since SciPy imports `sparse` at its first use, and that takes long.
 Matrix: TypeAlias = Union[np.ndarray, "scipy.sparse.csr_array"]
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether `value` is a SciPy sparse matrix, without importing those to find out."""
+    return "scipy.sparse" in sys.modules and scipy.sparse.issparse(value)
 
 
 def as_weights(value: Any) -> Matrix:
@@ -34,9 +40,9 @@ def as_lengths(value: Any, weights: Matrix) -> Matrix:
             f"`lengths` has shape {lengths.shape}, but `weights` has shape {weights.shape}. "
             "Pass a matrix of that shape, or one number for every connection."
         )
-    if scipy.sparse.issparse(weights) and not scipy.sparse.issparse(lengths):
+    if is_sparse(weights) and not is_sparse(lengths):
         lengths = with_stored(weights, np.broadcast_to(lengths, weights.shape)[positions(weights)])
-    elif not scipy.sparse.issparse(weights):
+    elif not is_sparse(weights):
         lengths = np.broadcast_to(to_dense(lengths), weights.shape).copy()
     values = stored(lengths)
     _require(
@@ -53,7 +59,7 @@ def as_floats(value: Any, argument: str) -> Matrix:
     try:
         if np.iscomplexobj(value):
             raise TypeError("the values are complex")
-        if not scipy.sparse.issparse(value):
+        if not is_sparse(value):
             return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(

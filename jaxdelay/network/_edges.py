@@ -1,6 +1,5 @@
 """A list of edges with their weights and delays."""
 
-import sys
 from typing import Any, final
 
 import equinox as eqx
@@ -10,6 +9,7 @@ import scipy
 
 from jaxdelay._values import PlainModule, as_numbers, is_traced, on_host, replace
 from jaxdelay.connectome import Connectome
+from jaxdelay.connectome._matrices import is_sparse
 from jaxdelay.network._topology import Topology
 
 
@@ -75,7 +75,7 @@ class Edges(PlainModule):
 
         `delays` is one value or a matrix. With `dense=True` every entry is an edge.
         """
-        if not _is_sparse(weights):
+        if not is_sparse(weights):
             weights = as_numbers("weights", weights)
         if weights.ndim != 2:
             raise ValueError(f"`weights` has shape {weights.shape}. Pass a matrix.")
@@ -137,15 +137,10 @@ class Edges(PlainModule):
         return replace(self, lengths=values * on_host(self.speed))
 
 
-def _is_sparse(value: Any) -> bool:
-    # Whoever holds a sparse matrix has imported `scipy.sparse`, which takes long.
-    return "scipy.sparse" in sys.modules and scipy.sparse.issparse(value)
-
-
 def _per_edge(topology: Topology, name: str, value: Any) -> Any:
     """Checks one quantity, and makes it read-only. Only a speed may stay a single value."""
     count = len(topology)
-    values = value if _is_sparse(value) else as_numbers(name, value)
+    values = value if is_sparse(value) else as_numbers(name, value)
     if values.shape == topology.shape:
         values = _pick(topology, name, values)
     if values.shape not in ((), (count,)):
@@ -169,7 +164,7 @@ def _per_edge(topology: Topology, name: str, value: Any) -> Any:
 def _pick(topology: Topology, name: str, matrix: Any) -> Any:
     """The entries of `matrix` at the edges. A weight anywhere else is an error."""
     at = topology.targets, topology.sources
-    if _is_sparse(matrix):
+    if is_sparse(matrix):
         matrix = scipy.sparse.csr_array(matrix)
         picked = as_numbers(name, matrix[at] if len(topology) else [])
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._summary import Summary, counted, summarised
-from jaxdelay._values import PlainModule, assembled, is_traced, unknown
+from jaxdelay._values import PlainModule, assembled, is_traced, replace, unknown
 from jaxdelay.monitors import Spikes
 from jaxdelay.monitors._base import Monitor
 from jaxdelay.network import State
@@ -72,6 +72,14 @@ class Recording(PlainModule):
             if labels is not None and len(labels) == size:
                 coords[axis] = list(labels)
         return xr.DataArray(values, coords, (*batch, "time", *axes), self.name)
+
+    def _layout(self, records: int, prefix: str) -> tuple[dict[str, int], dict[str, Any]]:
+        """The sizes and coordinates of so many `records`, with `prefix` before each axis's name."""
+        zeros = np.broadcast_to(0.0, (records, *self.values.shape[1:]))
+        array = replace(self, values=zeros).to_xarray()
+        names = {axis: f"{prefix}{axis}" for axis in array.dims}
+        coords = {names[axis]: (names[axis], c.values, c.attrs) for axis, c in array.coords.items()}
+        return dict(zip(names.values(), array.shape, strict=True)), coords
 
 
 @final

@@ -114,11 +114,8 @@ def _layout(
             times = netcdf.Variable(f"{name}_spike_time", sizes, np.dtype(float), _MS, True)
             variables += [netcdf.Variable(name, sizes, np.dtype(np.int32)), times]
             continue
-        zeros = np.broadcast_to(0.0, (counts[name], *item.values.shape[1:]))
-        array = replace(item, values=zeros).to_xarray()
-        dims = {dim: f"{name}_{dim}" for dim in array.dims}
-        coords |= {dims[dim]: (dims[dim], c.values, c.attrs) for dim, c in array.coords.items()}
-        sizes = dict(zip(dims.values(), array.shape, strict=True))
+        sizes, own = item._layout(counts[name], f"{name}_")
+        coords |= own
         variables.append(netcdf.Variable(name, sizes, item.values.dtype))
     return variables, coords
 

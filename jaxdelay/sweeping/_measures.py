@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdelay._values import is_traced, replace
+from jaxdelay._values import is_traced
 from jaxdelay.simulation import Recording, Run
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ def _named(name: str | None, value: Any) -> list[tuple[str | None, Any]]:
 def _measure(name: str | None, value: Any) -> tuple[Array, Layout]:
     if isinstance(value, Recording):
         if not is_traced(value._before):
-            return value.values, _layout_of_recording(name, value)
+            sizes, coords = value._layout(len(value.values), "" if name is None else f"{name}_")
+            return value.values, Layout(name, tuple(sizes), coords)
         value = value.values
     try:
         array = jnp.asarray(value)
@@ -61,13 +62,6 @@ def _measure(name: str | None, value: Any) -> tuple[Array, Layout]:
         ) from None
     dims = tuple(f"{name or 'value'}_{axis}" for axis in range(array.ndim))
     return array, Layout(name, dims, {})
-
-
-def _layout_of_recording(name: str | None, recording: Recording) -> Layout:
-    blank = replace(recording, values=np.broadcast_to(0.0, recording.values.shape)).to_xarray()
-    dims = {dim: str(dim) if name is None else f"{name}_{dim}" for dim in blank.dims}
-    coords = {dims[dim]: (dims[dim], c.values, c.attrs) for dim, c in blank.coords.items()}
-    return Layout(name, tuple(dims.values()), coords)
 
 
 def blank_diverged(arrays: list[np.ndarray]) -> np.ndarray:
