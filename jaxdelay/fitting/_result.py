@@ -49,11 +49,11 @@ class Fit:
         if len(self.losses):
             parts.append(f"loss {self.losses[0]:.4g} -> {self.losses[-1]:.4g}")
         for name, value in self.values.items():
-            is_array = isinstance(value, np.ndarray)
-            shown = f"array{value.shape}" if is_array else type(value).__name__
-            parts.append(
-                f"{name}={value:.6g}" if is_array and not value.ndim else f"{name}={shown}"
-            )
+            if isinstance(value, np.ndarray):
+                shown = f"array of {list(value.shape)}" if value.ndim else f"{value:.6g}"
+            else:
+                shown = type(value).__name__
+            parts.append(f"{name}={shown}")
         return f"Fit({', '.join(parts)})"
 
     def _repr_html_(self) -> str:

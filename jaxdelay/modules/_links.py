@@ -19,9 +19,14 @@ def module_of(population: str) -> str:
     return population.partition("/")[0]
 
 
+def is_system(net: Network) -> bool:
+    """Whether a network is made of modules."""
+    return all("/" in name for name in net.populations)
+
+
 def modules_of(system: Network) -> list[str]:
     """The names of a system's modules."""
-    if not all("/" in name for name in system.populations):
+    if not is_system(system):
         raise ValueError("This network is not made of modules. Pass the result of `connect`.")
     return sorted(set(map(module_of, system.populations)))
 

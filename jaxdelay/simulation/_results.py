@@ -88,7 +88,7 @@ class Run(PlainModule):
 
     Attributes:
         state: The final state, from which another run can go on.
-        engine: `"fused"` or `"xla"`, whichever ran.
+        engine: `"fused"` or `"xla"`, whichever ran, or `"fused+xla"` if modules took both.
     """
 
     _recordings: dict[str, Any]

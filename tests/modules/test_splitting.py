@@ -34,6 +34,13 @@ def test_a_stepper_leaves_the_others_their_kernels():
     assert_split_and_flat_agree(stepped())
 
 
+def test_a_loaded_system_is_split_as_well(tmp_path):
+    jd.save(tmp_path / "system.h5", system := stepped())
+    loaded, _ = jd.load(tmp_path / "system.h5", parts=[system])
+    assert jax.tree.structure(loaded) == jax.tree.structure(system)
+    assert engine_of(loaded) == "fused+xla"
+
+
 def test_a_short_or_traced_link_keeps_the_run_flat():
     assert engine_of(stepped(delay=7 * DT)) == "xla"
     assert engine_of(stepped(), {"ab.delays": 4.0}) == "xla"

@@ -7,6 +7,8 @@ from typing import Any
 
 import equinox as eqx
 
+from jaxdelay.modules._links import is_system
+from jaxdelay.modules._splitting import unplaced
 from jaxdelay.network import Network, State
 from jaxdelay.store import _document as document
 from jaxdelay.store._atomic import as_path
@@ -72,6 +74,7 @@ def load(
         net, state = decoder.decode(description["network"]), decoder.decode(description["state"])
         if not isinstance(net, Network) or not isinstance(state, State | None):
             raise ValueError("It does not describe a network and a state. Use another copy of it.")
+        net = unplaced(net) if is_system(net) else net
         return net, None if state is None else unpacked(net, state)
     except ValueError as error:
         raise ValueError(f"{path} cannot be loaded. {error}") from error
