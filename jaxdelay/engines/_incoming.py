@@ -40,5 +40,8 @@ class Incoming:
 
     def sum(self, tables: list[Array]) -> Array:
         """Adds up [target, edge, ...] tables to [node, ...]."""
-        sums = [table.sum(axis=1) for table in tables]
+        return self.join([table.sum(axis=1) for table in tables])
+
+    def join(self, sums: list[Array]) -> Array:
+        """Puts the [target, ...] sums of the tables in the order of the nodes."""
         return sums[0] if len(sums) == 1 else jnp.concatenate(sums)[self._places]

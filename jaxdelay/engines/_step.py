@@ -90,7 +90,7 @@ class Wires(Queues, Protocol):
         """The instant part of each sum. What stage 0 sends also enters the delay lines.
 
         A pairwise link sends its sources' values, has its targets' values in `own`, and gets back
-        its whole sum.
+        its whole sum. So does any link that `delayed` leaves out.
         """
 
     def delayed(self) -> Signals:
@@ -102,9 +102,8 @@ def step(
 ) -> tuple[Carry, Taken]:
     """Runs one step. `past` is the row to replay, and names the variables that have a past."""
     start = carry.variables
-    remembered = {owner: {name: start[owner][name] for name in past[owner]} for owner in past}
-    speaking = _merge(start, _choose(flags.replaying, past, remembered))
-    instant = wires.exchange(0, send(plan, parts, speaking), _own(plan, parts, start))
+    sent = send(plan, parts, speaking(start, past, flags))
+    instant = wires.exchange(0, sent, _own(plan, parts, start))
     delayed = wires.delayed()
     coupled = _receive(plan, parts, start, instant, carry.delayed, False)
     driven = add_fields(carry.drive, _receive(plan, parts, start, instant, carry.delayed, True))
@@ -133,7 +132,12 @@ def step(
         (value, noise, kept, neurons),
         (start, carry.noise, carry.drive, carry.neurons),
     )
-    return Carry(value, noise, monitors, delayed, kept, neurons), Taken(remembered, samples)
+    return Carry(value, noise, monitors, delayed, kept, neurons), Taken(_like(past, start), samples)
+
+
+def speaking(variables: Fields, past: Fields, flags: Flags) -> Fields:
+    """What a step sends from at its first stage."""
+    return _merge(variables, _choose(flags.replaying, past, _like(past, variables)))
 
 
 def observe(
@@ -200,7 +204,7 @@ def _receive(
     for name, link in plan.links.items():
         if isinstance(parts.couplings[name].first, Wire) != wired:
             continue
-        sums = instant[name] if link.pairwise else instant[name] + delayed[name]
+        sums = instant[name] + delayed[name] if name in delayed else instant[name]
         own = _quantities(parts, variables, link.route.target, link.route.compares)
         strength = parts.strengths[name].each["values"]
         values = parts.couplings[name].map(link.finish, sums, own, strength)
@@ -298,3 +302,7 @@ def _choose(flag: Any, yes: PyTree, no: PyTree) -> PyTree:
 
 def _merge(fields: Fields, newer: Fields) -> Fields:
     return {owner: values | newer.get(owner, {}) for owner, values in fields.items()}
+
+
+def _like(names: Fields, fields: Fields) -> Fields:
+    return {owner: {name: fields[owner][name] for name in names[owner]} for owner in names}

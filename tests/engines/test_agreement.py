@@ -122,7 +122,7 @@ def test_random_networks_have_the_same_gradient_for_everything(seed):
     assert_same(gradient(args, "fused"), gradient(args, "xla"))
 
 
-def kuramoto(nodes, edges, longest, **options):
+def kuramoto(nodes, edges, longest, solver=None, bold=None, **options):
     rng = np.random.default_rng(nodes)
     ends = rng.integers(nodes, size=(2, edges))
     lengths = rng.uniform(0, longest, edges)
@@ -130,7 +130,8 @@ def kuramoto(nodes, edges, longest, **options):
     return jd.Network(
         {"nodes": jd.Population(jd.models.Kuramoto(0.25), nodes, noise=0.05)},
         {"edges": jd.Projection("nodes", "nodes", joined, jd.couplings.Sine(0.1), **options)},
-        {"sync": jd.monitors.OrderParameter("theta", 1.0)},
+        {"bold": bold} if bold else {"sync": jd.monitors.OrderParameter("theta", 1.0)},
+        solver=solver or jd.solvers.Heun(),
     )
 
 
@@ -151,6 +152,54 @@ def test_nested_batches_over_speed_and_gain_agree_with_their_gradients():
         return grid(jax.value_and_grad(loss, (0, 1)))(*values), of_batch
 
     assert_same(both("fused"), both("xla"))
+
+
+@pytest.mark.parametrize(
+    "solver", [jd.solvers.Heun(), slow(jd.solvers.Euler())], ids=["heun", "euler"]
+)
+def test_nested_batches_that_share_their_edges_run_like_their_members(solver):
+    net = kuramoto(12, 90, 2.0, solver)
+    state = net.init(key=KEY, past="random")
+
+    def run(gain, key, engine):
+        run = jd.simulate(net.set(gain=gain), 5.0, state=state, key=key, engine=engine)
+        return run["sync"].values, run.state.variables, run.state.past
+
+    gains, keys = jnp.array([0.05, 0.1, 0.2]), jax.random.split(KEY, 4)
+    grid = jax.vmap(jax.vmap(run, (None, 0, None)), (0, None, None))
+    assert_same(grid(gains, keys, "fused"), grid(gains, keys, "xla"))
+
+
+def test_a_batch_of_what_only_a_monitor_reads_shares_one_run():
+    net = kuramoto(3, 5, 0.5, jd.solvers.Euler(), bold=jd.monitors.Bold("theta", 1.0))
+
+    def run(volume):
+        run = jd.simulate(net.set(**{"bold.V0": volume}), 2.0, key=KEY, engine="xla")
+        return run["bold"].values, run.state["theta"]
+
+    bold, theta = jax.vmap(run, out_axes=(0, None))(jnp.array([3.0, 4.0]))
+    assert (bold.shape, theta.shape) == ((2, 2, 3), (3,))
+
+
+@pytest.mark.parametrize("nodes", [40, slow(300)])
+def test_few_and_many_instant_edges_run_alike_and_keep_nan_to_themselves(nodes):
+    """On a CPU the xla engine lists instant edges, unless a target has more than two here."""
+    net = kuramoto(nodes, 1200, 1.0)
+    state = net.init(key=KEY, past="random")
+
+    def last(instant, state, engine):
+        changed = net.set(lengths=np.where(np.arange(1200) < instant, 0.03, 0.53))
+        return jd.simulate(changed, 0.1, state=state, engine=engine).state["theta"]
+
+    for instant in (2, 900):
+        assert_same(last(instant, state, "fused"), last(instant, state, "xla"))
+
+    edges = net.projections["edges"].edges
+    source, target = edges.sources[0], edges.targets[0]
+    theta = state["theta"].at[np.array([source, 0, -1])].set(jnp.nan)
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        spoiled = last(1, eqx.tree_at(lambda s: s["theta"], state, theta), "xla")
+    assert set(np.flatnonzero(np.isnan(spoiled))) == {source, target, 0, nodes - 1}
 
 
 # Each size takes another way through the GPU's layout: tiles, lanes, and which memory holds what.

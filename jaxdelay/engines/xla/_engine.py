@@ -10,8 +10,19 @@ from jaxtyping import Array, PyTree
 
 from jaxdelay.engines._block import REPLAYED, Block, Engine, RunBlock, past_depth
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Feeds, Signals, Taken, Transit, observe, send, step
-from jaxdelay.engines.xla._lines import PairwiseLine, Ring, SplitLine
+from jaxdelay.engines._step import (
+    Carry,
+    Feeds,
+    Signals,
+    Taken,
+    Transit,
+    observe,
+    send,
+    speaking,
+    step,
+)
+from jaxdelay.engines.xla._lanes import Body, Scanned, scan_in_lanes
+from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep
 from jaxdelay.monitors._sample import AbstractInstantMonitor
 
@@ -39,7 +50,7 @@ class XlaEngine:
     def bytes_per_step(self) -> int:
         plan = self._plan
         edges = sum(
-            len(link.topology) * link.channels * (8 if link.pairwise else 2)
+            len(link.topology) * link.channels * (8 if link.pairwise else 2 if plan.spiking else 1)
             for link in plan.links.values()
         )
         edges += 16 * sum(
@@ -60,28 +71,36 @@ class XlaEngine:
 class _Scan:
     def __init__(self, plan: Plan, by_events: frozenset[str]) -> None:
         self.plan, self._by_events = plan, by_events
-        self.lines: dict[str, SplitLine | PairwiseLine] = {
-            name: (PairwiseLine if link.pairwise else SplitLine)(plan, name)
-            for name, link in plan.links.items()
-        }
+        links = plan.links.items()
+        self.split = {name: SplitLine(plan, name) for name, link in links if not link.pairwise}
+        self.pairwise = {name: PairwiseLine(plan, name) for name, link in links if link.pairwise}
 
     def run(self, carry: Carry, transit: Transit, block: Block) -> tuple[Carry, Transit, Taken]:
         plan, depth = self.plan, past_depth(block.past)
         spike_lines = SpikeLines(plan, self._by_events, transit)
         of_synapses = [name for name, w in plan.watches.items() if w.owner in plan.spike_links]
 
-        def take_turn(carry: Carry, rings: Any, flight: Flight, turn: Any) -> tuple[Any, Taken]:
-            time, index, flags, past_row, feed_row = turn
+        def speak(loop: Any, scanned: Any) -> Signals:
+            ((carry, _, _), _), ((_, _, flags, past_row, _), _, _) = loop, scanned
+            variables = speaking(carry.variables, _read(block.past, past_row), flags)
+            return {n: x for n, x in send(plan, plan.parts, variables).items() if n in self.split}
+
+        # Under `jit` it is traced once, for both its shapes and the loop.
+        @functools.partial(jax.jit, inline=True)
+        def take_turn(
+            carry: Carry, rings: Any, flight: Flight, turn: Any, sums: Signals
+        ) -> tuple[Any, Taken]:
+            now, index, flags, past_row, feed_row = turn
             feeds = self._with_draws(_read(block.feeds, feed_row), block, index)
             spikes = SpikeStep(spike_lines, flight, feed_row)
-            wires = _Wires(self, dict(rings), (depth + time) % (depth + REPLAYED), spikes)
+            wires = _Wires(self, dict(rings), now, sums, spikes)
             past = _read(block.past, past_row)
             carry, taken = step(plan, plan.parts, carry, past, feeds, flags, wires)
             return (carry, wires.rings, spikes.flight), taken
 
-        def body(loop: Any, scanned: Any) -> tuple[Any, None]:
+        def listen(loop: Any, scanned: Any, sums: Signals) -> Any:
             ((carry, rings, flight), buffers), (turn, rows, ahead) = loop, scanned
-            (carry, rings, flight), taken = take_turn(carry, rings, flight, turn)
+            (carry, rings, flight), taken = take_turn(carry, rings, flight, turn, sums)
             samples, memories = dict(buffers.samples), dict(carry.monitors)
             for name, sample in taken.samples.items():
                 samples[name] = _write(rows.samples[name], samples[name], sample)
@@ -89,16 +108,19 @@ class _Scan:
                 look = functools.partial(self._look, name, spike_lines, flight, ahead)
                 memories[name], samples[name] = look(memories[name], samples[name])
             buffers = Taken(_write(rows.variables, buffers.variables, taken.variables), samples)
-            return ((carry._replace(monitors=memories), rings, flight), buffers), None
+            return (carry._replace(monitors=memories), rings, flight), buffers
 
-        start = carry, self._rings(block, depth + REPLAYED), spike_lines.open(transit)
+        rings = self._rings(block, depth + REPLAYED)
+        silence, carry = carry.delayed, carry._replace(delayed=self.ahead(carry.delayed))
+        start = carry, {name: rings.pop(name) for name in self.pairwise}, spike_lines.open(transit)
         times = jnp.arange(-REPLAYED, block.length + 1, dtype=jnp.int32)
-        turns = times, block.steps, block.flags, block.past_rows, block.feed_rows
+        clock = (depth + times) % (depth + REPLAYED)
+        turns = clock, block.steps, block.flags, block.past_rows, block.feed_rows
         counts = Taken(block.kept, dict(block.slots))  # type: ignore[arg-type]
         rows = Taken(block.kept_rows, block.sample_rows)  # type: ignore[arg-type]
         # Synapses are looked at once a turn has changed them, on behalf of the next turn.
         ahead = jax.tree.map(lambda x: jnp.roll(x, -1), (times, block.flags, block.sample_rows))
-        _, shapes = jax.eval_shape(take_turn, *start, _read(turns, 0))
+        _, shapes = jax.eval_shape(take_turn, *start, _read(turns, 0), silence)
         for name in of_synapses:
             value, flags = jnp.zeros(plan.parts.monitors[name].size), _read(block.flags, 0)
             show = functools.partial(observe, plan, plan.parts, name)
@@ -107,9 +129,29 @@ class _Scan:
         buffers = _for_groups(
             lambda count, leaf: jnp.zeros((count + 1, *leaf.shape)), counts, shapes
         )
-        ((carry, _, flight), buffers), _ = lax.scan(body, (start, buffers), (turns, rows, ahead))
+        reads = {name: line.reads for name, line in self.split.items()}
+        # Each value that a gradient keeps costs a write in every turn, so it works out again all
+        # that it can. With spikes that would take the whole queue of every turn.
+        policy = None if plan.spiking else jax.checkpoint_policies.save_only_these_names(HEARD)
+        (carry, _, flight), buffers = scan_in_lanes(
+            Body(speak, self._relays, listen, policy),
+            Scanned((start, buffers), (turns, rows, ahead), rings, reads, clock),
+            silence,
+        )
         transit = spike_lines.close(flight, transit, block.length)
         return carry, transit, jax.tree.map(lambda buffer: buffer[:-1], buffers)
+
+    def ahead(self, sums: Signals) -> Signals:
+        """Those of `sums` that belong to the next step."""
+        return {name: sums[name] for name, line in self.split.items() if line.instant}
+
+    def _relays(
+        self, reads: dict[str, list[Reads]], rings: dict[str, Ring], pinned: bool
+    ) -> dict[str, Relay]:
+        return {
+            name: line.relay(reads[name], rings[name].sent.shape[1], pinned)
+            for name, line in self.split.items()
+        }
 
     def _look(
         self, name: str, lines: SpikeLines, flight: Flight, turn: Any, *memory_and_buffer: PyTree
@@ -132,13 +174,7 @@ class _Scan:
         if plan.links:
             older = jax.tree.map(lambda rows: rows[:-REPLAYED], block.past)
             for name, sent in jax.vmap(functools.partial(send, plan, plan.parts))(older).items():
-                link = plan.links[name]
-                spare = jnp.broadcast_to(sent[-1:] if len(sent) else 1.0, (1, *sent.shape[1:]))
-                padded = jnp.concatenate([sent, jnp.repeat(spare, length - len(sent), axis=0)])
-                rings[name] = Ring(
-                    list(jnp.unstack(padded, axis=2)),
-                    jnp.zeros((plan.size(link.route.target), link.channels)),
-                )
+                rings[name] = Ring.of(sent, length, plan.size(plan.links[name].route.target))
         return rings
 
     def _with_draws(self, feeds: Feeds, block: Block, index: Array) -> Feeds:
@@ -153,30 +189,26 @@ class _Scan:
 
 @final
 class _Wires:
+    """The `Wires` of a step, whose split lines have given their `sums` already."""
+
     def __init__(
-        self, engine: _Scan, rings: dict[str, Ring], now: Array, spikes: SpikeStep
+        self, engine: _Scan, rings: dict[str, Ring], now: Array, sums: Signals, spikes: SpikeStep
     ) -> None:
         self.early, self.deliver = spikes.early, spikes.deliver
-        self._engine, self.rings, self._now = engine, rings, now
-        self._delayed: Signals = {}
+        self._engine, self.rings, self._now, self._sums = engine, rings, now, sums
 
     def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
         heard, fraction = {}, self._engine.plan.exchanges[stage]
-        for name, line in self._engine.lines.items():
-            ring = self.rings[name]
+        for name, line in self._engine.split.items():
+            heard[name] = line.instant(sent[name]) if line.instant else self._sums[name]
+        for name, pairs in self._engine.pairwise.items():
             if stage == 0:
-                ring = ring.write(self._now, sent[name])
-            if isinstance(line, PairwiseLine):
-                heard[name] = line.total(ring, self._now, fraction, sent[name], own[name])
-            else:
-                heard[name] = line.instant(sent[name])
-                if stage == 0:
-                    self._delayed[name], ring = line.delayed(ring, self._now)
-            self.rings[name] = ring
+                self.rings[name] = self.rings[name].write(self._now, sent[name])
+            heard[name] = pairs.total(self.rings[name], self._now, fraction, sent[name], own[name])
         return heard
 
     def delayed(self) -> Signals:
-        return self._delayed
+        return self._engine.ahead(self._sums)
 
 
 def _read(tree: PyTree, row: Array | int) -> PyTree:

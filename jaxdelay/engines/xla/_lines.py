@@ -1,89 +1,146 @@
 """The delayed sums of one projection, over a ring of what its sources sent."""
 
-from typing import NamedTuple, final
+from collections.abc import Callable
+from typing import Any, NamedTuple, final
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jax.ad_checkpoint import checkpoint_name
+from jax.experimental.layout import Layout, with_layout_constraint
+from jaxtyping import Array, Float, Int
 
+from jaxdelay.couplings._wire import Wire
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._plan import Plan
+from jaxdelay.engines.xla._instant import Instant, Values, take
 
-Values = Float[Array, "node channel"]
+# The name of the values that a gradient cannot work out again without the ring.
+HEARD = "heard"
+# Fewer channels than this fill a CPU's vectors only if the weights are repeated for each of them.
+_FEW_CHANNELS = 16
 
 
 class Ring(NamedTuple):
     """What was sent at each time, and what the second taps add to the next step's sum.
 
-    Each channel has its own array, which XLA gathers and sums three times faster on a CPU.
+    Row `time * nodes + node` holds all channels, so that an edge fetches them with one read.
     """
 
-    sent: list[Float[Array, "time node"]]
+    sent: Float[Array, "row channel"]
     owed: Values
 
+    @classmethod
+    def of(cls, sent: Float[Array, "time node channel"], times: int, targets: int) -> "Ring":
+        """A ring of `times` that starts with `sent`. It must be written in turn from there on."""
+        spare = lax.stop_gradient(sent[-1:]) if len(sent) else 1.0
+        spare = jnp.broadcast_to(spare, (times - len(sent), *sent.shape[1:]))
+        rows = lax.collapse(jnp.concatenate([sent, spare]), 0, 2)
+        return cls(rows, jnp.zeros((targets, sent.shape[2])))
+
     def write(self, now: Array, values: Values) -> "Ring":
-        pairs = zip(self.sent, values.T, strict=True)
-        return Ring([lax.dynamic_update_index_in_dim(*pair, now, 0) for pair in pairs], self.owed)
+        return Ring(_overwrite(self.sent, values, now * len(values)), self.owed)
 
-    def read(self, now: Array, offsets: Array) -> list[Array]:
-        """Each channel at the places `source - age * nodes`."""
-        at = offsets + now * self.sent[0].shape[1]
-        at = jnp.where(at < 0, at + self.sent[0].size, at)
-        return [_take(channel.ravel(), at) for channel in self.sent]
+    def read(self, rows: Array) -> Float[Array, "... channel"]:
+        """What is in `rows`, of which negative ones count from the end."""
+        rows = jnp.where(rows < 0, rows + len(self.sent), rows)
+        return checkpoint_name(take(self.sent, rows), HEARD)
 
 
-def _take(values: Array, at: Array) -> Array:
-    return values.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False)
+Relay = Callable[[Ring, Array, Values], tuple[Ring, Values]]
+
+
+def _put(ring: Array, values: Array, row: Array) -> Array:
+    return lax.dynamic_update_slice_in_dim(ring, values, row, 0, allow_negative_indices=False)
+
+
+_overwrite = jax.custom_jvp(_put)
+
+
+@_overwrite.defjvp
+def _add_and_clear_ahead(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """A tangent is added to rows that the turn before has cleared, or that started as zero.
+
+    Overwriting, run backwards, reads rows and then clears them, for which a CPU copies the ring.
+    """
+    (_, values, row), (ring, added, _) = primals, tangents
+    axes = lax.ScatterDimensionNumbers((0, 1), (), (0,))
+    ring = lax.scatter_add(ring, row[None], added, axes, mode="promise_in_bounds")
+    return _overwrite(*primals), _put(ring, jnp.zeros_like(values), (row + len(values)) % len(ring))
+
+
+class Reads(NamedTuple):
+    """A table of edges: the rows that they read at time 0, and the weights of each tap."""
+
+    rows: Int[Array, "edge target"]
+    taps: list[Float[Array, "edge target"]]
+
+    def summer(self, channels: int) -> Callable[[Ring, Array], list[Values]]:
+        """What gives each tap's sum, from a ring of `channels` and the row that stands for 0."""
+        edges, targets = self.rows.shape
+        if channels >= _FEW_CHANNELS:
+            return lambda ring, first: _weigh_at_once(self.taps, ring.read(first + self.rows))
+        taps = [jnp.repeat(tap, channels, axis=1) for tap in self.taps]
+
+        def sums(ring: Ring, first: Array) -> list[Values]:
+            values = ring.read(first + self.rows).reshape(edges, targets * channels)
+            return [(tap * values).sum(0).reshape(targets, channels) for tap in taps]
+
+        return sums
+
+
+def _weigh_at_once(taps: list[Array], values: Float[Array, "edge target channel"]) -> list[Values]:
+    """For two sums of their own, a GPU would write `values` to its memory and read them back."""
+    products = [tap[..., None] * values for tap in taps]
+    if len(taps) == 1:
+        return [products[0].sum(0)]
+    zeros = [jnp.zeros((), values.dtype)] * len(taps)
+    return lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,))
 
 
 @final
 class SplitLine:
-    """Weighted sums of what each source worked out for itself."""
+    """Weighted sums of what each source worked out for itself.
+
+    Attributes:
+        instant: Sums the edges shorter than a step, and `relay` then gives the rest of the next
+            step's sum. It is `None` if nothing needs the two apart, and `relay` then gives the
+            whole of this step's.
+    """
 
     def __init__(self, plan: Plan, name: str) -> None:
         link, (lags, weights) = plan.links[name], plan.taps[name]
-        sources, targets = link.topology.sources, link.topology.targets
         shape = plan.size(link.route.target), plan.size(link.route.source)
-        self._incoming = incoming = Incoming(targets, shape[0])
-        self._sources = incoming.arrange(sources)
-
-        is_instant = lags == 0
-        instant = jnp.where(is_instant, weights[0], 0)
-        self._instant = incoming.arrange(instant, pad_with_zeros=True)
-        self._matrix = None
-        if shape[0] * shape[1] <= 8 * len(sources):
-            at = lax.optimization_barrier((targets, sources))
-            is_joined = jnp.zeros(shape, bool).at[at].max(is_instant)
-            self._matrix = jnp.zeros(shape).at[at].add(instant), is_joined
-
-        # The delayed sum is that of the next step, so every lag is one shorter. An instant edge
-        # has only its second tap left.
-        self._offsets = incoming.arrange(sources - jnp.maximum(lags - 1, 0) * shape[1])
-        moved = jnp.concatenate([weights[1:], jnp.zeros_like(weights[:1])])
-        taps = jnp.where(is_instant[None], moved, weights)
-        self._taps = [incoming.arrange(tap, pad_with_zeros=True) for tap in taps]
-
-    def instant(self, sent: Values) -> Values:
-        """The sum over the edges shorter than a step."""
-        if self._matrix is None:
-            return self._weigh(
-                self._instant, [[_take(c, at) for c in sent.T] for at in self._sources]
-            )
-        weights, is_joined = self._matrix
-        return jnp.stack([(weights * jnp.where(is_joined, c[None], 0)).sum(1) for c in sent.T], 1)
-
-    def delayed(self, ring: Ring, now: Array) -> tuple[Values, Ring]:
-        """The rest of the next step's sum. Both taps use one read, the second a step later."""
-        values = [ring.read(now, offsets) for offsets in self._offsets]
-        first, *second = (self._weigh(tap, values) for tap in self._taps)
-        return (first + ring.owed, Ring(ring.sent, second[0])) if second else (first, ring)
-
-    def _weigh(self, weights: list[Array], tables: list[list[Array]]) -> Values:
-        products = [
-            [w * values for values in table] for w, table in zip(weights, tables, strict=True)
+        self._incoming = incoming = Incoming(link.topology.targets, shape[0])
+        self.instant = None
+        if len(plan.exchanges) > 1 or isinstance(plan.parts.couplings[name].first, Wire):
+            is_instant = lags == 0
+            self.instant = Instant(incoming, link.topology, shape, is_instant, weights[0])
+            # For the next step every lag is one shorter. An instant edge has only its second tap.
+            moved = jnp.concatenate([weights[1:], jnp.zeros_like(weights[:1])])
+            lags, weights = jnp.maximum(lags - 1, 0), jnp.where(is_instant[None], moved, weights)
+        rows = incoming.arrange(link.topology.sources - lags * shape[1])
+        taps = zip(*(incoming.arrange(tap, pad_with_zeros=True) for tap in weights), strict=True)
+        self.reads = [
+            Reads(table.T, [tap.T for tap in tables])
+            for table, tables in zip(rows, taps, strict=True)
         ]
-        return jnp.stack([self._incoming.sum(list(c)) for c in zip(*products, strict=True)], 1)
+
+    def relay(self, reads: list[Reads], channels: int, pinned: bool) -> Relay:
+        """What writes to a ring and gives a sum. The second tap reuses the last step's read."""
+        summers = [table.summer(channels) for table in reads]
+
+        def relay(ring: Ring, now: Array, sent: Values) -> tuple[Ring, Values]:
+            ring = ring.write(now, sent)
+            if pinned:
+                ring = Ring(with_layout_constraint(ring.sent, Layout((0, 1))), ring.owed)
+            tables = [summer(ring, now * len(sent)) for summer in summers]
+            first, *second = (self._incoming.join(list(tap)) for tap in zip(*tables, strict=True))
+            if second:
+                ring, first = Ring(ring.sent, second[0]), first + ring.owed
+            return ring, checkpoint_name(first, HEARD)
+
+        return relay
 
 
 @final
@@ -112,7 +169,7 @@ class PairwiseLine:
             for ahead, share in enumerate((1 - fraction, fraction)):
                 for tap, weight in enumerate(weights if share else ()):
                     ages = jnp.maximum(lags + tap - ahead, 0)
-                    values = jnp.stack(ring.read(now, sources - ages * len(sent)), -1)
+                    values = ring.read(sources + (now - ages) * len(sent))
                     values = jnp.where((lags + tap == 0)[..., None], sent[sources], values)
                     term = jax.vmap(jax.vmap(terms))(each, values, own[targets])
                     total = total + share * weight[..., None] * term

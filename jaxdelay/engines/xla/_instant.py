@@ -1,0 +1,87 @@
+"""The sum over the edges of a projection that are shorter than a step."""
+
+from typing import final
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxdelay.engines._incoming import Incoming
+from jaxdelay.network._topology import Topology
+
+Values = Float[Array, "node channel"]
+
+# A list has room for this share of a target's edges, and is made only from so many edges on.
+_LISTED_SHARE = 1 / 16
+_LEAST_TO_LIST = 1024
+
+
+def take(values: Array, rows: Array) -> Array:
+    """`values[rows]`, for rows that are known to exist."""
+    return values.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@final
+class Instant:
+    """Which edges these are is traced, so that other delays need no other program.
+
+    They are usually few. A CPU then reads a short list of them, and passes over all edges only if
+    the list overflows. On a GPU that choice would cost more than the pass.
+    """
+
+    def __init__(
+        self,
+        incoming: Incoming,
+        topology: Topology,
+        shape: tuple[int, int],
+        is_instant: Bool[Array, " edge"],
+        weights: Float[Array, " edge"],
+    ) -> None:
+        self._incoming, weights = incoming, jnp.where(is_instant, weights, 0)
+        self._sources = incoming.arrange(topology.sources)
+        self._weights = incoming.arrange(weights, pad_with_zeros=True)
+        self._matrix = self._lists = None
+        if shape[0] * shape[1] <= 8 * len(topology):
+            at = lax.optimization_barrier((topology.targets, topology.sources))
+            is_joined = jnp.zeros(shape, bool).at[at].max(is_instant)
+            self._matrix = jnp.zeros(shape).at[at].add(weights), is_joined
+        if len(topology) >= _LEAST_TO_LIST:
+            marks = incoming.arrange(is_instant.astype(jnp.float32), pad_with_zeros=True)
+            self._lists = list(map(_listed, marks, self._sources, self._weights))
+            self._fits = jnp.stack([(mark.sum(1) <= _room(mark)).all() for mark in marks]).all()
+
+    def __call__(self, sent: Values) -> Values:
+        if self._lists is None:
+            return self._of_all(sent)
+        return lax.platform_dependent(
+            sent,
+            cpu=lambda sent: lax.cond(self._fits, self._of_listed, self._of_all, sent),
+            default=self._of_all,
+        )
+
+    def _of_all(self, sent: Values) -> Values:
+        def channel(values: Array) -> Array:
+            if self._matrix is None:
+                pairs = zip(self._weights, self._sources, strict=True)
+                return self._incoming.sum([weights * take(values, at) for weights, at in pairs])
+            weights, is_joined = self._matrix
+            return (weights * jnp.where(is_joined, values[None], 0)).sum(1)
+
+        return jnp.stack([channel(values) for values in sent.T], 1)
+
+    def _of_listed(self, sent: Values) -> Values:
+        sent = jnp.concatenate([sent, jnp.zeros_like(sent[:1])])
+        return self._incoming.join(
+            [(weights[..., None] * sent[at]).sum(0) for at, weights in self._lists or ()]
+        )
+
+
+def _room(table: Array) -> int:
+    return min(table.shape[1], max(2, int(table.shape[1] * _LISTED_SHARE)))
+
+
+def _listed(marks: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+    """The [place, target] sources and weights of the marked edges. Spare places have source -1."""
+    is_used, columns = lax.top_k(marks, _room(marks))
+    sources, weights = (jnp.take_along_axis(table, columns, 1) for table in (sources, weights))
+    return jnp.where(is_used > 0, sources, -1).T, weights.T
