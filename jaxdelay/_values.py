@@ -110,7 +110,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     known = list(known)
     endings = {choice.rpartition(".")[2]: choice for choice in known}
     close = difflib.get_close_matches(str(name), [*known, *endings], n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    # A bare name that was refused stands for the full one.
+    meant = [endings.get(choice, choice) if choice == name else choice for choice in close]
+    hint = f" Did you mean {meant[0]!r}?" if close else ""
     choices = f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
     return f"There is no {kind} named {name!r}.{hint} {choices}"
 
