@@ -37,22 +37,39 @@ extern "C" __global__ void run(const __grid_constant__ Call call) {
   }
 }
 #else
-static bool run_member(const Call& call, int member) {
-  constexpr int LANES = 64;
-  FOR(edge, call.sizes[EDGES])
-    FOR(tap, call.sizes[TAPS]) {
-      const Dot dot(call, member, edge, tap);
-      real totals[LANES] = {}, total = 0;
-      int k = 0;
-      for (; k + LANES <= dot.length; k += LANES) {
-#pragma omp simd simdlen(LANES)
-        FOR(lane, LANES) totals[lane] += dot.sent[k + lane] * dot.cotangents[k + lane];
-      }
-      for (; k < dot.length; k++) totals[k % LANES] += dot.sent[k] * dot.cotangents[k];
-      if (dot.length)
-        FOR(lane, LANES) total += totals[lane];
-      *dot.result = total;
+static real product(const Dot& dot) {
+  constexpr int LANES = 32 / sizeof(real), VECTORS = 4;
+  typedef real Vector __attribute__((vector_size(32)));
+  Vector totals[VECTORS] = {}, a, b;
+  real total = 0;
+  int k = 0;
+  for (; k + VECTORS * LANES <= dot.length; k += VECTORS * LANES)
+    EACH(v, VECTORS) {
+      __builtin_memcpy(&a, dot.sent + k + v * LANES, sizeof a);
+      __builtin_memcpy(&b, dot.cotangents + k + v * LANES, sizeof b);
+      totals[v] += a * b;
     }
+  for (; k < dot.length; k++) total += dot.sent[k] * dot.cotangents[k];
+  a = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+  EACH(lane, LANES) total += a[lane];
+  return total;
+}
+
+// Each pass takes the edges of so few sources that their rows stay in the second cache.
+static bool run_member(const Call& call, int member) {
+  constexpr Size PASS_BYTES = 160 << 10, MOST_PASSES = 32;
+  const Size row_bytes = call.sizes[SENT_LENGTH] * sizeof(real),
+             rows = call.member_bytes[SENT] / row_bytes;
+  const Size each = 1 + (PASS_BYTES / row_bytes > rows / MOST_PASSES ? PASS_BYTES / row_bytes
+                                                                     : rows / MOST_PASSES);
+  const int* sources = call.find<int>(SOURCES, member);
+  for (Size first = 0; first < rows; first += each)
+    FOR(edge, call.sizes[EDGES])
+      if (sources[edge] >= first && sources[edge] < first + each)
+        FOR(tap, call.sizes[TAPS]) {
+          const Dot dot(call, member, edge, tap);
+          *dot.result = product(dot);
+        }
   return true;
 }
 #endif
