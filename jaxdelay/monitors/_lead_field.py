@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any, final
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdelay._settings import flag_field, number_field
 from jaxdelay.monitors._average import AbstractAveragingMonitor
 from jaxdelay.monitors._base import Signal
+from jaxdelay.monitors._sums import steady_mean, steady_sum
 
 
 def _as_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
@@ -49,9 +49,8 @@ class LeadField(AbstractAveragingMonitor):
             )
 
     def combine(self, samples: tuple[Array, ...], signal: Signal) -> Array:
-        # By default a GPU multiplies float32 matrices to three digits only.
-        sensors = jnp.matmul(self.matrix, self.means(samples, signal), precision="highest")
-        return sensors - sensors.mean() if self.average_reference else sensors
+        sensors = steady_sum(self.matrix * self.means(samples, signal)[None])
+        return sensors - steady_mean(sensors) if self.average_reference else sensors
 
     def axes(self, signal: Signal) -> dict[str, Any]:
         return {"sensor": self.labels}

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay.monitors._base import AbstractMonitor, Signal
+from jaxdelay.monitors._sums import steady_mean
 
 
 class AbstractInstantMonitor(AbstractMonitor):
@@ -68,7 +69,7 @@ class OrderParameter(AbstractInstantMonitor):
     """
 
     def combine(self, samples: Array, signal: Signal) -> Array:
-        return jnp.hypot(jnp.sin(samples).mean(), jnp.cos(samples).mean())
+        return jnp.hypot(steady_mean(jnp.sin(samples)), steady_mean(jnp.cos(samples)))
 
     def axes(self, signal: Signal) -> dict[str, Any]:
         return {}

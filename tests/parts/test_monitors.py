@@ -6,6 +6,7 @@ import pytest
 import jaxdelay as jd
 from jaxdelay import monitors
 from jaxdelay.monitors import Covariance, FunctionalConnectivity, LeadField, Sample
+from jaxdelay.monitors._sums import steady_sum
 
 
 def network(**watched):
@@ -80,3 +81,15 @@ def test_a_constant_node_has_no_correlation_and_a_finite_gradient():
 def test_bad_settings(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         network(monitor=build())
+
+
+@pytest.mark.parametrize("count", [1, 5, 76, 20_000])
+def test_sums_over_nodes_are_accurate_and_ignore_their_order(count):
+    rng = np.random.default_rng(count)
+    terms = np.float32(rng.normal(size=(3, count)) * np.c_[[1e-20, 1.0, 1e20]])
+    orders = np.stack([rng.permutation(terms, axis=1) for _ in range(8)])
+    sums, slopes = jax.jit(lambda x: jax.jvp(steady_sum, (x,), (jnp.ones_like(x),)))(orders)
+    np.testing.assert_array_equal(sums, np.broadcast_to(sums[0], sums.shape))
+    errors = abs(sums[0] - terms.sum(1, dtype=float)) / abs(terms).sum(1)
+    assert errors.max() < 2e-7
+    np.testing.assert_array_equal(slopes, count)
