@@ -11,6 +11,7 @@ from typing import Protocol, final
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int, UInt32
 
 from jaxdelay.engines._fields import Fields
@@ -58,8 +59,13 @@ class Block(eqx.Module):
         """The block of `length` steps from step `start`."""
         depth = past_depth(past)
         past = jax.tree.map(lambda rows: _pad_past(rows, depth), past)
-        turn = jnp.arange(-REPLAYED, length + 1, dtype=jnp.int32)
-        steps, observing, advancing = start + turn, turn > 0, (turn >= 0) & (turn < length)
+        # What is known on the host is worked out there, since XLA would compile a kernel for each.
+        turn = np.arange(-REPLAYED, length + 1, dtype=np.int32)
+        steps, observing, advancing = (
+            start + jnp.asarray(turn),
+            turn > 0,
+            (turn >= 0) & (turn < length),
+        )
         emitting, sample_rows, slots = {}, {}, {}
         for name, watch in plan.watches.items():
             every = watch.sample_steps
@@ -73,10 +79,10 @@ class Block(eqx.Module):
             feeds=feeds,
             keys=keys,
             steps=steps,
-            flags=Flags(turn < 0, observing, emitting, advancing),
-            past_rows=jnp.where(turn < 0, depth + turn, -1),
-            feed_rows=jnp.where(advancing, turn, -1),
-            kept_rows=jnp.where(advancing, jnp.maximum(turn - (length - kept), -1), -1),
+            flags=jax.tree.map(jnp.asarray, Flags(turn < 0, observing, emitting, advancing)),
+            past_rows=jnp.asarray(np.where(turn < 0, depth + turn, -1)),
+            feed_rows=jnp.asarray(np.where(advancing, turn, -1)),
+            kept_rows=jnp.asarray(np.where(advancing, np.maximum(turn - (length - kept), -1), -1)),
             sample_rows=sample_rows,
             kept=kept,
             slots=tuple(slots.items()),

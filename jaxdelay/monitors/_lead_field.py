@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jaxdelay._settings import flag_field, number_field
 from jaxdelay.monitors._average import AbstractAveragingMonitor
 from jaxdelay.monitors._base import Signal
-from jaxdelay.monitors._sums import steady_mean, steady_sum
+from jaxdelay.monitors._sums import steady_sum
 
 
 def _as_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
@@ -50,7 +50,7 @@ class LeadField(AbstractAveragingMonitor):
 
     def combine(self, samples: tuple[Array, ...], signal: Signal) -> Array:
         sensors = steady_sum(self.matrix * self.means(samples, signal)[None])
-        return sensors - steady_mean(sensors) if self.average_reference else sensors
+        return sensors - steady_sum(sensors) / len(sensors) if self.average_reference else sensors
 
     def axes(self, signal: Signal) -> dict[str, Any]:
         return {"sensor": self.labels}

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay.monitors._base import AbstractMonitor, Signal
-from jaxdelay.monitors._sums import steady_mean
+from jaxdelay.monitors._sums import steady_sum
 
 
 class AbstractInstantMonitor(AbstractMonitor):
@@ -69,7 +69,8 @@ class OrderParameter(AbstractInstantMonitor):
     """
 
     def combine(self, samples: Array, signal: Signal) -> Array:
-        return jnp.hypot(steady_mean(jnp.sin(samples)), steady_mean(jnp.cos(samples)))
+        sums = steady_sum(jnp.stack([jnp.sin(samples), jnp.cos(samples)]), True)
+        return jnp.hypot(*sums) / len(samples)
 
     def axes(self, signal: Signal) -> dict[str, Any]:
         return {}

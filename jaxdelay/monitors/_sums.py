@@ -4,24 +4,31 @@ A GPU orders a sum by the shape of its array, so by how many records a block has
 splitting a run would change the last bit of a record.
 """
 
+import functools
+
+import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
 from jaxtyping import Array, Float
 
 
-def steady_sum(terms: Float[Array, "... node"]) -> Float[Array, "..."]:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def steady_sum(terms: Float[Array, "... node"], is_within_one: bool = False) -> Float[Array, "..."]:
     """The sum over the last axis, from an exact sum for each group of the terms' digits."""
-    plain, kind = lax.stop_gradient(terms), jnp.finfo(terms.dtype)
-    digits = max(kind.nmant - terms.shape[-1].bit_length(), 1)
-    exponent = jnp.frexp(abs(plain).max(-1, keepdims=True))[1]
-    quantum = jnp.ldexp(1.0, jnp.maximum(exponent - digits, kind.minexp + digits))
-    rest, total = plain / quantum, jnp.zeros(terms.shape[:-1])
-    for shift in range(0, kind.nmant + 3, digits):
-        group = jnp.rint(rest)
-        rest, total = (rest - group) * 2.0**digits, total + group.sum(-1) * 2.0**-shift
-    return total * quantum[..., 0] + (terms - plain).sum(-1)
+    kind, scale = jnp.finfo(terms.dtype), jnp.ones(())
+    if not is_within_one:
+        exponent = jnp.frexp(abs(terms).max(-1))[1]
+        scale = jnp.ldexp(1.0, exponent.clip(kind.minexp, -kind.minexp - 1))
+        terms = terms / scale[..., None]
+    digits = max(kind.nmant - 3 - terms.shape[-1].bit_length(), 1)
+    # A group is the difference between the terms rounded to two grids, of which the first is 0.
+    shifts = np.arange(digits, kind.nmant + 3 + digits, digits)
+    finer = np.exp2(shifts).reshape(-1, *[1] * terms.ndim)
+    coarser = np.concatenate([np.zeros_like(finer[:1]), finer[:-1]])
+    groups = jnp.rint(terms[None] * finer) - jnp.rint(terms[None] * coarser) * 2.0**digits
+    return scale * sum(x * 2.0 ** -int(k) for x, k in zip(groups.sum(-1), shifts, strict=True))
 
 
-def steady_mean(terms: Float[Array, " node"]) -> Float[Array, ""]:
-    """The mean, by `steady_sum`."""
-    return steady_sum(terms) / len(terms)
+@steady_sum.defjvp
+def _plain_slope(is_within_one: bool, primals: tuple[Array], tangents: tuple[Array]) -> tuple:
+    return steady_sum(*primals, is_within_one), tangents[0].sum(-1)
