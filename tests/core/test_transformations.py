@@ -64,6 +64,28 @@ def test_a_batch_of_networks_states_and_inputs_gives_the_single_runs(net, key, e
         assert_close(values, theta(single, net.init(key=key), engine=engine))
 
 
+def test_a_batch_that_shares_uneven_edges_gives_the_single_runs_on_xla(key):
+    # 47 inputs do not divide into equal chunks, and a few edges are shorter than a step.
+    rng = np.random.default_rng(0)
+    weights, lengths = rng.uniform(0, 0.1, (47, 47)), rng.uniform(0, 30, (47, 47))
+    weights[:22, 3:] = weights[0] = weights[1:, 0] = 0
+    net = jd.Network.from_connectome(
+        jd.Connectome(weights, lengths), jd.models.Kuramoto(0.25), jd.couplings.Sine(1.0)
+    )
+    # Node 0 has no edges, so its NaN must stay with it.
+    state = net.init(key=key, past="random")
+    state = eqx.tree_at(lambda s: s.past, state, jax.tree.map(_spoil_first_node, state.past))
+    gains = jnp.array([0.0, 0.2, 0.5])
+    batch = jax.vmap(lambda gain: theta(net.set(gain=gain), state, engine="xla"))(gains)
+    assert np.isfinite(batch).all()
+    for values, gain in zip(batch, gains, strict=True):
+        assert_close(values, theta(net.set(gain=gain), state))
+
+
+def _spoil_first_node(rows):
+    return rows.at[:, 0].set(jnp.nan)
+
+
 def test_a_network_and_a_state_are_carried_through_scan(net, key):
     def piece(carry, _):
         net, state = carry

@@ -146,10 +146,10 @@ class _Scan:
         return {name: sums[name] for name, line in self.split.items() if line.instant}
 
     def _relays(
-        self, reads: dict[str, list[Reads]], rings: dict[str, Ring], pinned: bool
+        self, reads: dict[str, list[Reads]], rings: dict[str, Ring], is_batch: bool
     ) -> dict[str, Relay]:
         return {
-            name: line.relay(reads[name], rings[name].sent.shape[1], pinned)
+            name: line.relay(reads[name], rings[name].sent.shape[1], is_batch)
             for name, line in self.split.items()
         }
 

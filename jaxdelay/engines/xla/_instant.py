@@ -1,5 +1,6 @@
 """The sum over the edges of a projection that are shorter than a step."""
 
+import functools
 from typing import final
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxdelay.engines._incoming import Incoming
+from jaxdelay.engines.xla._rows import take, unrolled_sum
 from jaxdelay.network._topology import Topology
 
 Values = Float[Array, "node channel"]
@@ -14,11 +16,6 @@ Values = Float[Array, "node channel"]
 # A list has room for this share of a target's edges, and is made only from so many edges on.
 _LISTED_SHARE = 1 / 16
 _LEAST_TO_LIST = 1024
-
-
-def take(values: Array, rows: Array) -> Array:
-    """`values[rows]`, for rows that are known to exist."""
-    return values.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 @final
@@ -47,7 +44,9 @@ class Instant:
             self._matrix = jnp.zeros(shape).at[at].add(weights), is_joined
         if len(topology) >= _LEAST_TO_LIST:
             marks = incoming.arrange(is_instant.astype(jnp.float32), pad_with_zeros=True)
-            self._lists = list(map(_listed, marks, self._sources, self._weights))
+            self._lists = list(
+                map(functools.partial(_listed, shape[1]), marks, self._sources, self._weights)
+            )
             self._fits = jnp.stack([(mark.sum(1) <= _room(mark)).all() for mark in marks]).all()
 
     def __call__(self, sent: Values) -> Values:
@@ -71,17 +70,15 @@ class Instant:
 
     def _of_listed(self, sent: Values) -> Values:
         sent = jnp.concatenate([sent, jnp.zeros_like(sent[:1])])
-        return self._incoming.join(
-            [(weights[..., None] * sent[at]).sum(0) for at, weights in self._lists or ()]
-        )
+        return self._incoming.join([unrolled_sum(sent, *table) for table in self._lists or ()])
 
 
 def _room(table: Array) -> int:
     return min(table.shape[1], max(2, int(table.shape[1] * _LISTED_SHARE)))
 
 
-def _listed(marks: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
-    """The [place, target] sources and weights of the marked edges. Spare places have source -1."""
+def _listed(spare: int, marks: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+    """The [place, target] sources and weights of the marked edges. Other places read `spare`."""
     is_used, columns = lax.top_k(marks, _room(marks))
     sources, weights = (jnp.take_along_axis(table, columns, 1) for table in (sources, weights))
-    return jnp.where(is_used > 0, sources, -1).T, weights.T
+    return jnp.where(is_used > 0, sources, spare).T, weights.T

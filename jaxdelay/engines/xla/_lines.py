@@ -1,5 +1,6 @@
 """The delayed sums of one projection, over a ring of what its sources sent."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, final
 
@@ -13,7 +14,8 @@ from jaxtyping import Array, Float, Int
 from jaxdelay.couplings._wire import Wire
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines.xla._instant import Instant, Values, take
+from jaxdelay.engines.xla._instant import Instant, Values
+from jaxdelay.engines.xla._rows import take, unrolled_sum
 
 # The name of the values that a gradient cannot work out again without the ring.
 HEARD = "heard"
@@ -43,10 +45,13 @@ class Ring(NamedTuple):
 
     def read(self, rows: Array) -> Float[Array, "... channel"]:
         """What is in `rows`, of which negative ones count from the end."""
-        rows = jnp.where(rows < 0, rows + len(self.sent), rows)
-        return checkpoint_name(take(self.sent, rows), HEARD)
+        return checkpoint_name(take(self.sent, self.wrap(rows)), HEARD)
+
+    def wrap(self, rows: Array) -> Array:
+        return jnp.where(rows < 0, rows + len(self.sent), rows)
 
 
+Summer = Callable[[Ring, Array], list[Values]]
 Relay = Callable[[Ring, Array, Values], tuple[Ring, Values]]
 
 
@@ -75,11 +80,16 @@ class Reads(NamedTuple):
     rows: Int[Array, "edge target"]
     taps: list[Float[Array, "edge target"]]
 
-    def summer(self, channels: int) -> Callable[[Ring, Array], list[Values]]:
+    def summer(self, channels: int, is_batch: bool) -> Summer:
         """What gives each tap's sum, from a ring of `channels` and the row that stands for 0."""
+        plain = self._at_once if channels >= _FEW_CHANNELS else self._flattened(channels)
+        # The unrolled form needs channels to fill its vectors, and its reverse would be slow.
+        if not is_batch or channels <= 2:
+            return plain
+        return functools.partial(lax.platform_dependent, cpu=self._unrolled, default=plain)
+
+    def _flattened(self, channels: int) -> Summer:
         edges, targets = self.rows.shape
-        if channels >= _FEW_CHANNELS:
-            return lambda ring, first: _weigh_at_once(self.taps, ring.read(first + self.rows))
         taps = [jnp.repeat(tap, channels, axis=1) for tap in self.taps]
 
         def sums(ring: Ring, first: Array) -> list[Values]:
@@ -88,14 +98,19 @@ class Reads(NamedTuple):
 
         return sums
 
+    def _unrolled(self, ring: Ring, first: Array) -> list[Values]:
+        """The taps take turns, since XLA would copy the rows that two sums read."""
+        of_tap = functools.partial(unrolled_sum, ring.sent, ring.wrap(first + self.rows))
+        return list(lax.map(of_tap, jnp.stack(self.taps)))
 
-def _weigh_at_once(taps: list[Array], values: Float[Array, "edge target channel"]) -> list[Values]:
-    """For two sums of their own, a GPU would write `values` to its memory and read them back."""
-    products = [tap[..., None] * values for tap in taps]
-    if len(taps) == 1:
-        return [products[0].sum(0)]
-    zeros = [jnp.zeros((), values.dtype)] * len(taps)
-    return lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,))
+    def _at_once(self, ring: Ring, first: Array) -> list[Values]:
+        """For two sums of their own, a GPU would write the rows to memory and read them back."""
+        values = ring.read(first + self.rows)
+        products = [tap[..., None] * values for tap in self.taps]
+        if len(products) == 1:
+            return [products[0].sum(0)]
+        zeros = [jnp.zeros((), values.dtype)] * len(products)
+        return lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,))
 
 
 @final
@@ -126,13 +141,14 @@ class SplitLine:
             for table, tables in zip(rows, taps, strict=True)
         ]
 
-    def relay(self, reads: list[Reads], channels: int, pinned: bool) -> Relay:
+    def relay(self, reads: list[Reads], channels: int, is_batch: bool) -> Relay:
         """What writes to a ring and gives a sum. The second tap reuses the last step's read."""
-        summers = [table.summer(channels) for table in reads]
+        summers = [table.summer(channels, is_batch) for table in reads]
 
         def relay(ring: Ring, now: Array, sent: Values) -> tuple[Ring, Values]:
             ring = ring.write(now, sent)
-            if pinned:
+            if is_batch:
+                # On a GPU, XLA would put time last.
                 ring = Ring(with_layout_constraint(ring.sent, Layout((0, 1))), ring.owed)
             tables = [summer(ring, now * len(sent)) for summer in summers]
             first, *second = (self._incoming.join(list(tap)) for tap in zip(*tables, strict=True))

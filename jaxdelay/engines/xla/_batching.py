@@ -1,0 +1,54 @@
+"""What a rule of one's own for `vmap` has to find out about functions and arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jax.sharding import AxisType
+from jaxtyping import Array, PyTree
+
+Function = Callable[..., Any]
+
+
+def axes_of(is_batched: PyTree) -> PyTree:
+    """The `in_axes` or `out_axes` of leaves that have the batch first, or not at all."""
+    return jax.tree.map(lambda flag: 0 if flag else None, is_batched)
+
+
+def batched_results(function: Function, axes: PyTree, argument: PyTree) -> PyTree:
+    """Whether each result of `function` varies over the batch."""
+    seen, note = [], custom_vmap(lambda *results: results)
+
+    @note.def_vmap
+    def rule(_: int, batched: list[PyTree], *results: PyTree) -> tuple[Any, Any]:
+        seen.append(batched[0])
+        return results, tuple(batched)
+
+    # With the argument beside them, the rule is called even if no result varies.
+    jax.eval_shape(jax.vmap(lambda x: note(function(x), x), (axes,)), argument)
+    return seen[0]
+
+
+def with_closure(function: Function, *args: Any) -> tuple[Function, list[Array]]:
+    """`function` with its closure as a first argument, and that closure."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+    jaxpr, structure = closed.jaxpr, jax.tree.structure(shapes)
+
+    @jax.jit
+    def hoisted(closure: list[Array], *args: Any) -> PyTree:
+        results = jax.core.eval_jaxpr(jaxpr, closure, *jax.tree.leaves(args))
+        return jax.tree.unflatten(structure, results)
+
+    return hoisted, list(map(jnp.asarray, closed.consts))
+
+
+def is_partitioned(tree: PyTree) -> bool:
+    """Whether XLA may split an array of `tree` over devices, as it does outside `shard_map`."""
+    meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree)]
+    return any(
+        size > 1 and kind != AxisType.Manual
+        for mesh in meshes
+        for size, kind in zip(mesh.axis_sizes, mesh.axis_types, strict=True)
+    )
