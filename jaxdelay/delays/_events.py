@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from jaxdelay._values import is_traced
 from jaxdelay.delays._lags import in_steps
@@ -22,10 +22,15 @@ class Groups(NamedTuple):
     @classmethod
     def of(cls, keys: Any, count: int) -> "Groups":
         """The edges by their `keys`, which lie below `count`."""
+        edges = (jnp if is_traced(keys) else np).argsort(keys, stable=True).astype(np.int32)
+        return cls.of_sorted(keys[edges], count)._replace(edges=edges)
+
+    @classmethod
+    def of_sorted(cls, keys: Any, count: int) -> "Groups":
+        """The groups of edges that stand in the order of their `keys`, and so need no list."""
         xp: Any = jnp if is_traced(keys) else np
-        edges = xp.argsort(keys, stable=True).astype(np.int32)
-        starts = xp.searchsorted(keys[edges], xp.arange(count + 1, dtype=np.int32))
-        return cls(starts.astype(np.int32), edges)
+        starts = xp.searchsorted(keys, xp.arange(count + 1, dtype=np.int32))
+        return cls(starts.astype(np.int32), None)
 
 
 class Events(NamedTuple):
@@ -53,6 +58,14 @@ def round_delays(delays: Any, dt: float) -> Any:
     if exact.dtype != np.float64:
         exact = exact * (1 + 4 * jnp.finfo(exact.dtype).eps)
     return (jnp if is_traced(exact) else np).floor(exact + 0.5)
+
+
+def lag_slopes(slots: int, first_slot: int, width: Array) -> Float[Array, "slot lag"]:
+    """Weights that give the slope of a line fitted to values at the slots around each lag."""
+    slot = jnp.arange(slots, dtype=float)[:, None]
+    closeness = jnp.exp(-(((slot - slot.T) / jnp.maximum(width, 1)) ** 2)) * (slot >= first_slot)
+    centred = slot - (closeness * slot).sum(0, keepdims=True) / closeness.sum(0, keepdims=True)
+    return closeness * centred / (closeness * centred**2).sum(0, keepdims=True)
 
 
 def chunks(count: int) -> list[slice]:

@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
+from jaxdelay.engines._carry import Carry, Feeds, Flags, Taken, Transit
 from jaxdelay.engines._fields import Fields
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Feeds, Flags, Taken, Transit
 
 REPLAYED = 2
 NoiseKeys = dict[str, dict[str, UInt32[Array, "2"]]]

@@ -4,8 +4,8 @@ import warnings
 from typing import Literal
 
 from jaxdelay.engines._block import Block, Engine
+from jaxdelay.engines._carry import Carry, Transit
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Transit
 from jaxdelay.engines.fused import FusedEngine, UnavailableError
 from jaxdelay.engines.xla import XlaEngine
 from jaxdelay.neurons._stepper import AbstractStepper

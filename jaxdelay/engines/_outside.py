@@ -1,16 +1,17 @@
 """What reaches a block from outside the network: stimuli, listed spikes and the keys of noise."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdelay.engines._block import NoiseKeys
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._fields import add_fields
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Feeds
 from jaxdelay.network import Network, State
 from jaxdelay.neurons import SpikeTimes
 from jaxdelay.noise._draws import stream_key
@@ -46,3 +47,16 @@ def noise_keys(plan: Plan, state: State, feeds: Feeds) -> NoiseKeys:
                 state.key, owner, variable, state._epoch
             )
     return keys
+
+
+def driven_inputs(plan: Plan, inputs: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """The inputs that data or stimuli add into, and that a monitor might see."""
+    models = {owner: model.first for owner, model in plan.parts.models.items()}
+    watched = {
+        watch.owner
+        for watch in plan.watches.values()
+        if watch.owner in models
+        and watch.quantity not in (*models[watch.owner].variables, "spikes")
+    }
+    driven = {*plan.stimuli.values(), *((o, name) for o in inputs for name in inputs[o])}
+    return sorted((o, name) for o, name in driven if o in watched and name in models[o].inputs)

@@ -12,11 +12,11 @@ from jaxtyping import Array, PyTree
 
 from jaxdelay._values import replace
 from jaxdelay.engines._block import Block, Engine, NoiseKeys, RunBlock, past_depth
+from jaxdelay.engines._carry import Carry, Feeds, Transit
 from jaxdelay.engines._fields import Fields
-from jaxdelay.engines._outside import noise_keys, with_signals
+from jaxdelay.engines._outside import driven_inputs, noise_keys, with_signals
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._records import records_of_block
-from jaxdelay.engines._step import Carry, Feeds, Transit, driven_inputs
 from jaxdelay.engines._twins import differentiated_as
 from jaxdelay.monitors import AbstractMonitor, Sample
 from jaxdelay.network import Network, State

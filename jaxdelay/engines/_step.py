@@ -11,76 +11,18 @@ acts like data instead: its sum for time n + 1 is held through the step.
 """
 
 import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, PyTree
 
-from jaxdelay.couplings._wire import Wire
+from jaxdelay.engines._carry import Carry, Feeds, Flags, Signals, Taken
 from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
 from jaxdelay.engines._firing import Queues, fire
 from jaxdelay.engines._plan import Parts, Plan
+from jaxdelay.engines._signals import own_values, quantities, receive, send
 from jaxdelay.network._initial import confine
-
-Signals = dict[str, Float[Array, "node channel"]]
-
-
-class Transit(NamedTuple):
-    """The memory of the spiking projections: the fields of `State` that have these names."""
-
-    queues: dict[str, Float[Array, "slot column"]]
-    synapses: Fields
-    anchors: Fields
-
-
-class Carry(NamedTuple):
-    """What one step hands to the next.
-
-    Attributes:
-        delayed: The delayed part of each projection's sum at the start of the step.
-        drive: What stimuli and data added during the last step, for monitors of inputs.
-        neurons: Each neuron's `spikes` in the last step, and the steps `since` its latest.
-    """
-
-    variables: Fields
-    noise: dict[str, dict[str, PyTree]]
-    monitors: dict[str, PyTree]
-    delayed: Signals
-    drive: Fields
-    neurons: Fields
-
-
-class Feeds(NamedTuple):
-    """What comes from outside for one step. A waveform has one value for all nodes."""
-
-    inputs: Fields
-    waveforms: dict[str, Float[Array, " 1"]]
-    draws: Fields
-
-
-class Flags(NamedTuple):
-    """What a step does. Each flag is a traced scalar, or a plain bool that is known beforehand.
-
-    Attributes:
-        replaying: Send a row of the past instead of the variables.
-        observing: Update the monitors.
-        emitting: Take a sample, for each monitor.
-        advancing: Move the variables on.
-    """
-
-    replaying: Any
-    observing: Any
-    emitting: dict[str, Any]
-    advancing: Any
-
-
-class Taken(NamedTuple):
-    """What is kept of one step: the variables that become the past, and the monitors' samples."""
-
-    variables: Fields
-    samples: dict[str, PyTree]
 
 
 class Wires(Queues, Protocol):
@@ -103,14 +45,14 @@ def step(
     """Runs one step. `past` is the row to replay, and names the variables that have a past."""
     start = carry.variables
     sent = send(plan, parts, speaking(start, past, flags))
-    instant = wires.exchange(0, sent, _own(plan, parts, start))
+    instant = wires.exchange(0, sent, own_values(plan, parts, start))
     delayed = wires.delayed()
-    coupled = _receive(plan, parts, start, instant, carry.delayed, False)
-    driven = add_fields(carry.drive, _receive(plan, parts, start, instant, carry.delayed, True))
+    coupled = receive(plan, parts, start, instant, carry.delayed, False)
+    driven = add_fields(carry.drive, receive(plan, parts, start, instant, carry.delayed, True))
     monitors, samples = _observe_nodes(plan, parts, carry, add_fields(coupled, driven), flags)
 
     given = _drive(plan, parts, feeds)
-    drive = add_fields(given, _receive(plan, parts, start, instant, delayed, True))
+    drive = add_fields(given, receive(plan, parts, start, instant, delayed, True))
     noise, kicks = _kicks(plan, parts, carry, feeds.draws)
     held, pushes, forces = add_fields(coupled, drive), kicks, drive
     if plan.solver.hold_coupling:
@@ -119,9 +61,11 @@ def step(
     value, slopes = start, []
     for stage, fraction in enumerate(plan.solver.fractions):
         if 0 < stage < len(plan.exchanges):
-            instant = wires.exchange(stage, send(plan, parts, value), _own(plan, parts, value))
+            instant = wires.exchange(
+                stage, send(plan, parts, value), own_values(plan, parts, value)
+            )
             between = jax.tree.map(functools.partial(_blend, fraction), carry.delayed, delayed)
-            coupled = _receive(plan, parts, value, instant, between, False)
+            coupled = receive(plan, parts, value, instant, between, False)
         slopes.append(_slopes(parts, {o: value[o] for o in rates}, add_fields(coupled, forces)))
         value = start | _advance(plan, parts, rates, slopes, pushes)
     value, neurons = fire(plan, parts, value, carry.neurons, held, kicks, feeds.draws, wires)
@@ -152,68 +96,6 @@ def observe(
     return _choose(flags.observing, after, before), sample
 
 
-def send(plan: Plan, parts: Parts, variables: Fields) -> Signals:
-    """What the sources of each projection put on its edges."""
-    sent = {}
-    for name, link in plan.links.items():
-        values = _quantities(parts, variables, link.route.source, link.route.reads)
-        terms = functools.partial(link.terms, parts.couplings[name].first)
-        sent[name] = values if link.pairwise else jax.vmap(terms)(values, values)
-    return sent
-
-
-def driven_inputs(plan: Plan, inputs: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
-    """The inputs that data or stimuli add into, and that a monitor might see."""
-    models = {owner: model.first for owner, model in plan.parts.models.items()}
-    watched = {
-        watch.owner
-        for watch in plan.watches.values()
-        if watch.owner in models
-        and watch.quantity not in (*models[watch.owner].variables, "spikes")
-    }
-    driven = {*plan.stimuli.values(), *((o, name) for o in inputs for name in inputs[o])}
-    return sorted((o, name) for o, name in driven if o in watched and name in models[o].inputs)
-
-
-def _quantities(
-    parts: Parts, variables: Fields, owner: str, names: tuple[str, ...], inputs: Any = None
-) -> Float[Array, "node name"]:
-    def read(model: Any, state: dict[str, Array], given: dict[str, Array]) -> Array:
-        state = dict.fromkeys(model.variables, jnp.zeros(())) | state
-        given = complete_inputs(model, given)
-        known = state | given
-        if not set(names) <= set(known):
-            known |= model.derived(state, given)
-        return jnp.stack([known[name] for name in names])
-
-    return parts.models[owner].map(read, variables[owner], inputs or {})
-
-
-def _own(plan: Plan, parts: Parts, variables: Fields) -> Signals:
-    return {
-        name: _quantities(parts, variables, link.route.target, link.route.compares)
-        for name, link in plan.links.items()
-        if link.pairwise
-    }
-
-
-def _receive(
-    plan: Plan, parts: Parts, variables: Fields, instant: Signals, delayed: Signals, wired: bool
-) -> Fields:
-    inputs: Fields = {}
-    for name, link in plan.links.items():
-        if isinstance(parts.couplings[name].first, Wire) != wired:
-            continue
-        sums = instant[name] + delayed[name] if name in delayed else instant[name]
-        own = _quantities(parts, variables, link.route.target, link.route.compares)
-        strength = parts.strengths[name].each["values"]
-        values = parts.couplings[name].map(link.finish, sums, own, strength)
-        inputs = add_fields(
-            inputs, {link.route.target: dict(zip(link.route.feeds, values, strict=True))}
-        )
-    return inputs
-
-
 def _observe_nodes(
     plan: Plan, parts: Parts, carry: Carry, inputs: Fields, flags: Flags
 ) -> tuple[dict[str, PyTree], dict[str, PyTree]]:
@@ -225,7 +107,7 @@ def _observe_nodes(
         if quantity == "spikes" and owner in carry.neurons:
             value = carry.neurons[owner]["spikes"]
         else:
-            value = _quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
+            value = quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
         memories[name], samples[name] = observe(plan, parts, name, memories[name], value, flags)
     return memories, samples
 

@@ -11,12 +11,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay.delays._events import Events
+from jaxdelay.delays._events import Events, lag_slopes
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._fields import complete_inputs
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._nodewise import Nodewise
-from jaxdelay.engines.xla._queue import _slopes
 from jaxdelay.modules._links import ends
 from jaxdelay.network import Network, State
 
@@ -88,7 +87,8 @@ class Crossing:
             return queue
         # This adds zeros, whose derivative spreads each spike over the slots around its own.
         width = lax.stop_gradient(self._kind.gradient_width / self._dt)
-        spread = _slopes(len(queue), 1, width)[:, lags] * (delays - lax.stop_gradient(delays))[None]
+        moved = delays - lax.stop_gradient(delays)
+        spread = lag_slopes(len(queue), 1, width)[:, lags] * moved[None]
         moved = lax.stop_gradient(amounts)[:, None] * spread[None]
         rows = jnp.arange(len(queue), dtype=jnp.int32)[None] - ago
         moved = jnp.zeros((*rows.shape, self._size)).at[:, :, targets].add(moved)

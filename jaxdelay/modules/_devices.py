@@ -20,9 +20,9 @@ from jaxtyping import Array
 
 from jaxdelay._jit import jit_arrays
 from jaxdelay._spreading import AXIS
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._run import Span
-from jaxdelay.engines._step import Feeds
 from jaxdelay.modules._host import Groups, Host
 from jaxdelay.modules._part import Memory, Whole, joined
 from jaxdelay.modules._post import Post

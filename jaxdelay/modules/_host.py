@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
-from jaxdelay.engines._step import Feeds
 from jaxdelay.modules._crossing import Rows
 from jaxdelay.modules._part import Memory, Part, Whole, blank_feeds, joined
 from jaxdelay.network import State

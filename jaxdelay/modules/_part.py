@@ -10,11 +10,11 @@ from jaxtyping import Array
 from jaxdelay._values import replace
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName, choose_engine
 from jaxdelay.engines._fields import add_fields
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._run import Span, example_block, run_span
-from jaxdelay.engines._step import Feeds
 from jaxdelay.modules._crossing import Crossing, Rows
 from jaxdelay.modules._links import ends, module_of
 from jaxdelay.monitors import Sample

@@ -16,7 +16,7 @@ from jaxdelay.modules._splitting import unplaced
 from jaxdelay.monitors import AbstractPool, Spikes
 from jaxdelay.monitors._base import Monitor
 from jaxdelay.network import Edges, Network, Projection
-from jaxdelay.network._network import _named
+from jaxdelay.network._network import by_name
 from jaxdelay.synapses import Static
 
 
@@ -37,8 +37,8 @@ def connect(
         monitors: What to record, in place of the modules' own monitors. A monitor's variable may be
             a selector of ports.
     """
-    modules = _named("modules", modules, Module)
-    patterns = _named("patterns", patterns or {}, Pattern)
+    modules = by_name("modules", modules, Module)
+    patterns = by_name("patterns", patterns or {}, Pattern)
     if not modules:
         raise ValueError("`modules` is empty. Pass at least one `Module`.")
     for name in (*modules, *patterns):
@@ -71,7 +71,7 @@ def connect(
             raise ValueError(f"Two parts of the system are named {name!r}. Rename the pattern.")
         projections[name] = projection
     if monitors is not None:
-        named = _named("monitors", monitors, Monitor)
+        named = by_name("monitors", monitors, Monitor)
         own = {name: board.monitor(name, monitor) for name, monitor in named.items()}
     return unplaced(Network(populations, projections, own, dt=dt, solver=solver))
 

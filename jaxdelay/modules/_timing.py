@@ -16,8 +16,8 @@ from jaxtyping import PRNGKeyArray
 
 from jaxdelay._spreading import AXIS
 from jaxdelay._values import is_traced
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
-from jaxdelay.engines._step import Feeds
 from jaxdelay.modules._crossing import Crossing
 from jaxdelay.modules._links import between, modules_of
 from jaxdelay.modules._part import Part, Whole

@@ -12,8 +12,8 @@ from jaxtyping import Array
 
 from jaxdelay._memory import check_fits
 from jaxdelay._values import replace
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._run import Span
-from jaxdelay.engines._step import Feeds
 from jaxdelay.modules._part import FIELDS, Memory, Whole
 from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.network import State

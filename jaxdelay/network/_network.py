@@ -65,10 +65,10 @@ class Network(PlainModule):
         self.solver = Heun() if solver is None else solver
         if not isinstance(self.solver, AbstractSolver):
             raise TypeError(f"`solver` is {solver!r}. Pass an instance such as `solvers.Heun()`.")
-        self.populations = _named("populations", populations, Population)
+        self.populations = by_name("populations", populations, Population)
         if not populations:
             raise ValueError("`populations` is empty. Pass at least one `Population`.")
-        projections = _named("projections", projections or {}, Projection)
+        projections = by_name("projections", projections or {}, Projection)
         routes = {name: route(name, item, populations) for name, item in projections.items()}
         self._route_items = tuple(sorted(routes.items()))
         self.projections = {
@@ -76,7 +76,7 @@ class Network(PlainModule):
             for name, item in projections.items()
         }
         monitors = _every_variable(populations) if monitors is None else monitors
-        self.monitors = _named("monitors", monitors, Monitor)
+        self.monitors = by_name("monitors", monitors, Monitor)
 
     def __check_init__(self) -> None:
         stimuli = [name for population in self.populations.values() for name in population.stimuli]
@@ -174,7 +174,8 @@ class Network(PlainModule):
         }
 
 
-def _named(argument: str, items: Any, kind: Any) -> dict[str, Any]:
+def by_name(argument: str, items: Any, kind: Any) -> dict[str, Any]:
+    """Checks that `items` is a dict of parts of one `kind`."""
     if not isinstance(items, Mapping) or not all(isinstance(name, str) for name in items):
         raise TypeError(f"`{argument}` needs a name for each item. Pass a dict with string keys.")
     for name, item in items.items():

@@ -7,6 +7,7 @@ from typing import Any, final
 import numpy as np
 
 from jaxdelay._values import is_traced
+from jaxdelay.delays._events import Groups
 
 
 @final
@@ -40,15 +41,11 @@ class Topology:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Topology) and self._identity == other._identity
 
-    def by_source(self, size: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Where each of `size` sources' edges start once sorted, and the order unless they are."""
+    def by_source(self, size: int) -> Groups:
+        """The edges by their `size` sources. `edges` is `None` if they stand in that order."""
         if size not in self.memo:
-            sources, order = self.sources, None
-            if (sources[1:] < sources[:-1]).any():
-                order = np.argsort(sources, kind="stable").astype(np.int32)
-                sources = sources[order]
-            starts = np.searchsorted(sources, np.arange(size + 1, dtype=np.int32))
-            self.memo[size] = starts.astype(np.int32), order
+            is_sorted = not (self.sources[1:] < self.sources[:-1]).any()
+            self.memo[size] = (Groups.of_sorted if is_sorted else Groups.of)(self.sources, size)
         return self.memo[size]
 
     @functools.cached_property

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxdelay._values import as_numbers, is_traced, on_host, replace
 from jaxdelay.delays._lags import Lags, longest_lag, split_delays
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._fields import Fields
-from jaxdelay.engines._step import Feeds
 from jaxdelay.network import Network, Projection, State
 from jaxdelay.network._ends import Watch, find
 from jaxdelay.network._initial import past_rows

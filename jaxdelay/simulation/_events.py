@@ -1,5 +1,6 @@
 """Prepares spikes and noise for a run, on the host where they are concrete."""
 
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -89,24 +90,25 @@ def _events(name: str, projection: Projection, sources: int, targets: int, dt: f
         weights = edges.weights if is_traced(edges.weights) else np.asarray(edges.weights)
         return arranged(exactly_summable(weights, topology.targets, targets))
 
-    def groups() -> tuple[Groups, Groups]:
+    def by_age() -> Groups:
         xp: Any = jnp if is_traced(timing) else np
         lags = xp.asarray(round_delays(edges.delays, dt), np.int32)
-        by_age = Groups.of(topology.sources * slots + lags, sources * slots)
-        return by_age, Groups.of(topology.targets, targets)
+        return Groups.of(topology.sources * slots + lags, sources * slots)
 
-    timing, memo = edges._timing, topology.memo
+    timing, remember = edges._timing, functools.partial(_remembered, topology.memo)
     settings = dt, columns, by_edge, synapse.before_threshold, projection.max_delay
-    # With more sources than edges, the groups would be larger than the queue that they index.
-    is_grouped = by_edge and sources <= columns
-    return Events(
+    events = Events(
         starts,
-        _remembered(memo, "places", timing, settings, places),
-        _remembered(memo, "amounts", (edges.weights,), (columns, by_edge), amounts),
+        remember("places", timing, settings, places),
+        remember("amounts", (edges.weights,), (columns, by_edge), amounts),
         arranged(edges.delays / dt) if is_traced(timing) else None,
-        _remembered(memo, "groups", timing, (*settings, sources, targets), groups)
-        if is_grouped
-        else None,
+    )
+    # With more sources than edges, the groups would be larger than the queue that they index.
+    if not by_edge or sources > columns:
+        return events
+    by_target = remember("by target", (), (targets,), lambda: Groups.of(topology.targets, targets))
+    return events._replace(
+        groups=(remember("by age", timing, (*settings, sources), by_age), by_target)
     )
 
 

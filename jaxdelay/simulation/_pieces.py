@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxdelay._memory import Need, check_fits
 from jaxdelay._tuning import progress_bar
 from jaxdelay._values import is_traced, replace
-from jaxdelay.engines._step import Feeds
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.monitors import Spikes
 from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.monitors._spikes import raster_bits

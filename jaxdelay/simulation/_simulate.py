@@ -16,10 +16,10 @@ from jaxdelay._spreading import check_mesh
 from jaxdelay._values import as_time, assembled, is_traced, replace, whole_steps
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
+from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName, choose_engine
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._run import Span, example_block, run_span
-from jaxdelay.engines._step import Feeds
 from jaxdelay.monitors._base import pools_after_transient
 from jaxdelay.network import Network, State
 from jaxdelay.network._initial import as_key

@@ -10,7 +10,7 @@ from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._source import print_program, print_real, skeleton
 from jaxdelay.engines.fused._wiring import Wiring
 
-_MACHINE = ("nodes", "lines", "crew", "spikes", "machine")
+_MACHINE = "cpu_nodes cpu_lines cpu_crew cpu_spikes cpu_machine"
 
 
 @final
@@ -21,13 +21,12 @@ class CpuBackend:
         self._compiler = find_compiler()
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
-        skeletons = skeleton(*(f"cpu_{name}.h" for name in _MACHINE))
-        return self._compile(print_program(program).source + skeletons)
+        return self._compile(print_program(program).source + skeleton(_MACHINE))
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
-        return self._compile(print_real(dtype) + skeleton("call.h", "dots.h"))
+        return self._compile(print_real(dtype) + skeleton("call dots"))
 
     def _compile(self, source: str) -> Kernel:
         """The kernel that calls `run_member` of `source` for each member of a batch."""
-        source += skeleton("frame.h", "cpu_handler.h")
+        source += skeleton("frame cpu_handler")
         return Kernel(register_handler(self._compiler, source, "cpu"))

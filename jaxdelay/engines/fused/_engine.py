@@ -4,8 +4,8 @@ import functools
 from typing import final
 
 from jaxdelay.engines._block import REPLAYED, Block, Engine, RunBlock, past_depth
+from jaxdelay.engines._carry import Carry, Taken, Transit
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Carry, Taken, Transit
 from jaxdelay.engines.fused._backend import Backend
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._forward import Forward

@@ -11,9 +11,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxdelay._tracing import arguments_read
 from jaxdelay.engines._block import REPLAYED, Block, past_depth
+from jaxdelay.engines._carry import Carry, Flags, Signals, Taken, Transit
 from jaxdelay.engines._firing import Columns
 from jaxdelay.engines._plan import Parts, Plan
-from jaxdelay.engines._step import Carry, Flags, Signals, Taken, Transit, step
+from jaxdelay.engines._step import step
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused._packing import Packing, are_shared, one_node, pad_nodes, spread
 from jaxdelay.engines.fused._program import FIRST_FLAG, Given, Made, Program, Queue, Stream

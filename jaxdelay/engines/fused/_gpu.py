@@ -31,8 +31,10 @@ from jaxdelay.engines.fused._wiring import Wiring
 _SYNAPSES_PER_BLOCK = 100_000
 # A continuous edge is read in every step, and so counts as this many synapses.
 _EDGE_COST = 30
-_MACHINE = ("common", "team", "copier", "lines", "team_lines", "steppers", "machine")
-_WIDE = ("common", "team", "nodes", "spikes", "wide")
+# A smaller team loses more in its meetings than it gains.
+_LEAST_TEAM = 4
+_MACHINE = "gpu_common gpu_team gpu_copier gpu_lines gpu_team_lines gpu_steppers gpu_machine"
+_WIDE = "gpu_common gpu_team gpu_nodes gpu_spikes gpu_wide"
 
 
 @final
@@ -41,7 +43,7 @@ class GpuBackend:
 
     def __init__(self) -> None:
         self._gpu = find_gpu()
-        handler = skeleton("call.h", "frame.h", "gpu_handler.h")
+        handler = skeleton("call frame gpu_handler")
         self._target = register_handler(find_compiler(), handler, "CUDA")
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
@@ -50,7 +52,9 @@ class GpuBackend:
         if program.queues or not program.fractions:
             edges = wiring.synapses + _EDGE_COST * len(wiring)
             team = max(-(-wiring.nodes // 1024), edges // _SYNAPSES_PER_BLOCK)
-            return Kernel(self._target, wide(min(team, wiring.nodes))._replace(least_team=4))
+            return Kernel(
+                self._target, wide(min(team, wiring.nodes))._replace(least_team=_LEAST_TEAM)
+            )
         layout = choose_layout(program, wiring, gpu.shared_bytes)
         usual = functools.partial(self._usual, printed, layout)
         if few := most_for_wide(program, wiring, layout, gpu.processors):
@@ -65,7 +69,7 @@ class GpuBackend:
         return Kernel(self._target, for_many, for_few._replace(most_members=few))
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
-        function = load_kernel(print_real(dtype) + skeleton("call.h", "dots.h"), 0)
+        function = load_kernel(print_real(dtype) + skeleton("call dots"), 0)
         return Kernel(self._target, Launch(function, 256, most_blocks=8 * self._gpu.processors))
 
     def _usual(self, printed: Printed, layout: Layout) -> Launch:
@@ -75,9 +79,8 @@ class GpuBackend:
         room = (gpu.shared_bytes + RESERVED_BYTES) // (shared + RESERVED_BYTES)
         blocks = min(room, constants["BLOCKS"]) * gpu.processors
         blocks = max(min(blocks, gpu.memory_bytes // 8 // scratch), 1)
-        source = print_constants(constants) + printed.source + _skeletons(_MACHINE)
-        # A team of under four loses more in its meetings than it gains.
-        teams = 4, min(team, gpu.processors)
+        source = print_constants(constants) + printed.source + skeleton(_MACHINE)
+        teams = _LEAST_TEAM, min(team, gpu.processors)
         return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, *teams)
 
     def _wide(self, program: Program, printed: Printed, wiring: Wiring, team: int) -> Launch:
@@ -94,17 +97,13 @@ class GpuBackend:
         resident = 1 if team > 1 else min(gpu.shared_bytes // (shared + 4096), 2048 // threads, 32)
         sizes = {"NODES": nodes, "DEPTH": wiring.depth, "LANES": lanes, "THREADS": threads}
         sizes |= {"SHARED_BYTES": shared, "SPARE_SLOTS": spare}
-        source = print_constants(sizes) + printed.source + _skeletons(_WIDE)
+        source = print_constants(sizes) + printed.source + skeleton(_WIDE)
         sent = width + len(program.pair_terms) * program.pair_channels
         ring = (wiring.depth + 5 + len(program.fractions)) * nodes * sent * real
         instant = 2 * real * len(wiring) + 4 * wiring.rows
         scratch = sum(map(_aligned, ((nodes + team) * node_bytes, ring, instant)))
         blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch * team), team)
         return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, team=team)
-
-
-def _skeletons(names: tuple[str, ...]) -> str:
-    return skeleton(*(f"gpu_{name}.h" for name in names))
 
 
 def _aligned(size: int) -> int:

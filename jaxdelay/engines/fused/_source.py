@@ -25,10 +25,11 @@ class Printed(NamedTuple):
     slots: int
 
 
-def skeleton(*names: str) -> str:
-    """The text of some files of `kernels/`."""
+def skeleton(names: str) -> str:
+    """The text of some files of `kernels/`, whose `names` have spaces between them."""
     folder = importlib.resources.files(__package__) / "kernels"
-    return "".join(f'#line 1 "{name}"\n{(folder / name).read_text()}' for name in names)
+    files = (f"{name}.h" for name in names.split())
+    return "".join(f'#line 1 "{file}"\n{(folder / file).read_text()}' for file in files)
 
 
 def print_constants(constants: Mapping[str, int]) -> str:
@@ -124,7 +125,7 @@ def print_program(program: Program) -> Printed:
         print_real(program.dtype)
         + print_constants(constants)
         + f"#define QUEUE_SHAPES {queues}\n"
-        + skeleton("call.h", "math.h", "machine.h")
+        + skeleton("call math machine")
         + '#line 1 "program"\n'
         + f"INLINE real fraction(int x) {{ return {fractions}0; }}\n"
         + _print_uniform(program, slots)
@@ -133,7 +134,7 @@ def print_program(program: Program) -> Printed:
         + _print_pair_terms(program, slots)
         + "template <int Mode, int Phase, class Node>\n"
         + f"INLINE void turn(Node n, const int* plan) {{\n{turn}}}\n"
-        + skeleton("pairs.h", "queue.h")
+        + skeleton("pairs queue")
     )
     return Printed(source, constants["SLOTS"])
 

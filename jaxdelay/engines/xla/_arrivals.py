@@ -43,7 +43,7 @@ class Memory(NamedTuple):
 
 @final
 class EventSynapses:
-    """See `DenseSynapses`, whose methods and results it has."""
+    """See `Synapses`."""
 
     def __init__(self, plan: Plan, name: str, groups: tuple[Groups, Groups]) -> None:
         self.rule, link = Rule(plan, name), plan.spike_links[name]

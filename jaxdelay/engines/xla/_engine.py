@@ -9,18 +9,10 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from jaxdelay.engines._block import REPLAYED, Block, Engine, RunBlock, past_depth
+from jaxdelay.engines._carry import Carry, Feeds, Signals, Taken, Transit
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import (
-    Carry,
-    Feeds,
-    Signals,
-    Taken,
-    Transit,
-    observe,
-    send,
-    speaking,
-    step,
-)
+from jaxdelay.engines._signals import send
+from jaxdelay.engines._step import observe, speaking, step
 from jaxdelay.engines.xla._lanes import Body, Scanned, scan_in_lanes
 from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep

@@ -10,7 +10,7 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-from jaxdelay.delays._events import Events
+from jaxdelay.delays._events import Events, lag_slopes
 from jaxdelay.engines.xla._loops import at_once, over_ranges
 
 Ring = Float[Array, "slot column"]
@@ -37,7 +37,9 @@ class Queue:
         whole, spread = events.amounts, None
         if events.delays is not None:
             moved = (events.delays - lax.stop_gradient(events.delays)) * lax.stop_gradient(whole)
-            spread = _slopes(slots, int(is_early), lax.stop_gradient(width))[:, lags] * moved[None]
+            spread = (
+                lag_slopes(slots, int(is_early), lax.stop_gradient(width))[:, lags] * moved[None]
+            )
         # Only a derivative reads these. XLA drops them from a plain run.
         self._linear: dict[str, Any] = {
             "whole": whole,
@@ -66,14 +68,6 @@ class Queue:
         # XLA copies the whole ring, unless the read is a step of its own that the write waits for.
         due = lax.cond(now >= 0, row, lambda: jnp.zeros(ring.shape[1]))
         return lax.dynamic_update_index_in_dim(ring, row() - due, slot, 0), due
-
-
-def _slopes(slots: int, first_slot: int, width: Array) -> Float[Array, "slot lag"]:
-    """Weights that give the slope of a line fitted to values at the slots around each lag."""
-    slot = jnp.arange(slots, dtype=float)[:, None]
-    closeness = jnp.exp(-(((slot - slot.T) / jnp.maximum(width, 1)) ** 2)) * (slot >= first_slot)
-    centred = slot - (closeness * slot).sum(0, keepdims=True) / closeness.sum(0, keepdims=True)
-    return closeness * centred / (closeness * centred**2).sum(0, keepdims=True)
 
 
 @jax.custom_jvp

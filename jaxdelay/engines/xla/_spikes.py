@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, final
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdelay.engines._carry import Transit
 from jaxdelay.engines._firing import Columns
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._step import Transit
 from jaxdelay.engines.xla._arrivals import EventSynapses
 from jaxdelay.engines.xla._queue import Queue, Ring
-from jaxdelay.engines.xla._synapses import DenseSynapses
+from jaxdelay.engines.xla._synapses import DenseSynapses, Synapses
 from jaxdelay.network._state import SINCE
 
 
@@ -31,7 +31,7 @@ class SpikeLines:
             name: Queue(plan.events[name], transit.queues[name].shape, link.is_early, link.width)
             for name, link in self.links.items()
         }
-        self.synapses: dict[str, Any] = {
+        self.synapses: dict[str, Synapses[Any]] = {
             name: EventSynapses(plan, name, groups)
             if name in by_events and (groups := plan.events[name].groups)
             else DenseSynapses(plan, name)

@@ -6,7 +6,7 @@ derivative.
 """
 
 import functools
-from typing import Any, final
+from typing import Any, Protocol, TypeVar, final
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,7 @@ from jaxdelay.network._state import SINCE
 from jaxdelay.synapses import AbstractPlasticSynapse
 
 Anchors = dict[str, Float[Array, " edge"]]
+Memory = TypeVar("Memory")
 
 
 @final
@@ -83,28 +84,45 @@ class Rule:
         return quanta(lax.stop_gradient(largest) * self._degree)
 
 
+class Synapses(Protocol[Memory]):
+    """One projection within a block."""
+
+    rule: Rule
+
+    def open(self, anchors: Anchors, ring: Ring) -> Memory:
+        """The memory at the start of a block."""
+
+    def anchors(self, memory: Memory) -> Anchors:
+        """The anchors within a memory."""
+
+    def note(self, memory: Memory, spikes: Array) -> Memory:
+        """The memory once the sources have fired `spikes`."""
+
+    def arrive(self, memory: Memory, ring: Ring, now: Array) -> tuple[Memory, Ring, Array]:
+        """Delivers what is due at step `now`, unless that is -1, and gives each target's jump."""
+
+    def learn(self, memory: Memory, now: Array, spikes: Array) -> Memory:
+        """The memory once the targets have fired `spikes`."""
+
+
 @final
 class DenseSynapses:
-    """One projection within a block. Its memory is the anchors."""
+    """See `Synapses`. Its memory is the anchors."""
 
     def __init__(self, plan: Plan, name: str) -> None:
         self.rule = Rule(plan, name)
         self._incoming = Incoming(self.rule.targets, self.rule.size)
 
     def open(self, anchors: Anchors, ring: Ring) -> Anchors:
-        """The memory at the start of a block."""
         return anchors
 
     def anchors(self, memory: Anchors) -> Anchors:
-        """The anchors within a memory."""
         return memory
 
     def note(self, memory: Anchors, spikes: Array) -> Anchors:
-        """The memory once the sources have fired `spikes`."""
         return memory
 
     def arrive(self, memory: Anchors, ring: Ring, now: Array) -> tuple[Anchors, Ring, Array]:
-        """Delivers what is due at step `now`, unless that is -1, and gives each target's jump."""
         ring, counts = Queue.pop(ring, now)
         memory, effects = self.rule.arrive(memory, now + 1, counts)
         tables = [
@@ -114,7 +132,6 @@ class DenseSynapses:
         return memory, ring, self._incoming.sum(tables)
 
     def learn(self, memory: Anchors, now: Array, spikes: Array) -> Anchors:
-        """The memory once the targets have fired `spikes`."""
         has_fired = spikes[lax.optimization_barrier(self.rule.targets)] > 0
         return _where(has_fired, self.rule.learn(memory, now + 1), memory)
 
