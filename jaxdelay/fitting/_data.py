@@ -52,7 +52,8 @@ def batches(
     if size is not None and (data is None or isinstance(data, Iterator)):
         raise ValueError("`batch_size` cuts arrays into mini-batches. Pass those as `data`.")
     if isinstance(data, Iterator):
-        return lambda step: as_data("data", next(data), networks)
+        numbered = enumerate(data)  # A fit that goes on from a store passes over earlier steps.
+        return lambda step: as_data("data", next(x for at, x in numbered if at == step), networks)
     arrays = as_data("data", data, networks)
     if size is None:
         arrays = jax.device_put(arrays)

@@ -1,7 +1,6 @@
 """The compiled parts of a fit: one step of the optimizer, and the validation loss."""
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, final
 
@@ -26,7 +25,7 @@ class Noise(NamedTuple):
     repeats: int | None
     is_shared: bool
 
-    def keys(self, step: Any) -> Any:
+    def keys(self, step: Array | None) -> PRNGKeyArray | None:
         """One key, or one for each repeat. Shared noise ignores the step."""
         step = None if self.is_shared else step
         if self.key is None or self.repeats is None:
@@ -34,8 +33,19 @@ class Noise(NamedTuple):
         return jax.vmap(lambda repeat: noise_key(self.key, step, repeat))(jnp.arange(self.repeats))
 
 
+class Validation(NamedTuple):
+    """A loss on held-out data, and the number of steps from one use of it to the next."""
+
+    loss: Callable[..., Any]
+    data: PyTree
+    every: int
+
+
 class Outcome(NamedTuple):
-    """What a step found at its offsets, and where the optimizer would go from there."""
+    """What a step found at its offsets, and where the optimizer would go from there.
+
+    `is_legal` and `longest` are what `Problem.reach` says of `after`.
+    """
 
     loss: Any
     metrics: dict[str, Any]
@@ -57,19 +67,19 @@ class Descent:
         self,
         problem: Problem,
         loss: Callable[..., Any],
-        validation: Callable[..., Any],
+        validation: Validation | None,
         optimizer: Any,
         noise: Noise,
-        mesh: jax.sharding.Mesh | None = None,
+        mesh: jax.sharding.Mesh | None,
     ) -> None:
-        self._problem, self._loss, self._validation, self._noise = problem, loss, validation, noise
-        self._for_networks = self._for_repeats = self._sharing = None
+        self._problem, self._loss, self.validation, self._noise = problem, loss, validation, noise
+        self._for_networks = self._for_repeats = self.sharing = None
         if mesh is not None and len(problem.first) >= mesh.size:
             self._for_networks = mesh
         elif mesh is not None and (noise.repeats or 1) >= mesh.size:
             self._for_repeats = mesh
         elif mesh is not None:
-            self._sharing = Sharing(mesh)
+            self.sharing = Sharing(mesh)
         self._optimizer = _as_optimizer(optimizer, list(problem.origin))
         self.retrace()
 
@@ -85,12 +95,6 @@ class Descent:
     def step(self, index: int, offsets: Offsets, state: PyTree, data: Any) -> tuple[Outcome, Any]:
         """The outcome on the host, and the optimizer's next state."""
         outcome, state = self._step(np.uint32(index), self._problem.members, offsets, state, data)
-        if index == 0 and self._sharing is not None and not self._sharing.was_used:
-            warnings.warn(
-                "`mesh` has no batch to share out, so the fit is no faster for it. Pass a list of "
-                "networks or `repeats`, or have the loss call `simulate` under `jax.vmap`.",
-                stacklevel=4,
-            )
         return jax.device_get(outcome), state
 
     def validate(self, offsets: Offsets, data: Any) -> np.ndarray:
@@ -120,12 +124,13 @@ class Descent:
         return outcome, _strongly_typed(state)
 
     def _validate_one(self, index: Array, member: Member, offsets: Offsets, data: Any) -> Array:
+        assert self.validation is not None
         keys = self._noise._replace(is_shared=False).keys(index)
-        return self._evaluate(self._validation, offsets, member, keys, data)[0]
+        return self._evaluate(self.validation.loss, offsets, member, keys, data)[0]
 
     def _evaluate(self, loss: Callable[..., Any], *args: Any) -> tuple[Array, dict[str, Array]]:
         def called(net: Any, *rest: Any) -> Any:
-            return loss(net if self._sharing is None else self._sharing.placed(net), *rest)
+            return loss(net if self.sharing is None else self.sharing.placed(net), *rest)
 
         return self._problem.evaluate(called, *args, mesh=self._for_repeats)
 

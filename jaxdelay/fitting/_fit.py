@@ -1,4 +1,4 @@
-"""The loop over the steps of a fit."""
+"""`fit`: its arguments, and its warnings."""
 
 import dataclasses
 import os
@@ -7,19 +7,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray, PyTree
+from jaxtyping import PRNGKeyArray
 
 from jaxdelay import _tuning as tuning
 from jaxdelay._spreading import check_mesh
 from jaxdelay.fitting._advice import concerns
 from jaxdelay.fitting._data import as_data, batches
-from jaxdelay.fitting._descent import Descent, Noise
-from jaxdelay.fitting._problem import Problem, stack, take
-from jaxdelay.fitting._progress import Progress
+from jaxdelay.fitting._descent import Descent, Noise, Validation
+from jaxdelay.fitting._loop import Loop
+from jaxdelay.fitting._problem import Problem
 from jaxdelay.fitting._result import Fit, Status
-from jaxdelay.fitting._room import Room
 from jaxdelay.fitting._track import Track
 from jaxdelay.network import Network
 from jaxdelay.network._initial import as_key
@@ -92,9 +90,12 @@ def fit(
         raise TypeError(f"`callback` is {callback!r}. Pass a function of the fit so far.")
     nets: list[Any] = list(net) if isinstance(net, list | tuple) and net else [net]
     count = len(nets) if isinstance(net, list | tuple) else None
-    path = None if store is None else as_path("store", store)
+
+    def as_given(fits: list[Fit]) -> Fit | list[Fit]:
+        return fits[0] if count is None else fits
+
     checkpoint = None
-    if path is not None:
+    if store is not None:
         job = describe(
             loss=loss,
             net=net,
@@ -109,105 +110,29 @@ def fit(
             validation=validation,
             validate_every=None if validation is None else validate_every,
         )
-        checkpoint = Checkpoint(path, "fit", job)
+        checkpoint = Checkpoint(as_path("store", store), "fit", job)
     problem = Problem(nets, free, apply)
     check_mesh(mesh, nets[0], store)
     batch = batches(data, batch_size, key, count)
-    score, held_out = _as_validation(validation, loss, count, has_data=data is not None)
-    room, descent = Room(problem), Descent(problem, loss, score, optimizer, noise, mesh)
+    held_out = _as_validation(validation, validate_every, loss, count, has_data=data is not None)
+    loop = Loop(problem, Descent(problem, loss, held_out, optimizer, noise, mesh), checkpoint)
     _warn_of_stuck_entries(problem)
-    tracks = [Track(problem, i, is_validated=validation is not None) for i in range(len(nets))]
-
-    def validate() -> None:
-        if validation is not None and (running := _running(tracks)):
-            losses = descent.validate(stack([track.offsets for track in tracks]), held_out)
-            for index, track in running.items():
-                track.validated(losses[index])
-
-    def is_stopped() -> bool:
-        if callback is None or not _running(tracks):
-            return False
-        so_far = [track.result() for track in tracks]
-        return _is_true(callback(so_far if count else so_far[0]))
-
-    status: Status = "finished"
-    kept = Progress(checkpoint, problem, tracks)
+    stops = None if callback is None else lambda fits: _is_true(callback(as_given(fits)))
     try:
-        state = kept.resume(descent.start(stack([track.offsets for track in tracks])), steps)
-        for _ in range(kept.steps if isinstance(data, Iterator) else 0):
-            next(data, None)
-        with tuning.progress_bar("fit", steps, "step", shown=progress, done=kept.steps) as bar:
-            if not kept.steps:
-                validate()
-            elif is_stopped():
-                status = "stopped"
-            while status == "finished" and kept.steps < steps and _running(tracks):
-                try:
-                    examples = batch(kept.steps)
-                except StopIteration:
-                    status = "stopped"
-                    break
-                state = _take_step(kept.steps, examples, state, descent, room, tracks)
-                if (kept.steps + 1) % validate_every == 0:
-                    validate()
-                kept.advance(state)
-                bar.set_postfix(loss=min(track.losses[-1] for track in tracks), refresh=False)
-                bar.update()
-                status = "stopped" if is_stopped() else status
-            kept.flush(state)
-            if max(len(track.losses) for track in tracks) % validate_every:
-                validate()
+        status = loop.run(steps, batch, stops, shows_bar=progress)
     except KeyboardInterrupt:
         status = "interrupted"
-    results = _conclude(tracks, status, key)
-    return results if count else results[0]
-
-
-def _running(tracks: list[Track]) -> dict[int, Track]:
-    return {index: track for index, track in enumerate(tracks) if track.status == "running"}
-
-
-def _take_step(
-    step: int, data: Any, state: PyTree, descent: Descent, room: Room, tracks: list[Track]
-) -> PyTree:
-    """Moves each network whose gradient is sound, and returns the optimizer's next state."""
-    offsets, running = stack([track.offsets for track in tracks]), _running(tracks)
-    stacked, next_state = descent.step(step, offsets, state, data)
-    outcomes = {index: take(stacked, index) for index in running}
-    probes = {index: track.probe(outcomes[index]) for index, track in running.items()}
-    nearby = []
-    if any(probes.values()):
-        still = jax.tree.map(np.zeros_like, tracks[0].offsets)
-        moves = stack([probes.get(index) or still for index in range(len(tracks))])
-        ends = (jax.tree.map(shift, offsets, moves) for shift in (np.add, np.subtract))
-        nearby = [descent.step(step, end, state, data)[0].loss for end in ends]
-
-    moved = np.zeros(len(tracks), bool)
-    for index, track in running.items():
-        outcome = outcomes[index]
-        track.judge(outcome, probes[index], [losses[index] for losses in nearby])
-        is_in_range = bool(outcome.is_legal) and room.allows(outcome.longest)
-        moved[index] = track.record(outcome, is_in_range=is_in_range)
-        if moved[index] and room.grow(outcome.longest):
-            descent.retrace()
-    if moved.all():
-        return next_state
-    return jax.tree.map(
-        lambda new, old: jnp.where(moved.reshape(-1, *[1] * (new.ndim - 1)), new, old),
-        next_state,
-        state,
-    )
+    return as_given(_conclude(loop.tracks, status, key))
 
 
 def _as_validation(
-    validation: Any, loss: Callable[..., Any], count: int | None, *, has_data: bool
-) -> tuple[Callable[..., Any], PyTree]:
-    """The function that validates, and its data."""
+    validation: Any, every: int, loss: Callable[..., Any], count: int | None, *, has_data: bool
+) -> Validation | None:
     if validation is None:
-        return loss, None
+        return None
     if callable(validation) or not has_data:
-        return tuning.taking_key("validation", validation), None
-    return loss, jax.device_put(as_data("validation", validation, count))
+        return Validation(tuning.taking_key("validation", validation), None, every)
+    return Validation(loss, jax.device_put(as_data("validation", validation, count)), every)
 
 
 def _is_true(answer: Any) -> bool:
