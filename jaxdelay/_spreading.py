@@ -42,11 +42,13 @@ def onto(mesh: Mesh, tree: PyTree) -> PyTree:
     return jax.tree.map(moved, tree)
 
 
-def check_mesh(mesh: Any, net: Any, store: Any) -> None:
+def check_mesh(mesh: Mesh | None, net: Any, store: object) -> None:
     """Checks the `mesh` of a sweep or a fit against its other arguments."""
+    if mesh is not None:
+        devices_of(mesh)
     # A system may have a placement that only picks its engines, and names no devices.
     is_placed = net._placement is not None and bool(net._placement.ids)
-    if mesh is not None and devices_of(mesh) and is_placed:
+    if mesh is not None and is_placed:
         raise ValueError(
             "The system is placed on devices, so its runs cannot be shared out as well. Leave out "
             "`mesh`, or remove the placement with `modules.place(system, None)`."

@@ -72,9 +72,7 @@ def tuned(
         raise TypeError(
             f"`apply` returned a {type(result).__name__}. Return a network, such as `net.set(...)`."
         )
-    return jax.tree.map(
-        lambda x: _with_room(x, room or {}) if _is_network(x) else x, result, is_leaf=_is_network
-    )
+    return map_networks(lambda net: _with_room(net, room or {}), result)
 
 
 def _with_room(net: Network, room: Mapping[str, float]) -> Network:
@@ -89,6 +87,11 @@ def _is_network(value: Any) -> bool:
 def networks(tree: PyTree) -> list[Network]:
     """The networks in what `apply` returned."""
     return list(filter(_is_network, jax.tree.leaves(tree, is_leaf=_is_network)))
+
+
+def map_networks(function: Callable[[Network], Network], tree: PyTree) -> PyTree:
+    """`tree` with `function` applied to each of its networks."""
+    return jax.tree.map(lambda x: function(x) if _is_network(x) else x, tree, is_leaf=_is_network)
 
 
 def longest_delays(tree: PyTree) -> dict[str, Array]:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, final
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay import _tuning as tuning
 from jaxdelay.fitting._advice import gradient_remedy
 from jaxdelay.fitting._constraints import Unbounded
-from jaxdelay.fitting._data import as_data
+from jaxdelay.fitting._data import as_arrays
 from jaxdelay.fitting._problem import Offsets, Problem, take
 from jaxdelay.fitting._quantity import Quantity
 from jaxdelay.fitting._room import Room
@@ -75,12 +75,10 @@ def check_gradient(
     """
     loss, key = tuning.taking_key("loss", loss, data=data is not None), as_key(key)
     problem = Problem([net], free, apply)
-    Room(problem)
-    arguments = jax.device_put(
-        (take(problem.members, 0), key, take(as_data("data", data, None), 0))
-    )
+    Room(problem)  # Raises `max_delay`, so that the delays can be changed.
+    arguments = jax.device_put((take(problem.members, 0), key, as_arrays("data", data)))
 
-    def evaluate(offsets: Offsets, arguments: Any) -> Any:
+    def evaluate(offsets: Offsets, arguments: PyTree) -> Array:
         return problem.evaluate(loss, offsets, *arguments)[0]
 
     forward = jax.jit(evaluate)

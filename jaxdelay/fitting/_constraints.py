@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import math
 import numbers
+from collections.abc import Mapping
 from typing import Any, final
 
 import jax
@@ -125,3 +126,18 @@ class Interval(Constraint):
             )
         margin = 0.01 * (self.high - self.low)
         return np.where(on_low, self.low + margin, np.where(on_high, self.high - margin, start))
+
+
+def as_constraints(free: Any) -> dict[str, Constraint]:
+    """Checks `free`. A name alone is unbounded, and so is one that comes with just its start."""
+    if isinstance(free, str | list | tuple):
+        free = dict.fromkeys([free] if isinstance(free, str) else free, Unbounded())
+    if not isinstance(free, Mapping) or not free:
+        raise ValueError("`free` names no parameter. Pass a dict such as `{'gain': Positive()}`.")
+    for name, item in free.items():
+        if isinstance(item, type | tuple):
+            raise TypeError(
+                f"`free[{name!r}]` is {item!r}. Pass `Positive()`, `Interval(low, high)` or "
+                "`Unbounded()`."
+            )
+    return {n: c if isinstance(c, Constraint) else Unbounded(start=c) for n, c in free.items()}

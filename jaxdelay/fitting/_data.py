@@ -17,20 +17,22 @@ def as_data(argument: str, data: Any, networks: int | None) -> PyTree:
     if data is None:
         return None
     if networks is None:
-        return jax.tree.map(lambda x: x[None], _as_arrays(argument, data))
+        return jax.tree.map(lambda x: x[None], as_arrays(argument, data))
     if not isinstance(data, list) or len(data) != networks:
         raise ValueError(
             f"There are {networks} networks, so `{argument}` must be a list with an entry for each."
         )
     try:
-        return stack([_as_arrays(argument, item) for item in data])
+        return stack([as_arrays(argument, item) for item in data])
     except ValueError:
         raise ValueError(
             f"The entries of `{argument}` differ in names or shapes. Cut them to the same size."
         ) from None
 
 
-def _as_arrays(argument: str, data: Any) -> PyTree:
+def as_arrays(argument: str, data: Any) -> PyTree:
+    """The data of one network, on the host."""
+
     def as_array(leaf: Any) -> np.ndarray:
         if (array := np.asarray(leaf)).dtype.kind not in "biufc":
             raise TypeError(

@@ -6,14 +6,18 @@ from typing import Any, NamedTuple, final
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay import _tuning as tuning
 from jaxdelay._spreading import spread
-from jaxdelay.fitting._quantity import Quantity, as_constraints
+from jaxdelay.fitting._constraints import as_constraints
+from jaxdelay.fitting._quantity import Quantity
 from jaxdelay.network import Network
 
 Offsets = dict[str, PyTree]
+
+# A delay on its bound may come out this much longer in float32.
+_ROUNDING = 1 + 5e-7
 
 
 class Member(NamedTuple):
@@ -31,10 +35,12 @@ class Problem:
     rounded just as in a plain run.
 
     Attributes:
+        quantities: For each network, what is freed, by name.
+        first: The networks at the start.
         members: The networks' differences, stacked along a first axis.
         origin: The offsets of one network at the start, all 0.
         moving: For each projection whose delays are fitted, the quantities they depend on.
-        room: The least `max_delay` of projections. Trace again after changing it.
+        room: The least `max_delay` of those, which `Room` sets. Trace again after changing it.
     """
 
     def __init__(self, nets: list[Network], free: Any, apply: tuning.Apply | None) -> None:
@@ -53,7 +59,9 @@ class Problem:
             for leaves, quantities in zip(differing, self.quantities, strict=True)
         ]
         self.members = jax.device_put(stack(members))
-        self.origin = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), take(self.members, 0)[1])
+        self.origin = jax.tree.map(
+            lambda x: np.zeros(x.shape, x.dtype), take(self.members, 0).starts
+        )
         self.room: dict[str, float] = {}
 
         def build(offsets: Offsets) -> Any:
@@ -90,8 +98,8 @@ class Problem:
         loss: Callable[..., Any],
         offsets: Offsets,
         member: Member,
-        keys: Any,
-        data: Any,
+        keys: PRNGKeyArray | None,
+        data: PyTree,
         *,
         mesh: jax.sharding.Mesh | None = None,
     ) -> tuple[Array, dict[str, Array]]:
@@ -101,11 +109,11 @@ class Problem:
         """
         is_possible, longest = self.reach(offsets, member)
         for name, delay in longest.items():
-            is_possible &= delay <= self.room[name] * (1 + 5e-7)
+            is_possible &= delay <= self.room[name] * _ROUNDING
         offsets = jax.tree.map(lambda x: jnp.where(is_possible, x, 0), offsets)
         shared = offsets, member, data
 
-        def once(shared: Any, key: Any) -> tuple[Array, dict[str, Array]]:
+        def once(shared: PyTree, key: PRNGKeyArray | None) -> tuple[Array, dict[str, Array]]:
             offsets, member, data = shared
             net = self.build(offsets, member)
             return _as_loss(loss(net, key) if data is None else loss(net, key, data))

@@ -1,7 +1,6 @@
 """One freed quantity: where it starts, which entries move, and which move together."""
 
 import numbers
-from collections.abc import Mapping
 from typing import Any, final
 
 import equinox as eqx
@@ -12,23 +11,8 @@ from jaxtyping import PyTree
 
 from jaxdelay import _tuning as tuning
 from jaxdelay._values import as_numbers, is_traced
-from jaxdelay.fitting._constraints import Constraint, Positive, Unbounded
+from jaxdelay.fitting._constraints import Constraint, Positive
 from jaxdelay.network import Edges, Network
-
-
-def as_constraints(free: Any) -> dict[str, Constraint]:
-    """Checks `free`. A name alone is unbounded, and so is one that comes with just its start."""
-    if isinstance(free, str | list | tuple):
-        free = dict.fromkeys([free] if isinstance(free, str) else free, Unbounded())
-    if not isinstance(free, Mapping) or not free:
-        raise ValueError("`free` names no parameter. Pass a dict such as `{'gain': Positive()}`.")
-    for name, item in free.items():
-        if isinstance(item, type | tuple):
-            raise TypeError(
-                f"`free[{name!r}]` is {item!r}. Pass `Positive()`, `Interval(low, high)` or "
-                "`Unbounded()`."
-            )
-    return {n: c if isinstance(c, Constraint) else Unbounded(start=c) for n, c in free.items()}
 
 
 @final
@@ -36,6 +20,8 @@ class Quantity:
     """A freed quantity of one network. Those of edges are held as one value for each edge.
 
     Attributes:
+        place: Where the network keeps it, or `None` for a quantity of the user's own.
+        edges: The edges that it belongs to, if any.
         start: The first value, as a pytree of float64 arrays.
         stuck: How many entries are free but can never move.
     """
@@ -45,7 +31,7 @@ class Quantity:
     ) -> None:
         self.name, self.constraint = name, constraint
         self.place = place = tuning.locate(net, name, apply)
-        self.edges = None
+        self.edges: Edges | None = None
         start = constraint.start
         if place is None:
             start = constraint._default() if start is None else start
@@ -63,7 +49,7 @@ class Quantity:
         if constraint.mask is not None or constraint.symmetric:
             start = self._restrict(start)
             if place is not None:
-                net.set({name: start})
+                net.set({name: start})  # A mask may have given it a shape that does not fit.
         self.stuck = 0
         self.start = jax.tree.map(self._admit, start)
 

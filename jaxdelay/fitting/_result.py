@@ -59,10 +59,12 @@ class Fit:
     def _repr_html_(self) -> str:
         rows = []
         for name, losses in (("loss", self.losses), ("validation", [*self.validation.values()])):
-            rows += [(name, f"{losses[0]:.4g} -> {losses[-1]:.4g}")] if len(losses) else []
+            if len(losses):
+                rows.append((name, f"{losses[0]:.4g} -> {losses[-1]:.4g}"))
         for name, value in self.values.items():
             if isinstance(value, np.ndarray):
-                rows.append((name, spread(value) + (f" in {list(value.shape)}" * bool(value.ndim))))
+                shape = f" in {list(value.shape)}" if value.ndim else ""
+                rows.append((name, spread(value) + shape))
             else:
                 rows.append((name, type(value).__name__))
         if self.message and not self.message.startswith(self.status.capitalize()):

@@ -14,6 +14,8 @@ from jaxdelay.fitting._problem import Problem, stack
 _MOST_RESERVED, _AMPLE, _TIGHT = 16.0, 1.5, 1.1
 # A fit has run away if a delay passes both this ratio to the start and this number of steps.
 _RUNAWAY, _RUNAWAY_STEPS = 100.0, 2**14
+# What counts as on a bound here must pass the test in `Problem.evaluate`, which allows a bit more.
+_ROUNDING = 1 + 4e-7
 
 
 @final
@@ -23,34 +25,35 @@ class Room:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._dt = problem, problem.first[0].dt
         self._bounds = _longest_within_bounds(problem)
-        self._limits, longest = {}, {}
+        self._limits = {}
         for name, bound in self._bounds.items():
             projections = [net.projections[name] for net in problem.first]
-            longest[name] = max(float(item.edges.delays.max(initial=0)) for item in projections)
-            is_near = bound <= _MOST_RESERVED * max(longest[name], 16 * self._dt)
+            longest = max(float(item.edges.delays.max(initial=0)) for item in projections)
             given = max(item.max_delay for item in projections)
-            problem.room[name] = max(
-                given, bound if is_near else self._ahead(name, longest, _AMPLE)
-            )
+            is_near = bound <= _MOST_RESERVED * max(longest, 16 * self._dt)
+            needed = bound if is_near else self._ahead(name, longest, _AMPLE)
+            problem.room[name] = max(given, needed)
             meant = max(given, bound) if math.isfinite(bound) else given
-            self._limits[name] = max(_RUNAWAY * longest[name], _RUNAWAY_STEPS * self._dt, meant)
+            self._limits[name] = max(_RUNAWAY * longest, _RUNAWAY_STEPS * self._dt, meant)
 
     def allows(self, longest: Mapping[str, float]) -> bool:
         """Whether these delays are short enough to be meant."""
-        return all(delay <= self._limits[name] * (1 + 4e-7) for name, delay in longest.items())
+        return all(delay <= self._limits[name] * _ROUNDING for name, delay in longest.items())
 
     def grow(self, longest: Mapping[str, float]) -> bool:
         """Makes room for these delays, and says whether that changed anything."""
-        room = self._problem.room
-        tight = [name for name in longest if self._ahead(name, longest, _TIGHT) > room[name]]
-        room.update({name: self._ahead(name, longest, _AMPLE) for name in tight})
-        return bool(tight)
+        grown = {
+            name: self._ahead(name, float(delay), _AMPLE)
+            for name, delay in longest.items()
+            if self._ahead(name, float(delay), _TIGHT) > self._problem.room[name]
+        }
+        self._problem.room.update(grown)
+        return bool(grown)
 
-    def _ahead(self, name: str, longest: Mapping[str, float], ratio: float) -> float:
-        delay, bound = float(longest[name]), self._bounds[name]
-        ahead = ratio * (delay + 4 * self._dt)
+    def _ahead(self, name: str, delay: float, ratio: float) -> float:
+        ahead, bound = ratio * (delay + 4 * self._dt), self._bounds[name]
         # Through `apply` the longest delay need not lie at a bound.
-        return min(ahead, bound) if delay <= bound * (1 + 4e-7) else ahead
+        return min(ahead, bound) if delay <= bound * _ROUNDING else ahead
 
 
 def _longest_within_bounds(problem: Problem) -> dict[str, float]:

@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from jaxtyping import PyTree
 
 from jaxdelay._spreading import spread
+from jaxdelay._tuning import map_networks
 from jaxdelay._values import replace
 from jaxdelay.network import Network
 from jaxdelay.simulation._simulate import _run
@@ -34,15 +35,7 @@ class Sharing:
 
     def placed(self, tree: PyTree) -> PyTree:
         """`tree` with that placement on each of its networks."""
-
-        def is_network(node: Any) -> bool:
-            return isinstance(node, Network)
-
-        return jax.tree.map(
-            lambda x: replace(x, _placement=_Placement(self, x._placement)) if is_network(x) else x,
-            tree,
-            is_leaf=is_network,
-        )
+        return map_networks(lambda x: replace(x, _placement=_Placement(self, x._placement)), tree)
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """`function(*args)`, which like its gradient is shared out under `vmap`."""
@@ -89,12 +82,14 @@ class Sharing:
 @final
 @dataclasses.dataclass(frozen=True)
 class _Placement:
+    """Wraps a network's `own` placement, which names no devices, if it has one."""
+
     sharing: Sharing
     own: Any
 
     ids = ()
 
-    def runner(self, net: Network) -> Any:
+    def runner(self, net: Network) -> Callable[..., Any]:
         """What `simulate` calls in place of its own compiled loop."""
         run = _run if self.own is None else self.own.runner(net)
         return lambda *args: self.sharing.call(run, *args)
