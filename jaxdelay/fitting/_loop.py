@@ -95,11 +95,8 @@ class Loop:
                 track.skip(outcome, fault)
                 continue
             track.record(outcome)
-            if not (outcome.is_legal and self._room.allows(outcome.longest)):
-                words = (
-                    f"Step {step} leads to values that cannot be simulated, such as a negative "
-                    "delay or noise, or a speed near 0."
-                )
+            if reason := self._refusal(index, outcome):
+                words = f"Step {step} leads to values that cannot be simulated. {reason}"
                 track.fail(("out-of-range", words))
                 continue
             track.offsets, moved[index] = outcome.after, True
@@ -132,6 +129,12 @@ class Loop:
             index: find_fault(step, outcome, probes.get(index), [side[index] for side in nearby])
             for index, outcome in outcomes.items()
         }
+
+    def _refusal(self, index: int, outcome: Outcome) -> str | None:
+        """Why a network cannot go where the optimizer would take it, if it cannot."""
+        if not (outcome.is_legal and self._room.allows(outcome.longest)):
+            return "Look for a negative delay or noise, or a speed near 0."
+        return self._problem.refusal(outcome.after, index)
 
     def _is_validated_after(self, steps: int) -> bool:
         validation = self._descent.validation

@@ -87,6 +87,22 @@ class Problem:
         values = {name: item.value(item.start, offsets[name]) for name, item in quantities}
         return tuning.networks(tuning.tuned(self._nets[index], values, self._apply))[0], values
 
+    def refusal(self, offsets: Offsets, index: int) -> str | None:
+        """What a part has against its values, such as a time constant: it cannot check traced ones.
+
+        Edges take long to set and `reach` has checked them, so they are set only for `apply`.
+        """
+        values = {
+            name: item.value(item.start, offsets[name])
+            for name, item in self.quantities[index].items()
+            if item.edges is None or self._apply is not None
+        }
+        try:
+            tuning.tuned(self._nets[index], values, self._apply)
+        except ValueError as error:
+            return str(error)
+        return None
+
     def reach(self, offsets: Offsets, member: Member) -> tuple[Array, dict[str, Array]]:
         """Whether the values are legal, and the longest of the fitted delays by projection."""
         result = self.build(offsets, member)

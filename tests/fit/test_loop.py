@@ -171,6 +171,18 @@ def test_a_step_to_values_that_cannot_be_simulated_ends_the_fit(net, name):
     assert (fit.status, fit.network.get(name).max()) == ("out-of-range", 0.5)
 
 
+@pytest.mark.parametrize("is_own", [False, True])
+@pytest.mark.parametrize("name", ["tau", "refractory", "pulse.width", "noise.tau"])
+def test_so_does_a_step_to_values_that_a_part_refuses(name, is_own):
+    stimuli, noise = {"pulse": jd.stimuli.Pulse(1.0, 1.0, 1.0)}, jd.noise.OrnsteinUhlenbeck(1, 1)
+    net = jd.Network({"cells": jd.Population(jd.neurons.LIF(), 2, noise=noise, stimuli=stimuli)})
+    free = {"own" if is_own else name: 2.5}
+    apply = (lambda net, values: net.set({name: values["own"]})) if is_own else None
+    with pytest.warns(RuntimeWarning, match=r"Step 2 .*cannot be simulated.* -0\.5.*`Positive`"):
+        fit = jd.fit(lambda net: net.get(name), net, free, apply=apply, optimizer=optax.sgd(1.0))
+    assert (fit.status, fit.network.get(name)) == ("out-of-range", 0.5)
+
+
 @pytest.mark.parametrize(
     ("loss", "options", "message"),
     [
