@@ -67,6 +67,7 @@ def tuned(
     net = net.set({name: v for name, v in values.items() if locate(net, name, apply)})
     if apply is None:
         return net
+    check_function("apply", apply, ["net", "values"])
     result = apply(net, dict(values))
     if not networks(result):
         raise TypeError(
@@ -135,14 +136,19 @@ def check_all_used(net: Network, names: Iterable[str], used: Iterable[str]) -> N
 
 def taking_key(argument: str, function: Any, *, data: bool = False) -> Callable[..., Any]:
     """The user's function as one of `(net, key)`, or of `(net, key, data)`."""
-    form = "(net, key, data)" if data else "(net, key)"
+    if not data and _accepts(function, 1) and not _accepts(function, 2):
+        return lambda net, key: function(net)
+    check_function(argument, function, ["net", "key", "data"] if data else ["net", "key"])
+    return function
+
+
+def check_function(argument: str, function: Any, parameters: list[str]) -> None:
+    """Checks that the user's function can be called with these."""
+    form = f"({', '.join(parameters)})"
     if not callable(function):
         raise TypeError(f"`{argument}` is a {type(function).__name__}. Pass a function of {form}.")
-    if _accepts(function, 2 + data):
-        return function
-    if not data and _accepts(function, 1):
-        return lambda net, key: function(net)
-    raise TypeError(f"`{argument}` is called with {form}. Give it just these arguments.")
+    if not _accepts(function, len(parameters)):
+        raise TypeError(f"`{argument}` is called with {form}. Give it just these arguments.")
 
 
 def _accepts(function: Callable[..., Any], count: int) -> bool:

@@ -14,6 +14,12 @@ _STEPS = 2048
 
 def concerns(track: Track, network: Network, key: PRNGKeyArray | None) -> list[str]:
     """Whatever deserves a warning about a fit that has ended at `network`."""
+    if track.fault is not None and not any(map(math.isfinite, track.losses)):
+        return [
+            track.fault[1],
+            "It has never been finite, so the fit has not moved. Look for NaN in the data or the "
+            "loss; if the run diverges, start from other values or use a smaller `dt`.",
+        ]
     found = []
     if track.fault is not None:
         found += [track.fault[1], "The fit ends at the last good network."]

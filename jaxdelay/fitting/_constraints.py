@@ -130,12 +130,17 @@ class Interval(Constraint):
 
 def as_constraints(free: Any) -> dict[str, Constraint]:
     """Checks `free`. A name alone is unbounded, and so is one that comes with just its start."""
-    if isinstance(free, str | list | tuple):
-        free = dict.fromkeys([free] if isinstance(free, str) else free, Unbounded())
+    names = [free] if isinstance(free, str) else free
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        free = dict.fromkeys(names, Unbounded())
     if not isinstance(free, Mapping) or not free:
-        raise ValueError("`free` names no parameter. Pass a dict such as `{'gain': Positive()}`.")
+        raise ValueError(
+            f"`free` is {free!r}. Pass a list of one or more names, or a dict such as "
+            "`{'gain': Positive()}`."
+        )
     for name, item in free.items():
-        if isinstance(item, type | tuple):
+        # A pair of bounds, or True for "fit this one", would pass for a start.
+        if isinstance(item, type | tuple | bool):
             raise TypeError(
                 f"`free[{name!r}]` is {item!r}. Pass `Positive()`, `Interval(low, high)` or "
                 "`Unbounded()`."

@@ -1,5 +1,6 @@
 """The data that a loss gets at each step."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,12 +35,14 @@ def as_arrays(argument: str, data: Any) -> PyTree:
     """The data of one network, on the host."""
 
     def as_array(leaf: Any) -> np.ndarray:
-        if (array := np.asarray(leaf)).dtype.kind not in "biufc":
-            raise TypeError(
-                f"`{argument}` holds a {type(leaf).__name__}. Pass an array of numbers, or a dict "
-                "or tuple of them."
-            )
-        return array
+        # NumPy refuses random keys and lists of unequal length.
+        with contextlib.suppress(TypeError, ValueError):
+            if (array := np.asarray(leaf)).dtype.kind in "biufc":
+                return array
+        raise TypeError(
+            f"`{argument}` holds a {type(leaf).__name__} that is no array of numbers. Pass such an "
+            "array, or a dict or tuple of them."
+        )
 
     def is_list_of_numbers(node: Any) -> bool:
         return isinstance(node, list) and all(map(np.isscalar, jax.tree.leaves(node)))

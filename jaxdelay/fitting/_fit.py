@@ -86,8 +86,8 @@ def fit(
     steps = tuning.as_count("steps", steps, minimum=0)
     validate_every = tuning.as_count("validate_every", validate_every)
     noise = Noise(key, tuning.as_repeats(repeats, key), share_noise)
-    if not (callback is None or callable(callback)):
-        raise TypeError(f"`callback` is {callback!r}. Pass a function of the fit so far.")
+    if callback is not None:
+        tuning.check_function("callback", callback, ["fit"])
     nets: list[Any] = list(net) if isinstance(net, list | tuple) and net else [net]
     count = len(nets) if isinstance(net, list | tuple) else None
 

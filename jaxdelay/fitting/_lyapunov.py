@@ -32,7 +32,8 @@ def lyapunov_exponent(
 
     An infinitesimal disturbance of the variables and their past is carried along one path of the
     noise, and rescaled at intervals (Benettin et al. 1980, Meccanica 15:9). This runs on the xla
-    engine, and works under `jit`, `vmap` and `sweep`.
+    engine, and works under `jit`, `vmap` and `sweep`. A spike passes the disturbance on through its
+    surrogate, so for neurons this is the growth of that gradient, and no sign of chaos.
 
     Args:
         net: The network.

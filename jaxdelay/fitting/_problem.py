@@ -46,6 +46,8 @@ class Problem:
     def __init__(self, nets: list[Network], free: Any, apply: tuning.Apply | None) -> None:
         for net in nets:
             tuning.check_network(net)
+        if apply is not None:
+            tuning.check_function("apply", apply, ["net", "values"])
         constraints = as_constraints(free)
         self._nets, self._user_apply = nets, apply
         self._apply = None if apply is None else self._apply_to_matrices

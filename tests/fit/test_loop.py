@@ -141,6 +141,11 @@ def test_a_loss_that_stops_being_finite_ends_only_its_own_fit_at_the_last_good_n
     assert (fine.status, fine.network.get("gain")) == ("finished", -10)
 
 
+def test_a_loss_that_was_never_finite_is_not_blamed_on_the_learning_rate(net):
+    with pytest.warns(RuntimeWarning, match="never been finite.*NaN in the data"):
+        assert jd.fit(cliff, net.set(gain=4.0), **UPWARDS).status == "non-finite"
+
+
 def test_one_bad_batch_is_skipped_and_leaves_the_optimizer_unharmed(net):
     def run(batches):
         return jd.fit(lambda net, key, x: x * falling(net), net, ["gain"], data=iter(batches))
@@ -198,6 +203,10 @@ def test_so_does_a_step_to_values_that_a_part_refuses(name, is_own):
         (echo, {"data": {"x": np.ones(3), "y": np.ones(4)}, "batch_size": 2}, "same number"),
         (echo, {"data": {"x": np.ones(3)}, "batch_size": 4}, "4 or more"),
         (echo, {"data": {"x": "a"}}, "holds a str"),
+        (echo, {"data": [[1, 2], [3]]}, "`data` holds a list that is no array"),
+        (echo, {"data": {"x": KEY}}, "`data` holds a .* no array of numbers"),
+        (falling, {"callback": lambda: True}, r"`callback` is called with \(fit\)"),
+        (falling, {"apply": lambda values: None}, r"`apply` is called with \(net, values\)"),
     ],
 )
 def test_bad_options_are_refused(net, loss, options, message):

@@ -123,7 +123,9 @@ def test_zeros_that_positive_cannot_move_are_reported(net):
 @pytest.mark.parametrize(
     ("free", "message"),
     [
-        ({}, "names no parameter"),
+        ({}, "one or more names"),
+        ([{"gain": jd.Positive()}], "one or more names"),
+        ({"gain": True}, r"is True. Pass `Positive\(\)`"),
         ({"gian": jd.Positive()}, "Did you mean 'gain'"),
         ({"dt": jd.Positive()}, "decides the shape"),
         ({"gain": jd.Positive}, r"Pass `Positive\(\)`"),
