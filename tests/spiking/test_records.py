@@ -69,6 +69,8 @@ def test_measures_agree_with_numpy_and_scipy(run):
         jd.analysis.spike_correlations(spikes, 50.0)
     with pytest.raises(ValueError, match="has 11 neurons"):
         jd.analysis.spike_correlations(spikes, 4.0, nodes=[11])
+    with pytest.raises(ValueError, match="`nodes` is empty"):
+        jd.analysis.spike_correlations(spikes, 4.0, nodes=np.flatnonzero(spikes.counts < 0))
 
 
 def test_the_raster_shows_the_chosen_spikes_over_the_whole_run(run):
