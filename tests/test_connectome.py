@@ -179,6 +179,8 @@ def test_select_by_mask(conn):
         (lambda c: c.select([2, -1]), "twice"),
         (lambda c: c.select([True, False]), "mask of length 3"),
         (lambda c: c.select([]), "at least one"),
+        (lambda c: c.select(2), "a list of labels"),
+        (lambda c: c.select(slice(2)), "a list of labels"),
     ],
 )
 def test_bad_preparations(prepare, message):

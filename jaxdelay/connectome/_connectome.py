@@ -173,15 +173,16 @@ class Connectome:
         return strengths[-count] if count else np.inf
 
     def _indices(self, regions: Any) -> np.ndarray:
-        chosen = np.array([regions] if isinstance(regions, str) else list(regions))
+        listed = [regions] if isinstance(regions, str) else regions
+        chosen = np.array(list(listed) if np.iterable(listed) else [])
         if chosen.dtype.kind == "U":
             chosen = np.array([self._index(str(label)) for label in chosen])
         elif chosen.dtype == bool and chosen.shape == (self.size,):
             chosen = np.flatnonzero(chosen)
         if chosen.dtype.kind not in "iu" or chosen.ndim != 1 or chosen.size == 0:
             raise ValueError(
-                "`regions` must choose at least one region: pass labels, whole-number indices, "
-                f"or a boolean mask of length {self.size}."
+                "`regions` must choose at least one region: pass a list of labels or whole-number "
+                f"indices, or a boolean mask of length {self.size}."
             )
         chosen = chosen.astype(np.int64)
         if chosen.min() < -self.size or chosen.max() >= self.size:
