@@ -2,18 +2,23 @@
 
 import numbers
 import zlib
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray
 
 from jaxdelay._values import as_numbers, is_traced, replace
 from jaxdelay.delays._events import chunks
 from jaxdelay.network import Edges
 from jaxdelay.network._initial import as_key
 
+Nodes = ArrayLike | Sequence[int]
+Distribution = Callable[[np.random.Generator, int], ArrayLike]
+EdgeValues = ArrayLike | Sequence[float] | Distribution
 
-def as_nodes(name: str, nodes: Any) -> np.ndarray:
+
+def as_nodes(name: str, nodes: Nodes) -> np.ndarray:
     """The indices that a size or a list stands for, in the order given."""
     if isinstance(nodes, numbers.Integral) and int(nodes) > 0:
         return np.arange(int(nodes), dtype=np.int32)
@@ -36,15 +41,15 @@ def check_size(count: float) -> None:
         )
 
 
-def generator(key: Any, purpose: str) -> np.random.Generator:
+def generator(key: PRNGKeyArray | None, purpose: str) -> np.random.Generator:
     """A stream of its own for each purpose, so that other weights leave the delays as they are."""
-    if key is None or is_traced(key):
-        raise ValueError(
-            f"Drawing the {purpose} needs a `key` that is not traced. "
-            "Pass `key=jax.random.key(0)`, outside `jit` and `vmap`."
-        )
     with jax.ensure_compile_time_eval():
-        words = np.asarray(jax.random.key_data(as_key(key))).tolist()  # type: ignore[arg-type]
+        if is_traced(key) or (key := as_key(key)) is None:
+            raise ValueError(
+                f"Drawing the {purpose} needs a `key` that is not traced. "
+                "Pass `key=jax.random.key(0)`, outside `jit` and `vmap`."
+            )
+        words = np.asarray(jax.random.key_data(key)).tolist()
     return np.random.default_rng([*words, zlib.crc32(purpose.encode())])
 
 
@@ -56,7 +61,9 @@ def own_places(nodes: np.ndarray, among: np.ndarray, self_connections: bool) -> 
     return places[nodes]
 
 
-def with_values(edges: Edges, weights: Any, delays: Any, key: Any) -> Edges:
+def with_values(
+    edges: Edges, weights: EdgeValues, delays: EdgeValues, key: PRNGKeyArray | None
+) -> Edges:
     """`edges` with their weights and delays."""
     for name, field, value in (("weights", "weights", weights), ("delays", "_delays", delays)):
         if callable(value):
@@ -67,13 +74,14 @@ def with_values(edges: Edges, weights: Any, delays: Any, key: Any) -> Edges:
     return edges
 
 
-def _drawn(name: str, distribution: Any, count: int, key: Any) -> np.ndarray:
+def _drawn(
+    name: str, distribution: Distribution, count: int, key: PRNGKeyArray | None
+) -> np.ndarray:
     values, rng = np.empty(count), generator(key, name)
+    minimum = 0 if name == "delays" else -np.inf
     for part in chunks(count):
         size = len(values[part])
-        drawn = as_numbers(
-            name, distribution(rng, size), minimum=0 if name == "delays" else -np.inf
-        )
+        drawn = as_numbers(name, distribution(rng, size), minimum=minimum)
         if drawn.shape != (size,):
             raise ValueError(
                 f"Asked for {size} `{name}`, the distribution gave shape {drawn.shape}. "

@@ -1,6 +1,4 @@
-"""Which pairs of nodes each rule joins."""
-
-from typing import Any
+"""Which pairs of nodes each rule joins. Its arrays may be gigabytes, so `del` frees them early."""
 
 import numpy as np
 import scipy
@@ -8,7 +6,15 @@ from jaxtyping import PRNGKeyArray
 
 from jaxdelay._tuning import as_count
 from jaxdelay._values import as_numbers
-from jaxdelay.connect._arguments import as_nodes, check_size, generator, own_places, with_values
+from jaxdelay.connect._arguments import (
+    EdgeValues,
+    Nodes,
+    as_nodes,
+    check_size,
+    generator,
+    own_places,
+    with_values,
+)
 from jaxdelay.delays._events import chunks
 from jaxdelay.network import Edges
 
@@ -16,11 +22,11 @@ _AT_ONCE = 2**20
 
 
 def all_to_all(
-    sources: Any,
-    targets: Any,
+    sources: Nodes,
+    targets: Nodes,
     *,
-    weights: Any = 1.0,
-    delays: Any = 0.0,
+    weights: EdgeValues = 1.0,
+    delays: EdgeValues = 0.0,
     key: PRNGKeyArray | None = None,
     self_connections: bool = True,
 ) -> Edges:
@@ -32,11 +38,11 @@ def all_to_all(
 
 
 def one_to_one(
-    sources: Any,
-    targets: Any,
+    sources: Nodes,
+    targets: Nodes,
     *,
-    weights: Any = 1.0,
-    delays: Any = 0.0,
+    weights: EdgeValues = 1.0,
+    delays: EdgeValues = 0.0,
     key: PRNGKeyArray | None = None,
 ) -> Edges:
     """Joins the first source to the first target, the second to the second, and so on."""
@@ -45,13 +51,13 @@ def one_to_one(
 
 
 def with_probability(
-    sources: Any,
-    targets: Any,
+    sources: Nodes,
+    targets: Nodes,
     probability: float,
     *,
     key: PRNGKeyArray,
-    weights: Any = 1.0,
-    delays: Any = 0.0,
+    weights: EdgeValues = 1.0,
+    delays: EdgeValues = 0.0,
     self_connections: bool = True,
 ) -> Edges:
     """Joins each pair, independently and at most once, with the same `probability`."""
@@ -76,13 +82,13 @@ def with_probability(
 
 
 def fixed_in_degree(
-    sources: Any,
-    targets: Any,
+    sources: Nodes,
+    targets: Nodes,
     degree: int,
     *,
     key: PRNGKeyArray,
-    weights: Any = 1.0,
-    delays: Any = 0.0,
+    weights: EdgeValues = 1.0,
+    delays: EdgeValues = 0.0,
     self_connections: bool = True,
     duplicates: bool = True,
 ) -> Edges:
@@ -111,13 +117,13 @@ def fixed_in_degree(
 
 
 def fixed_total(
-    sources: Any,
-    targets: Any,
+    sources: Nodes,
+    targets: Nodes,
     count: int,
     *,
     key: PRNGKeyArray,
-    weights: Any = 1.0,
-    delays: Any = 0.0,
+    weights: EdgeValues = 1.0,
+    delays: EdgeValues = 0.0,
     self_connections: bool = True,
 ) -> Edges:
     """Draws `count` pairs independently, so that a pair can be joined several times."""
@@ -141,7 +147,9 @@ def fixed_total(
     return with_values(edges, weights, delays, key)
 
 
-def _kept(pre: np.ndarray, post: np.ndarray, self_connections: bool) -> tuple[Any, Any]:
+def _kept(
+    pre: np.ndarray, post: np.ndarray, self_connections: bool
+) -> tuple[np.ndarray, np.ndarray]:
     keep = slice(None) if self_connections else pre != post
     return pre[keep], post[keep]
 

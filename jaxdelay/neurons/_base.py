@@ -92,7 +92,6 @@ class AbstractSource(AbstractModel):
     """
 
     variables = ("spikes",)
-    inputs: ClassVar[tuple[str, ...]] = ()
     is_random: ClassVar[bool] = False
 
     def drift(self, state: Values, inputs: Values) -> Values:

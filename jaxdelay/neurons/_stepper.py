@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Mapping
-from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -28,9 +27,6 @@ class AbstractStepper(AbstractModel):
     Fields, `initial`, `bounds` and noise are those of any model. Spikes that arrive at an input
     add their weights to it for one step. A variable named `spikes` holds the counts that it sends.
     """
-
-    variables: eqx.AbstractClassVar[tuple[str, ...]]
-    inputs: ClassVar[tuple[str, ...]] = ()
 
     @abc.abstractmethod
     def step(self, state: Values, inputs: Values, dt: float) -> Values:
