@@ -86,7 +86,7 @@ def main() -> None:
         runs[name] = run = jd.simulate(regime, duration, transient=100.0, key=noise)
         rate, theory = run["rate"].values.mean(), mean_field_rate(size, g, eta)
         variations = jd.analysis.interval_cv(run["spikes"])
-        cv = np.ma.masked_invalid(variations).mean() if np.isfinite(variations).any() else np.nan
+        cv = np.nanmean(variations) if np.isfinite(variations).any() else np.nan
         peak = jd.analysis.peak_frequency(run["rate"].values, 0.5, segment=200.0)
         print(f"{name:24}{rate:9.1f}{theory:12.1f}{cv:17.2f}{peak:11.1f}")
     save(draw(runs), options.output / "brunel_2000.png")

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 import jaxdelay as jd
 
-LONGEST = 25.0  # ms, at one step a ms
+LONGEST, DURATION = 25.0, 70  # ms of a delay and of a pattern, at one step a ms
 Batch = tuple[np.ndarray, np.ndarray]
 
 
@@ -27,7 +27,7 @@ def patterns(templates: np.ndarray, count: int, rng: np.random.Generator) -> Bat
     labels = rng.integers(len(templates), size=count)
     times = templates[labels] + rng.uniform(3, 11, (count, 1))
     steps = np.rint(times + rng.normal(size=times.shape).clip(-3, 3))
-    return steps[:, None, :] == np.arange(70)[None, :, None], labels
+    return steps[:, None, :] == np.arange(DURATION)[None, :, None], labels
 
 
 def network(inputs: int, hidden: int, classes: int, steps: int) -> jd.Network:
@@ -141,7 +141,7 @@ def main() -> None:
     rng = np.random.default_rng(0)
     templates = rng.uniform(0, LONGEST, (classes, 16))
     seen, unseen = patterns(templates, 1000, rng), patterns(templates, 500, rng)
-    net, fits = network(16, options.hidden, classes, 70), {}
+    net, fits = network(16, options.hidden, classes, DURATION), {}
     for name in ("learned", "fixed"):
         fits[name] = train(net, seen, steps, learns_delays=name == "learned")
         right = scores(fits[name].network, unseen[0]).argmax(axis=1) == unseen[1]

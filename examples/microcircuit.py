@@ -5,6 +5,7 @@ building it takes about 16 GB of memory. A smaller `--scale` has fewer neurons w
 each. They then share more of their inputs, so the rates move away from the published ones.
 """
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ import jax
 import matplotlib.pyplot as plt
 import numpy as np
 from _common import command_line, save
+from matplotlib.figure import Figure
 
 import jaxdelay as jd
 
@@ -37,10 +39,11 @@ DT = 0.1
 PUBLISHED = np.array([0.903, 2.965, 4.414, 5.876, 7.569, 8.633, 1.105, 7.829])
 
 
-def draw_edges(sizes: np.ndarray, scale: float) -> jd.Edges:
+def random_edges(sizes: np.ndarray, scale: float) -> jd.Edges:
     """A fixed number of synapses for each pair of populations, in order of source."""
     totals = np.rint(scale * np.log1p(-CHANCES) / np.log1p(-1 / np.outer(SIZES, SIZES)))
     rng, firsts = np.random.default_rng(0), np.cumsum(sizes) - sizes
+    # The synapses from each neuron onto each population, as [neuron, population].
     counts = np.vstack(
         [
             rng.multinomial(totals[:, s].astype(int), np.full(n, 1 / n)).T
@@ -52,6 +55,7 @@ def draw_edges(sizes: np.ndarray, scale: float) -> jd.Edges:
     weights, delays = np.empty((2, starts[-1]), np.float32)
 
     def fill(group: int, neurons: np.ndarray, rng: np.random.Generator) -> None:
+        """Draws the synapses that leave some consecutive `neurons` of population `group`."""
         part = slice(starts[neurons[0]], starts[neurons[-1] + 1])
         onto = np.repeat(np.tile(np.arange(8), len(neurons)), counts[neurons].ravel())
         sources[part] = np.repeat(neurons, counts[neurons].sum(axis=1))
@@ -67,7 +71,7 @@ def draw_edges(sizes: np.ndarray, scale: float) -> jd.Edges:
     jobs = [
         (group, neurons, rng.spawn(1)[0])
         for group, (first, size) in enumerate(zip(firsts, sizes, strict=True))
-        for neurons in np.array_split(first + np.arange(size), -(-size // 200))
+        for neurons in np.array_split(first + np.arange(size), math.ceil(size / 200))
     ]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda job: fill(*job), jobs))
@@ -81,7 +85,7 @@ def build(sizes: np.ndarray, scale: float) -> jd.Network:
     background = jd.noise.Poisson(WEIGHT, np.repeat(BACKGROUND_HZ, sizes))
     # Both kinds of current decay alike, so one variable takes both.
     synapses = jd.Projection(
-        "cells", "cells", draw_edges(sizes, scale), jd.synapses.Static("i_exc")
+        "cells", "cells", random_edges(sizes, scale), jd.synapses.Static("i_exc")
     )
     return jd.Network(
         {"cells": jd.Population(neuron, sizes.sum(), noise={"i_exc": background})},
@@ -91,12 +95,28 @@ def build(sizes: np.ndarray, scale: float) -> jd.Network:
     )
 
 
+def draw(spikes: jd.SpikeRecording, sizes: np.ndarray, rates: np.ndarray) -> Figure:
+    """The first 400 ms of about 2,000 neurons, and the rates beside the published ones."""
+    figure, (raster, bars) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
+    every, groups = max(sizes.sum() // 2000, 1), np.repeat(np.arange(8), sizes)
+    shown = (spikes.indices % every == 0) & (spikes.times < spikes.span[0] + 400)
+    colours = np.where(groups[spikes.indices[shown]] % 2, "C3", "C0")
+    raster.scatter(spikes.times[shown], spikes.indices[shown], 1, colours, linewidths=0)
+    raster.set_yticks(np.cumsum(sizes) - sizes / 2, NAMES)
+    raster.set(xlabel="time (ms)", ylim=(sizes.sum(), 0))
+    bars.barh(NAMES, rates, color=["C0", "C3"] * 4)
+    bars.plot(PUBLISHED, NAMES, "k|", markersize=18, label="published")
+    bars.set(xlabel="rate (Hz)", ylim=(7.5, -0.5))
+    bars.legend()
+    return figure
+
+
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--scale", type=float, default=0.1, help="1 is the full model")
     parser.add_argument("--duration", type=float, default=1000.0, help="of each run, in ms")
-    args = parser.parse_args()
-    scale, duration = (0.02, 200.0) if args.quick else (args.scale, args.duration)
+    options = parser.parse_args()
+    scale, duration = (0.02, 200.0) if options.quick else (options.scale, options.duration)
     sizes = np.maximum(np.rint(scale * SIZES), 1).astype(int)
 
     start = time.perf_counter()
@@ -119,17 +139,7 @@ def main() -> None:
     for name, rate, published in zip(NAMES, rates, PUBLISHED, strict=True):
         print(f"{name}: {rate:.2f} Hz, published {published:.2f}")
 
-    figure, (raster, bars) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
-    shown = (spikes.indices % max(sizes.sum() // 2000, 1) == 0) & (spikes.times < duration + 400)
-    colours = np.where(groups[spikes.indices[shown]] % 2, "C3", "C0")
-    raster.scatter(spikes.times[shown], spikes.indices[shown], 1, colours, linewidths=0)
-    raster.set_yticks(np.cumsum(sizes) - sizes / 2, NAMES)
-    raster.set(xlabel="time (ms)", ylim=(sizes.sum(), 0))
-    bars.barh(NAMES, rates, color=["C0", "C3"] * 4)
-    bars.plot(PUBLISHED, NAMES, "k|", markersize=18, label="published")
-    bars.set(xlabel="rate (Hz)", ylim=(7.5, -0.5))
-    bars.legend()
-    save(figure, args.output / "microcircuit.png")
+    save(draw(spikes, sizes, rates), options.output / "microcircuit.png")
 
 
 if __name__ == "__main__":

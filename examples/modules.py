@@ -55,33 +55,23 @@ def build(neurons: int) -> jd.Network:
     readout = jd.Network({"channels": jd.Population(Readout(), REGIONS)}, dt=DT)
 
     regions, grid = f"[0:{REGIONS}]", f"[0:{REGIONS}][0:{neurons}]"
+    cortex_in, cortex_out = f"/cortex/in{regions}", f"/cortex/out{regions}"
+    relay_in, relay_out = f"/relay/in{grid}", f"/relay/out{grid}"
+    readout_in, readout_out = f"/readout/in{regions}", f"/readout/out{regions}"
     modules = {
-        "cortex": Module(
-            cortex, inputs={f"/cortex/in{regions}": "x"}, outputs={f"/cortex/out{regions}": "x"}
-        ),
-        "relay": Module(
-            cells,
-            inputs={f"/relay/in{grid}": "drive"},
-            spike_outputs={f"/relay/out{grid}": "cells"},
-        ),
+        "cortex": Module(cortex, inputs={cortex_in: "x"}, outputs={cortex_out: "x"}),
+        "relay": Module(cells, inputs={relay_in: "drive"}, spike_outputs={relay_out: "cells"}),
         "readout": Module(
-            readout,
-            spike_inputs={f"/readout/in{regions}": "arrivals"},
-            outputs={f"/readout/out{regions}": "rate"},
+            readout, spike_inputs={readout_in: "arrivals"}, outputs={readout_out: "rate"}
         ),
     }
-    cell = np.arange(count)
+    cell, region = np.arange(count), np.arange(count) // neurons
     patterns = {
-        "drive": Pattern.from_arrays(
-            f"/cortex/out{regions}", f"/relay/in{grid}", cell // neurons, cell, 3.0, 4.0
-        ),
+        "drive": Pattern.from_arrays(cortex_out, relay_in, region, cell, weights=3.0, delays=4.0),
         "spikes": Pattern.from_arrays(
-            *(f"/relay/out{grid}", f"/readout/in{regions}", cell, cell // neurons),
-            weights=1 / neurons,
-            delays=4.0,
-            fan_in=True,
+            relay_out, readout_in, cell, region, weights=1 / neurons, delays=4.0, fan_in=True
         ),
-        "feedback": Pattern(f"/readout/out{regions}", f"/cortex/in{regions}", -0.002, 5.0),
+        "feedback": Pattern(readout_out, cortex_in, weights=-0.002, delays=5.0),
     }
     return connect(modules, patterns, {"rates": jd.monitors.Sample("/readout/out/*", period=1.0)})
 

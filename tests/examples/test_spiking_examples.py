@@ -21,3 +21,10 @@ def test_pulses_pass_between_rates_and_spikes_in_both_directions(run_example):
     for line in ("Pulse into the partner", "Pulse into the neurons"):
         before, after = printed.numbers(line)
         assert after > 1.5 * before > 0
+
+
+def test_every_population_of_a_small_microcircuit_fires_at_a_cortical_rate(run_example):
+    printed = run_example("microcircuit")
+    for layer in ("L2/3", "L4", "L5", "L6"):
+        for kind in "EI":
+            assert 0.1 < printed.numbers(f"{layer} {kind}:")[0] < 60
