@@ -34,11 +34,17 @@ class Compiled:
         return jax.device_get(self._executable(*args))
 
     def time(self, seconds: float, *args: Any) -> tuple[float, Any]:
-        """The median time of the calls that fill `seconds`, and their result. Warm it up first."""
+        """The `median_time` of a call, with its arguments on the device. Warm it up first."""
         args = jax.block_until_ready(jax.device_put(args))
-        times: list[float] = []
-        while not times or sum(times) < seconds:
-            start = time.perf_counter()
-            result = jax.block_until_ready(self._executable(*args))
-            times.append(time.perf_counter() - start)
-        return statistics.median(times), jax.device_get(result)
+        median, result = median_time(seconds, lambda: self._executable(*args))
+        return median, jax.device_get(result)
+
+
+def median_time(seconds: float, call: Callable[[], Any]) -> tuple[float, Any]:
+    """The median time of the calls that fill `seconds`, at least one, and the last result."""
+    times: list[float] = []
+    while not times or sum(times) < seconds:
+        start = time.perf_counter()
+        result = jax.block_until_ready(call())
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -73,16 +73,24 @@ def flat() -> jd.Network:
     return jd.Network(populations, projections, MONITORS, dt=DT)
 
 
-def measure(nets: dict[str, jd.Network], steps: int, engine: Any = "auto") -> dict[str, Any]:
-    """For each network its best time in µs a step, its engine and its last record."""
-    key, results = jax.random.key(0), {}
+class Timing(NamedTuple):
+    """The best time in µs a step, the engine, and the last record."""
+
+    cost: float
+    engine: str
+    last: list[float]
+
+
+def measure(nets: dict[str, jd.Network], steps: int, engine: Any = "auto") -> dict[str, Timing]:
+    """The networks take turns, so that a change of load meets them alike."""
+    key, rounds = jax.random.key(0), {name: [] for name in nets}
     for _ in range(4):  # The first round compiles.
         for name, net in nets.items():
             start = time.perf_counter()
             run = jax.block_until_ready(jd.simulate(net, steps * DT, key=key, engine=engine))
-            cost = min(1e6 * (time.perf_counter() - start) / steps, *results.get(name, [1e99])[:1])
-            results[name] = cost, run.engine, np.asarray(run["b"].values)[-1].tolist()
-    return results
+            cost = 1e6 * (time.perf_counter() - start) / steps
+            rounds[name].append(Timing(cost, run.engine, np.asarray(run["b"].values)[-1].tolist()))
+    return {name: min(timings) for name, timings in rounds.items()}
 
 
 def worker(address: str, rank: int, steps: int, output: Path) -> None:
@@ -97,7 +105,7 @@ def worker(address: str, rank: int, steps: int, output: Path) -> None:
         output.write_text(json.dumps(results))
 
 
-def in_two_processes(steps: int) -> dict[str, Any]:
+def in_two_processes(steps: int) -> dict[str, Timing]:
     """What `worker` measures, on the CPU and over loopback."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -116,7 +124,7 @@ def in_two_processes(steps: int) -> dict[str, Any]:
             for child in children:
                 child.kill()  # One that has joined ignores SIGTERM.
                 child.wait()
-        return json.loads(output.read_text())
+        return {name: Timing(*row) for name, row in json.loads(output.read_text()).items()}
 
 
 def main() -> None:
@@ -124,6 +132,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=20000, help="steps in a run, from 100")
     parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.steps < 100:
+        parser.error("--steps must be 100 or more, for a run to record anything.")
     if options.worker:
         address, rank, output = options.worker
         return worker(address, int(rank), options.steps, Path(output))
@@ -142,13 +152,11 @@ def main() -> None:
     }
     print("| Set-up | µs a step | Engine |\n| --- | --- | --- |")
     for name, title in titles.items():
-        print(f"| {title} | {results[name][0]:.1f} | {results[name][1]} |")
-    cost, gain = (
-        results[a][0] / results[b][0] for a, b in [("system", "flat"), ("constant", "rare")]
-    )
-    error = max(
-        abs(np.subtract(results[n][2], results["system"][2])).max() for n in ("rare", "constant")
-    )
+        print(f"| {title} | {results[name].cost:.1f} | {results[name].engine} |")
+    cost = results["system"].cost / results["flat"].cost
+    gain = results["constant"].cost / results["rare"].cost
+    apart = [results["rare"].last, results["constant"].last]
+    error = abs(np.subtract(apart, results["system"].last)).max()
     print(f"\nThe system costs {cost:.2f} times the flat network (target: at most {MOST_COST}).")
     print(f"Rare exchanges are {gain:.1f} times as fast (target: at least {LEAST_GAIN}).")
     print(f"Two processes differ from one by {error:.1e}.\n\n{describe_machine({}, 1)}")

@@ -11,7 +11,11 @@ from benchmarks.compiled import Compiled
 
 
 class Case(NamedTuple):
-    """A noisy network with the default solver. Each node has `degree` inputs up to 150 mm long."""
+    """A noisy network with the default solver.
+
+    Each node sends `degree` edges, up to 150 mm long, to targets that are drawn independently. So a
+    node has that many inputs on average, and a pair may be joined twice.
+    """
 
     nodes: int = 94
     degree: int = 94
@@ -24,9 +28,9 @@ class Case(NamedTuple):
 
     def network(self) -> jd.Network:
         rng, count = np.random.default_rng(0), self.nodes * self.degree
-        ends = np.arange(count) // self.degree, rng.integers(self.nodes, size=count)
+        sources, targets = np.arange(count) // self.degree, rng.integers(self.nodes, size=count)
         delays = rng.uniform(0, 150, count) / self.speed
-        edges = jd.Edges(*ends, rng.random(count) / self.degree, delays)
+        edges = jd.Edges(sources, targets, rng.random(count) / self.degree, delays)
         if self.model == "LIF":
             model, coupling = jd.neurons.LIF(v_rest=25.0), jd.synapses.Static()
         elif self.model == "Kuramoto":

@@ -36,11 +36,8 @@ def _prepare(size: Size, setting: Setting, has_layout: bool) -> Measure:
             else:
                 ring = brainevent.csr_delay_deliver(ring, fired, *edges, index, shape=shape)
             held = jnp.where(fired, brunel.HELD_STEPS, jnp.maximum(held - 1, 0))
-            return (
-                jnp.where(fired, brunel.RESET, v),
-                held,
-                ring.at[index % slots].set(0),
-            ), fired.sum()
+            v = jnp.where(fired, brunel.RESET, v)
+            return (v, held, ring.at[index % slots].set(0)), fired.sum()
 
         start = jnp.asarray(potentials), jnp.zeros(size.nodes, int), jnp.zeros((slots, size.nodes))
         return jax.lax.scan(step, start, jnp.arange(size.steps))[1].sum()

@@ -1,18 +1,18 @@
 """12,500 spiking neurons, with 15.6 million synapses that each have their own delay."""
 
 import dataclasses
-import statistics
-import time
 
 import jax
+import numpy as np
 
 import jaxdelay as jd
 from benchmarks import brunel
+from benchmarks.compiled import median_time
 from benchmarks.workload import Contender, Engine, Measure, Outcome, Setting, Target, Unit, Workload
 
 _PROBLEM = brunel.Brunel()
 _UNIT = Unit("s per model second", lambda cost, size: 1e3 * cost / (size.steps * brunel.DT))
-_CHECK_STEPS = 600
+_CHECK_STEPS, _PERIOD_STEPS = 600, 200
 
 
 def _prepare(engine: Engine, setting: Setting) -> Measure:
@@ -27,26 +27,22 @@ def _prepare(engine: Engine, setting: Setting) -> Measure:
     net = jd.Network(
         {"cells": jd.Population(neuron, size.nodes)},
         {"loop": jd.Projection("cells", "cells", edges, jd.synapses.Static(before_threshold=True))},
-        {"spikes": jd.monitors.Average("cells.spikes", _CHECK_STEPS // 3 * brunel.DT)},
+        {"spikes": jd.monitors.Average("cells.spikes", _PERIOD_STEPS * brunel.DT)},
         dt=brunel.DT,
     )
     state = net.init(initial={"v": potentials})
 
-    def run() -> tuple[float, jax.Array]:
-        start = time.perf_counter()
+    def run() -> np.ndarray:
+        """The spikes in each period."""
         result = jd.simulate(net, size.steps * brunel.DT, state=state, engine=engine)
-        spikes = jax.device_get(result["spikes"].values).sum(axis=1) * (_CHECK_STEPS // 3)
-        return time.perf_counter() - start, spikes
+        return jax.device_get(result["spikes"].values).sum(axis=1) * _PERIOD_STEPS
 
-    first, _ = run()
+    first, _ = median_time(0, run)
 
     def measure() -> Outcome:
-        runs = [run()]
-        while sum(seconds for seconds, _ in runs) < setting.seconds:
-            runs.append(run())
-        seconds, spikes = statistics.median(seconds for seconds, _ in runs), runs[0][1]
+        seconds, spikes = median_time(setting.seconds, run)
         whole = brunel.outcome(size, seconds, max(first - seconds, 0), spikes.sum())
-        early = spikes[:3].sum()
+        early = spikes[: _CHECK_STEPS // _PERIOD_STEPS].sum()
         # Brian2, NEST and BrainPy all give 27,946 spikes in the first 60 ms, in float64.
         known = {} if setting.tiny else {"spikes in 60 ms": (early, 27_946)}
         return dataclasses.replace(whole, values={**whole.values, "early": early}, witnessed=known)
