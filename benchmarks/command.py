@@ -4,7 +4,6 @@ The exit status is 1 if a check fails. No time or target changes it.
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 
@@ -14,7 +13,7 @@ from benchmarks import peers, workloads
 from benchmarks.checks import judge
 from benchmarks.runner import run_all
 from benchmarks.table import describe_machine, format_report
-from benchmarks.workload import ENGINES, Setting
+from benchmarks.workload import CORES, ENGINES, Setting
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -51,7 +50,7 @@ def _parse(argv: Sequence[str] | None, known: list[str]) -> argparse.Namespace:
     add("--peers", nargs="*", choices=peers.names(), default=peers.names(), help="by default all")
     add("--tiny", action="store_true", help="make every check at sizes too small to time")
     add("--seconds", type=float, default=0.5, help="repeat each timed run for this long")
-    add("--threads", type=int, default=os.cpu_count() or 1, help="programs to compile at once")
+    add("--threads", type=int, default=CORES, help="programs to compile at once")
     args = parser.parse_args(argv)
     for name in args.workloads:
         if name not in known:

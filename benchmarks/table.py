@@ -1,7 +1,6 @@
 """Prints results as Markdown."""
 
 import contextlib
-import os
 import platform
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 import jax
 
 from benchmarks.runner import Result
-from benchmarks.workload import ENGINES, Setting
+from benchmarks.workload import CORES, ENGINES, Setting
 
 _COLUMNS = (
     *("Workload", "Contender", "Batch", "Steps", "Result", "Compile (s)"),
@@ -53,8 +52,7 @@ def describe_machine(peers: Mapping[str, str], threads: int) -> str:
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{model[1] if model else platform.machine()}, {cores} cores"
+    return f"{model[1] if model else platform.machine()}, {CORES} cores"
 
 
 def _best_variants(results: Sequence[Result]) -> dict[str, Result]:

@@ -1,5 +1,6 @@
 """What a workload and a contender are. Nothing here assumes JAX, or even this process."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -10,6 +11,9 @@ Engine = Literal["fused", "xla"]
 ENGINES: tuple[Engine, ...] = ("fused", "xla")
 
 Values = Mapping[str, ArrayLike]
+
+# Those that this process may use. More threads than that would slow a peer down.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Setting(NamedTuple):

@@ -1,7 +1,6 @@
 """Brian2 in its C++ standalone mode. Only the loop over the steps is timed."""
 
 import functools
-import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ import brian2 as b2
 import numpy as np
 
 from benchmarks import brunel
-from benchmarks.workload import Contender, Outcome, Setting, Size, Workload
+from benchmarks.workload import CORES, Contender, Outcome, Setting, Size, Workload
 
 VERSION = b2.__version__
 
@@ -49,6 +48,6 @@ def _measure(size: Size, threads: int) -> Outcome:
 
 def contenders(workload: Workload, setting: Setting) -> Iterator[Contender]:
     if isinstance(workload.problem, brunel.Brunel) and setting.platform == "cpu":
-        for threads in sorted({1, os.cpu_count() or 1}):
+        for threads in sorted({1, CORES}):
             measure = functools.partial(_measure, workload.problem.size(setting), threads)
             yield Contender("brian2", lambda measure=measure: measure, f"{threads} threads")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks import brunel
-from benchmarks.workload import Contender, Outcome, Setting, Size, Workload
+from benchmarks.workload import CORES, Contender, Outcome, Setting, Size, Workload
 
 os.environ.setdefault("PYNEST_QUIET", "1")
 import nest
@@ -20,7 +20,7 @@ def _measure(size: Size) -> Outcome:
     sources, targets, weights, delays, potentials = brunel.synapses(size.nodes)
     nest.verbosity = nest.VerbosityLevel.ERROR
     nest.ResetKernel()
-    nest.set(resolution=brunel.DT, local_num_threads=os.cpu_count() or 1)
+    nest.set(resolution=brunel.DT, local_num_threads=CORES)
     parameters = {
         **{"C_m": 1.0, "tau_m": brunel.TAU, "t_ref": brunel.HELD_STEPS * brunel.DT, "E_L": 0.0},
         **{"V_reset": brunel.RESET, "V_th": brunel.THRESHOLD, "I_e": brunel.DRIVE / brunel.TAU},
