@@ -3,6 +3,7 @@
 import math
 from typing import Any, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -38,7 +39,7 @@ def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
     xp: Any = jnp if traced else np
     exact = in_steps(delays, dt)
     # The precision is that of the run, since even concrete delays may have been float32.
-    slack = 4 * float(jnp.finfo(jnp.result_type(float)).eps) * exact
+    slack = 4 * float(np.finfo(jax.dtypes.canonicalize_dtype(float)).eps) * exact
     if interpolation == "nearest":
         if exact.dtype != np.float64:
             # float32 must not decide whether a delay such as 0.25 / 0.1 is a tie.
@@ -48,8 +49,8 @@ def split_delays(delays: Any, dt: float, interpolation: Interpolation) -> Lags:
     # A delay on the grid may come out just below it. The slope is that towards longer delays.
     steps = xp.floor(exact + slack)
     fractions = exact - steps
-    rounding = xp.where(fractions <= slack, fractions, 0)
-    return Lags(steps, fractions - (lax.stop_gradient(rounding) if traced else rounding))
+    on_grid = fractions - lax.stop_gradient(fractions) if traced else 0.0
+    return Lags(steps, xp.where(fractions <= slack, on_grid, fractions))
 
 
 def longest_lag(max_delay: float, dt: float) -> int:

@@ -63,7 +63,6 @@ def _lags(name: str, projection: Projection, dt: float, pasts: list[Any]) -> Lag
     def make() -> Lags:
         delays = edges.delays
         steps, fractions = split_delays(delays, dt, projection.interpolation)
-        reach = steps if fractions is None else steps + (fractions > 0)
         too_short = (
             f"The delays of {name!r} reach back further than the {rows * dt:g} ms of past in "
             "`state`. Build the network with a larger `max_delay` from the start, or make up the "
@@ -74,19 +73,30 @@ def _lags(name: str, projection: Projection, dt: float, pasts: list[Any]) -> Lag
             f"{projection.max_delay:g} ms. Build the network with a `max_delay` that covers "
             "every value that the delays, lengths or speed will take."
         )
-        is_bad, is_beyond = ~((delays >= 0) & (steps <= allowed)), reach > rows
-        if is_traced(steps):
-            # The guard sits on the integers that the run uses, or `grad` would drop it.
-            steps = eqx.error_if(steps.astype(np.int32), is_bad, outside)
-            steps = eqx.error_if(steps, is_beyond, too_short) if rows <= allowed else steps
+        faults = {outside: ~((delays >= 0) & (steps <= allowed))}
+        if rows <= allowed:
+            faults[too_short] = (steps if fractions is None else steps + (fractions > 0)) > rows
+        steps = _guarded(steps, faults)
+        if is_traced(steps) or fractions is None:
             return Lags(steps, fractions)
-        if is_bad.any() or is_beyond.any():
-            raise ValueError(outside if is_bad.any() else too_short)
-        dtype = jax.dtypes.canonicalize_dtype(float)
-        return Lags(steps.astype(np.int32), None if fractions is None else fractions.astype(dtype))
+        return Lags(steps, fractions.astype(jax.dtypes.canonicalize_dtype(float)))
 
     settings = dt, projection.interpolation, allowed, rows
     return remembered(edges.topology.memo, "lags", edges._timing, settings, make)
+
+
+def _guarded(steps: Any, faults: Mapping[str, Any]) -> Any:
+    """`steps` as integers, or an error with the first message whose fault is found anywhere."""
+    if not is_traced(steps):
+        for message, is_found in faults.items():
+            if is_found.any():
+                raise ValueError(message)
+        return steps.astype(np.int32)
+    # The guard sits on the integers that the run uses, or `grad` would drop it.
+    steps = steps.astype(np.int32)
+    for message, is_found in faults.items():
+        steps = eqx.error_if(steps, is_found, message)
+    return steps
 
 
 def checked_feeds(net: Network, steps: int, inputs: Any, draws: Any) -> Feeds:

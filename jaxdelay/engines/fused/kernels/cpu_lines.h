@@ -21,17 +21,18 @@ struct Runs {
   struct Run {
     int target, end;
   };
-  Edge* edges;
+  Edge *edges, *next;
   Run* runs;
-  int edge_count = 0, run_count = 0;
+  int run_count = 0;
 
   Runs(Arena& arena, Size most, Size most_runs)
-      : edges(arena.take<Edge>(most)), runs(arena.take<Run>(most_runs)) {}
+      : edges(arena.take<Edge>(most)), next(edges), runs(arena.take<Run>(most_runs)) {}
 
-  void add(int target, Edge edge) {
-    edges[edge_count++] = edge;
-    run_count += !run_count || runs[run_count - 1].target != target;
-    runs[run_count - 1] = {target, edge_count};
+  INLINE int begin(int run) const { return run ? runs[run - 1].end : 0; }
+  INLINE void push(Edge edge) { *next++ = edge; }
+  // The edges pushed since the last run, if any, go into `target`.
+  INLINE void end_run(int target) {
+    if (const int end = next - edges; end > begin(run_count)) runs[run_count++] = {target, end};
   }
 };
 
@@ -49,6 +50,7 @@ struct Lines {
   const int rows, length;
   const Size pitch, tile;
   int* cursors;  // each row's next edge, while the tiles are listed
+  int* reaches;  // the greatest age at which each row is read
   real* ring;    // [row][time][channel]; the first window is repeated at the end, so no read wraps
   real* sums;    // [row][tap][time][channel], for the present long window
   real* owed;    // [row][channel]: one read serves both taps, and the second counts a turn later
@@ -63,6 +65,7 @@ struct Lines {
         tile(Max<Size>(TILE_BYTES / sizeof(real) / pitch, LEAST_RUN * rows * rows / (edges + 1)) +
              1),
         cursors(arena.take<int>(rows)),
+        reaches(arena.take<int>(rows)),
         ring(arena.take<real>(rows * pitch)),
         sums(arena.take<real>(Size(rows) * SUMS)),
         owed(arena.take<real>(rows * CHANNELS)),
@@ -71,25 +74,40 @@ struct Lines {
         near(arena, edges, rows),
         instant(arena, edges, rows) {}
 
-  // Sorting on every call lets the delays be traced, and differ across a batch.
-  void start(const Edges& edges) {
-    memset(ring, 0, rows * pitch * sizeof(real));
+  // Sorting on every call lets the delays be traced, and differ across a batch. The caller fills in
+  // the last `recalled` times before the start, and older ones are zero.
+  void start(const Edges edges, int recalled) {
+    memset(reaches, 0, rows * sizeof(int));
     memset(owed, 0, rows * CHANNELS * sizeof(real));
     const auto delayed = [&](int e) {
       Delayed edge{edges.sources[e], Min(edges.age(e), length - 1)};
       EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
+      reaches[edge.source] = Max(reaches[edge.source], edge.age);
       return edge;
     };
-    FOR(row, rows)
-      for (int e = cursors[row] = edges.starts[row]; e < edges.starts[row + 1]; e++) {
-        if (edges.is_instant(e)) instant.add(row, {edges.sources[e], edges.weight(e, 0)});
-        if (const int age = edges.age(e); age >= 0 && age < LONG_WINDOW)
-          (age >= SHORT_WINDOW ? middle : near).add(row, delayed(e));
+    FOR(row, rows) {
+      for (int e = cursors[row] = edges.starts[row], end = edges.starts[row + 1]; e < end; e++) {
+        if (edges.age(e) >= LONG_WINDOW) continue;
+        if (edges.is_instant(e)) instant.push({edges.sources[e], edges.weight(e, 0)});
+        if (edges.age(e) >= 0) (edges.age(e) >= SHORT_WINDOW ? middle : near).push(delayed(e));
       }
+      instant.end_run(row), near.end_run(row), middle.end_run(row);
+    }
     for (Size limit = tile; limit - tile < rows; limit += tile)
-      FOR(row, rows)
-        for (int& e = cursors[row]; e < edges.starts[row + 1] && edges.sources[e] < limit; e++)
-          if (edges.age(e) >= LONG_WINDOW) far.add(row, delayed(e));
+      FOR(row, rows) {
+        int e = cursors[row];
+        for (const int end = edges.starts[row + 1]; e < end && edges.sources[e] < limit; e++)
+          if (edges.age(e) >= LONG_WINDOW) far.push(delayed(e));
+        far.end_run(row);
+        cursors[row] = e;
+      }
+    FOR(row, rows)
+      if (const int unknown = reaches[row] - recalled; unknown > 0)
+        memset(before(row, -reaches[row]), 0, unknown * CHANNELS * sizeof(real));
+  }
+
+  INLINE real* before(int row, int time) const {
+    return ring + row * pitch + Size(length + time) * CHANNELS;
   }
 
   INLINE void put(int row, int now, int channel, real value) {
@@ -143,8 +161,7 @@ struct Lines {
             memcpy(&value, sum + tap * LONG_WINDOW * CHANNELS + v * LANES, sizeof value);
             totals[tap][v] = value;
           }
-        const Delayed *edge = list.edges + (run ? list.runs[run - 1].end : 0),
-                      *end = list.edges + list.runs[run].end;
+        const Delayed *edge = list.edges + list.begin(run), *end = list.edges + list.runs[run].end;
         for (; edge < end; edge++) {
           const int time = now - edge->age;
           const real* from =

@@ -15,14 +15,34 @@ struct Machine : Nodes {
         spikes(arena, *this, call, member),
         edges(call, member) {}
 
-  void send(int now) {
+  // What node `i` sent at a `time` before the first turn, from the past that ends at `present`.
+  INLINE void recall(int i, const real* kept, const real* present, int time) {
+    real n[SLOTS] = {};
+    EACH(k, KEPT) n[k] = kept[k];
+    EACH(k, PAST_WIDTH) n[PAST_SLOT + k] = present[(Size(time) * PAST_WIDTH + k) * nodes + i];
+    turn<RECALL, 0>(n, nullptr);
     EACH(line, LINES)
-      FOR(i, nodes)
-        EACH(c, CHANNELS) lines.put(line * nodes + i, now, c, node(i)[SENT + line * CHANNELS + c]);
+      EACH(c, CHANNELS) lines.before(line * nodes + i, time)[c] = n[SENT + line * CHANNELS + c];
+    pairs.put(n, i, time, 0);
+  }
+
+  // Each node goes back only as far as its edges reach, with the vector lanes along time.
+  void recall() {
+    const real* present = buffers[FIRST_STREAM] + Size(recalled) * PAST_WIDTH * nodes;
+    FOR(i, nodes) {
+      real kept[KEPT];
+      EACH(k, KEPT) kept[k] = node(i)[k];
+      int reach = PAIRS ? recalled : 0;
+      EACH(line, LINES) reach = Max(reach, lines.reaches[line * nodes + i]);
+      const int oldest = -Min(reach, recalled);
+      _Pragma("omp simd") for (int time = oldest; time < 0; time++) recall(i, kept, present, time);
+    }
   }
 
   void exchange_delayed(int now) {
-    send(now);
+    EACH(line, LINES)
+      FOR(i, nodes)
+        EACH(c, CHANNELS) lines.put(line * nodes + i, now, c, node(i)[SENT + line * CHANNELS + c]);
     lines.advance(now);
     EACH(line, LINES)
       FOR(i, nodes)
@@ -65,16 +85,10 @@ struct Machine : Nodes {
 
   void run(const Call& call, int member) {
     load_all();
-    lines.start(edges);
+    lines.start(edges, recalled);
+    if (recalled) recall();
     if constexpr (QUEUES > 0) spikes.start();
-    const int* plan = call.find<int>(SCHEDULE, member);
-    for (int time = -recalled; time < 0; time++, plan += COLUMNS) {
-      read(plan);
-      run_phase<RECALL, 0>(plan);
-      send(time + lines.length);
-      if constexpr (PAIRS > 0)
-        FOR(i, nodes) pairs.put(node(i), i, time, 0);
-    }
+    const int* plan = call.find<int>(SCHEDULE, member) + Size(recalled) * COLUMNS;
     for (int time = 0; time < call.sizes[TURN_COUNT]; time++, plan += COLUMNS) {
       draw_noise(plan[STEP_COLUMN]);
       read(plan);
