@@ -36,9 +36,11 @@ struct Runs {
   }
 };
 
+// Each row's past is a stretch of one buffer. Once that is full, all rows slide back to their
+// start, which costs less than wrapping each read would.
 struct Lines {
   struct Delayed {
-    int source, age;
+    Size place;  // from the present of row 0
     real weights[TAPS];
   };
   struct Instant {
@@ -47,11 +49,12 @@ struct Lines {
   };
   static constexpr int SUMS = TAPS * LONG_WINDOW * CHANNELS;
 
-  const int rows, length;
+  const int rows, oldest, room;  // the times that are kept before time 0, and from it on
   const Size pitch, tile;
+  int now = -1;
   int* cursors;  // each row's next edge, while the tiles are listed
   int* reaches;  // the greatest age at which each row is read
-  real* ring;    // [row][time][channel]; the first window is repeated at the end, so no read wraps
+  real* past;    // [row][time][channel]
   real* sums;    // [row][tap][time][channel], for the present long window
   real* owed;    // [row][channel]: one read serves both taps, and the second counts a turn later
   Runs<Delayed> far, middle, near;
@@ -59,14 +62,15 @@ struct Lines {
 
   Lines(Arena& arena, int rows, int depth, Size edges)
       : rows(rows),
-        length((depth + 2 + LONG_WINDOW) / LONG_WINDOW * LONG_WINDOW),
+        oldest(depth + 2),
+        room((depth / 4 / LONG_WINDOW + 1) * LONG_WINDOW),
         // An odd number of cache lines keeps the rows out of each other's cache sets.
-        pitch((((length + LONG_WINDOW) * CHANNELS + 15) / 16 | 1) * 16),
+        pitch(((Size(oldest + room) * CHANNELS + 15) / 16 | 1) * 16),
         tile(Max<Size>(TILE_BYTES / sizeof(real) / pitch, LEAST_RUN * rows * rows / (edges + 1)) +
              1),
         cursors(arena.take<int>(rows)),
         reaches(arena.take<int>(rows)),
-        ring(arena.take<real>(rows * pitch)),
+        past(arena.take<real>(rows * pitch)),
         sums(arena.take<real>(Size(rows) * SUMS)),
         owed(arena.take<real>(rows * CHANNELS)),
         far(arena, edges, rows * (rows / tile + 1)),
@@ -74,15 +78,20 @@ struct Lines {
         near(arena, edges, rows),
         instant(arena, edges, rows) {}
 
+  INLINE real* at(int row, int time) const {
+    return past + row * pitch + Size(oldest + time) * CHANNELS;
+  }
+
   // Sorting on every call lets the delays be traced, and differ across a batch. The caller fills in
-  // the last `recalled` times before the start, and older ones are zero.
+  // the last `recalled` times before 0, and older ones are zero.
   void start(const Edges edges, int recalled) {
     memset(reaches, 0, rows * sizeof(int));
     memset(owed, 0, rows * CHANNELS * sizeof(real));
     const auto delayed = [&](int e) {
-      Delayed edge{edges.sources[e], Min(edges.age(e), length - 1)};
+      const int source = edges.sources[e], age = Min(edges.age(e), oldest);
+      Delayed edge{source * pitch - Size(age) * CHANNELS};
       EACH(tap, TAPS) edge.weights[tap] = edges.delayed_weight(e, tap);
-      reaches[edge.source] = Max(reaches[edge.source], edge.age);
+      reaches[source] = Max(reaches[source], age);
       return edge;
     };
     FOR(row, rows) {
@@ -103,30 +112,30 @@ struct Lines {
       }
     FOR(row, rows)
       if (const int unknown = reaches[row] - recalled; unknown > 0)
-        memset(before(row, -reaches[row]), 0, unknown * CHANNELS * sizeof(real));
+        memset(at(row, -reaches[row]), 0, unknown * CHANNELS * sizeof(real));
   }
 
-  INLINE real* before(int row, int time) const {
-    return ring + row * pitch + Size(length + time) * CHANNELS;
+  // Moves on to the next turn, for which the caller then fills in `at(row, now)`.
+  INLINE void tick() {
+    if (++now < room) return;
+    FOR(row, rows) {
+      const int reach = reaches[row];
+      memmove(at(row, -reach), at(row, room - reach), Size(reach) * CHANNELS * sizeof(real));
+    }
+    now = 0;
   }
 
-  INLINE void put(int row, int now, int channel, real value) {
-    real* place = ring + row * pitch + now * CHANNELS + channel;
-    *place = value;
-    if (now < LONG_WINDOW) place[length * CHANNELS] = value;
-  }
-
-  // Completes the sums of the turn at `now`, once every row has been put.
-  INLINE void advance(int now) {
+  // Completes the sums of the present turn.
+  INLINE void sum() {
     if (now % LONG_WINDOW == 0) {
       memset(sums, 0, Size(rows) * SUMS * sizeof(real));
-      add<LONG_WINDOW>(far, now);
+      add<LONG_WINDOW>(far);
     }
-    if (now % SHORT_WINDOW == 0) add<SHORT_WINDOW>(middle, now);
-    add<1>(near, now);
+    if (now % SHORT_WINDOW == 0) add<SHORT_WINDOW>(middle);
+    add<1>(near);
   }
 
-  INLINE real take(int row, int now, int channel) {
+  INLINE real take(int row, int channel) {
     const real* sum = sums + Size(row) * SUMS + now % LONG_WINDOW * CHANNELS + channel;
     if (TAPS == 1) return *sum;
     const real total = *sum + owed[row * CHANNELS + channel];
@@ -135,7 +144,7 @@ struct Lines {
   }
 
   template <int Window>
-  INLINE void add(const Runs<Delayed>& list, int now) {
+  INLINE void add(const Runs<Delayed>& list) {
 #if defined(__AVX512F__)
     constexpr int WIDEST = 64 / sizeof(real);
 #elif defined(__AVX__)
@@ -149,12 +158,11 @@ struct Lines {
     constexpr int MOST = (WIDEST * sizeof(real) == 64 ? 16 : 8) / TAPS;
     constexpr int VECTORS = COUNT / LANES % MOST ? COUNT / LANES : MOST;
     using Vector = typename Lanes<LANES>::Type;
-    const real* const ring = this->ring;
-    const Size pitch = this->pitch;
-    const int length = this->length;
+    const real* const present = at(0, now);
+    real* const first_sum = sums + now % LONG_WINDOW * CHANNELS;
     FOR(run, list.run_count)
       for (int part = 0; part < COUNT; part += VECTORS * LANES) {
-        real* sum = sums + Size(list.runs[run].target) * SUMS + now % LONG_WINDOW * CHANNELS + part;
+        real* sum = first_sum + Size(list.runs[run].target) * SUMS + part;
         Vector totals[TAPS][VECTORS], value;
         EACH(tap, TAPS)
           EACH(v, VECTORS) {
@@ -163,11 +171,9 @@ struct Lines {
           }
         const Delayed *edge = list.edges + list.begin(run), *end = list.edges + list.runs[run].end;
         for (; edge < end; edge++) {
-          const int time = now - edge->age;
-          const real* from =
-              ring + edge->source * pitch + (time + (time >> 31 & length)) * CHANNELS;
+          const real* from = present + part + edge->place;
           EACH(v, VECTORS) {
-            memcpy(&value, from + part + v * LANES, sizeof value);
+            memcpy(&value, from + v * LANES, sizeof value);
             EACH(tap, TAPS) totals[tap][v] += edge->weights[tap] * value;
           }
         }

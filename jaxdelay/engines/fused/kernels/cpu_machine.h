@@ -22,7 +22,7 @@ struct Machine : Nodes {
     EACH(k, PAST_WIDTH) n[PAST_SLOT + k] = present[(Size(time) * PAST_WIDTH + k) * nodes + i];
     turn<RECALL, 0>(n, nullptr);
     EACH(line, LINES)
-      EACH(c, CHANNELS) lines.before(line * nodes + i, time)[c] = n[SENT + line * CHANNELS + c];
+      EACH(c, CHANNELS) lines.at(line * nodes + i, time)[c] = n[SENT + line * CHANNELS + c];
     pairs.put(n, i, time, 0);
   }
 
@@ -39,15 +39,18 @@ struct Machine : Nodes {
     }
   }
 
-  void exchange_delayed(int now) {
+  void exchange_delayed() {
+    lines.tick();
     EACH(line, LINES)
-      FOR(i, nodes)
-        EACH(c, CHANNELS) lines.put(line * nodes + i, now, c, node(i)[SENT + line * CHANNELS + c]);
-    lines.advance(now);
+      each_node([&](Node n, int i) {
+        real* sent = lines.at(line * nodes + i, lines.now);
+        EACH(c, CHANNELS) sent[c] = n[SENT + line * CHANNELS + c];
+      });
+    lines.sum();
     EACH(line, LINES)
-      FOR(i, nodes)
-        EACH(c, CHANNELS)
-          node(i)[DELAYED + line * CHANNELS + c] = lines.take(line * nodes + i, now, c);
+      each_node([&](Node n, int i) {
+        EACH(c, CHANNELS) n[DELAYED + line * CHANNELS + c] = lines.take(line * nodes + i, c);
+      });
   }
 
   // The nodes without an instant edge keep the zeros that they started with.
@@ -74,7 +77,7 @@ struct Machine : Nodes {
     run_phase<Phase>(plan);
     if constexpr (Phase < EXCHANGES) {
       exchange_instant(Phase);
-      if constexpr (Phase == SENDING) exchange_delayed(time % lines.length);
+      if constexpr (Phase == SENDING) exchange_delayed();
       if constexpr (PAIRS > 0) exchange_pairs(time, Phase);
       take_turn<Phase + 1>(plan, time);
     } else if constexpr (QUEUES > 0) {

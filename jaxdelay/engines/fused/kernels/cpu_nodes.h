@@ -37,6 +37,14 @@ struct Nodes {
     return {slots + Size(i / GROUP) * SLOTS * GROUP + i % GROUP};
   }
 
+  template <class Visit>
+  INLINE void each_node(Visit visit) const {
+    FOR(g, groups) {
+      real* first = node(g * GROUP).first;
+      FOR(lane, Min(GROUP, nodes - g * GROUP)) visit(Node{first + lane}, g * GROUP + lane);
+    }
+  }
+
   void load(int slot, const real* values, int count) {
     FOR(g, count / GROUP) memcpy(&node(g * GROUP)[slot], values + g * GROUP, GROUP * sizeof(real));
     for (int i = count / GROUP * GROUP; i < count; i++) node(i)[slot] = values[i];
