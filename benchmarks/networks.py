@@ -13,8 +13,7 @@ from benchmarks.compiled import Compiled
 class Case(NamedTuple):
     """A noisy network with the default solver.
 
-    Each node sends `degree` edges, up to 150 mm long, to targets that are drawn independently. So a
-    node has that many inputs on average, and a pair may be joined twice.
+    Each node has `degree` edges from distinct sources, up to 150 mm long.
     """
 
     nodes: int = 94
@@ -28,7 +27,8 @@ class Case(NamedTuple):
 
     def network(self) -> jd.Network:
         rng, count = np.random.default_rng(0), self.nodes * self.degree
-        sources, targets = np.arange(count) // self.degree, rng.integers(self.nodes, size=count)
+        targets = np.arange(count) // self.degree
+        sources = np.ravel([rng.choice(self.nodes, self.degree, False) for _ in range(self.nodes)])
         delays = rng.uniform(0, 150, count) / self.speed
         edges = jd.Edges(sources, targets, rng.random(count) / self.degree, delays)
         if self.model == "LIF":

@@ -1,7 +1,6 @@
 """What sweeps and fits share: from named values to a network, and calling the user's function."""
 
 import inspect
-import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay._tracing import arguments_read
-from jaxdelay._values import is_traced, unknown
+from jaxdelay._values import as_count, is_traced, unknown
 from jaxdelay.network import Network, _parameters
 
 Apply = Callable[[Network, dict[str, Any]], Any]
@@ -161,13 +160,6 @@ def _accepts(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def as_count(name: str, value: Any, *, minimum: int = 1) -> int:
-    """Checks a number of steps, repeats or examples."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
-        raise ValueError(f"`{name}` is {value!r}. Pass a whole number, {minimum} or more.")
-    return int(value)
-
-
 def as_repeats(repeats: Any, key: PRNGKeyArray | None) -> int | None:
     """Checks a number of noise paths."""
     if repeats is None:
@@ -183,10 +175,3 @@ def noise_key(key: PRNGKeyArray | None, index: Any, repeat: Any) -> PRNGKeyArray
         if key is not None and number is not None:
             key = jax.random.fold_in(key, number)
     return key
-
-
-def progress_bar(name: str, total: int, unit: str, *, shown: bool, done: int = 0) -> Any:
-    """A bar on standard error, to use in a `with` statement."""
-    from tqdm import tqdm
-
-    return tqdm(desc=name, total=total, unit=unit, initial=done, disable=not shown)

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import functools
 import math
+import numbers
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -76,6 +77,13 @@ def _for_nodes(name: str, array: Any, size: int) -> Any:
             "To try several values, use `sweep` or `jax.vmap`."
         )
     return array
+
+
+def as_count(name: str, value: Any, *, minimum: int = 1) -> int:
+    """Checks a number of steps, repeats or examples."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"`{name}` is {value!r}. Pass a whole number, {minimum} or more.")
+    return int(value)
 
 
 def as_time(name: str, value: Any, *, allow_zero: bool = False) -> float:

@@ -71,8 +71,6 @@ def chosen(spikes: SpikeRecording, nodes: Any) -> np.ndarray:
     """The indices in `nodes`, by default those of all neurons."""
     size = len(spikes.labels)
     indices = np.arange(size) if nodes is None else np.array(as_nodes(nodes))
-    if not indices.size:
-        raise ValueError("`nodes` is empty. Pick one neuron or more, or leave it out for all.")
     if indices.max() >= size:
         raise ValueError(
             f"`nodes` goes up to {indices.max()}, but {spikes.name!r} has {size} neurons. "

@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxdelay import _tuning as tuning
 from jaxdelay._spreading import check_mesh
+from jaxdelay._values import as_count
 from jaxdelay.fitting._advice import concerns
 from jaxdelay.fitting._data import as_data, batches
 from jaxdelay.fitting._descent import Descent, Noise, Validation
@@ -83,8 +84,8 @@ def fit(
         A `Fit`, or for a list of networks a list of them.
     """
     loss, key = tuning.taking_key("loss", loss, data=data is not None), as_key(key)
-    steps = tuning.as_count("steps", steps, minimum=0)
-    validate_every = tuning.as_count("validate_every", validate_every)
+    steps = as_count("steps", steps, minimum=0)
+    validate_every = as_count("validate_every", validate_every)
     noise = Noise(key, tuning.as_repeats(repeats, key), share_noise)
     if callback is not None:
         tuning.check_function("callback", callback, ["fit"])

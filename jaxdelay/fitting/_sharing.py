@@ -17,7 +17,7 @@ from jaxdelay._spreading import spread
 from jaxdelay._tuning import map_networks
 from jaxdelay._values import replace
 from jaxdelay.network import Network
-from jaxdelay.simulation._simulate import _run
+from jaxdelay.simulation._compiled import run_compiled
 
 Leaves = list[Any]
 
@@ -91,5 +91,5 @@ class _Placement:
 
     def runner(self, net: Network) -> Callable[..., Any]:
         """What `simulate` calls in place of its own compiled loop."""
-        run = _run if self.own is None else self.own.runner(net)
+        run = run_compiled if self.own is None else self.own.runner(net)
         return lambda *args: self.sharing.call(run, *args)

@@ -29,7 +29,7 @@ from jaxdelay.modules._post import Post
 from jaxdelay.modules._traced import TracedDelays
 from jaxdelay.modules._windows import engine_name, run_windows
 from jaxdelay.network import State
-from jaxdelay.simulation._simulate import _as_opaque
+from jaxdelay.simulation._compiled import as_opaque
 
 
 @jit_arrays
@@ -48,7 +48,7 @@ def run_on_devices(
 
     def run(arrays: Whole, varying: Collection[str]) -> tuple[State, dict[str, Array]]:
         def on_each_device(arrays: Whole) -> tuple[State, dict[str, Array]]:
-            whole = eqx.combine(jax.tree.map(_as_opaque, arrays), static)
+            whole = eqx.combine(jax.tree.map(as_opaque, arrays), static)
             whole = traced.guarded(whole, window, varying)
             devices = _Devices(whole, groups, engine, mesh.devices.flat[0].platform)
             engines.update(devices.engines)

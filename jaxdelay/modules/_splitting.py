@@ -18,7 +18,7 @@ from jaxdelay.modules._part import Part, Whole
 from jaxdelay.modules._windows import LONGEST_WINDOW, engine_name, run_windows
 from jaxdelay.network import Network, State
 from jaxdelay.neurons._stepper import AbstractStepper
-from jaxdelay.simulation._simulate import _as_opaque, _run
+from jaxdelay.simulation._compiled import as_opaque, run_compiled
 
 # A window costs as much to start as 2 to 4 steps on xla.
 _LEAST_WINDOW = 8
@@ -88,7 +88,7 @@ class _Unplaced:
                 if len(groups) > 1:
                     window = int(min(lag, LONGEST_WINDOW))
                     return _run_apart(whole, spans, groups, window, platform)
-            return _run(*args)
+            return run_compiled(*args)
 
         return run
 
@@ -97,7 +97,7 @@ class _Unplaced:
 def _run_apart(
     whole: Whole, spans: tuple[Span, Span], groups: Groups, window: int, platform: str
 ) -> tuple[State, dict[str, Array], str]:
-    whole = jax.tree.map(_as_opaque, whole)
+    whole = jax.tree.map(as_opaque, whole)
     host = Host(whole, groups, "auto", platform)
     return *run_windows(host, whole, spans, window), engine_name(host.engines)
 
@@ -125,7 +125,7 @@ def _slow_modules(whole: Whole, modules: tuple[str, ...], platform: str) -> set[
 
     def is_fused(group: set[str]) -> bool:
         def build(whole: Whole) -> None:
-            Part(jax.tree.map(_as_opaque, whole), group, "fused", platform)
+            Part(jax.tree.map(as_opaque, whole), group, "fused", platform)
 
         try:
             eqx.filter_eval_shape(build, whole)

@@ -29,6 +29,8 @@ def as_nodes(nodes: Any) -> tuple[int, ...] | None:
     if nodes is None:
         return None
     indices = np.asarray(nodes)
+    if not indices.size:
+        raise ValueError("`nodes` is empty. Pick one node or more, or leave it out for all.")
     if indices.ndim != 1 or indices.dtype.kind not in "iu" or (indices < 0).any():
         raise ValueError(f"`nodes` is {nodes!r}. Pass a list of indices from 0, such as `[0, 5]`.")
     return tuple(indices.tolist())

@@ -52,10 +52,10 @@ def _sized(noise: AbstractNoise | dict[str, AbstractNoise], dt: float) -> Noise:
 
 def _in_steps(owner: str, listed: Listed, size: int, state: State) -> Listed:
     times, indices = on_host(listed.times), on_host(listed.indices)
-    if not is_traced(indices) and ((indices >= size) | (indices % 1 != 0)).any():
+    if not is_traced(indices) and (is_bad := (indices >= size) | (indices % 1 != 0)).any():
         raise ValueError(
-            f"The `indices` of {owner!r} go up to {indices.max():g}, but it has {size} neurons. "
-            "Number them with integers from 0."
+            f"The `indices` of {owner!r} include {indices[is_bad][0]:g}. "
+            f"Number its {size} neurons with integers from 0 to {size - 1}."
         )
     xp: Any = jnp if is_traced(times) else np
     exact = (times - state._origin) / state.dt

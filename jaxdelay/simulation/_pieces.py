@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdelay._memory import Need, check_fits
-from jaxdelay._tuning import progress_bar
+from jaxdelay._progress import progress_bar
 from jaxdelay._values import is_traced, replace
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.monitors import Spikes

@@ -2,29 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import get_args
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
-from jaxdelay._jit import jit_arrays
-from jaxdelay._memory import check_fits
 from jaxdelay._spreading import check_mesh
 from jaxdelay._values import as_time, assembled, is_traced, replace, whole_steps
-from jaxdelay.delays._events import Events
-from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._carry import Feeds
-from jaxdelay.engines._choice import EngineName, choose_engine
-from jaxdelay.engines._plan import Plan
-from jaxdelay.engines._run import Span, example_block, run_span
-from jaxdelay.monitors._base import pools_after_transient
+from jaxdelay.engines._choice import EngineName
+from jaxdelay.engines._run import Span
 from jaxdelay.network import Network, State
 from jaxdelay.network._initial import as_key
-from jaxdelay.network._sizes import record_needs, state_needs
 from jaxdelay.simulation import _checks as checks
+from jaxdelay.simulation._compiled import run_compiled
 from jaxdelay.simulation._divergence import report_divergence
 from jaxdelay.simulation._events import prepare
 from jaxdelay.simulation._pieces import Course, in_pieces
@@ -92,7 +83,7 @@ def simulate(
     bare, events = prepare(net, state)
     if store is not None:
         check_mesh(None, net, store)
-    compiled = _run if net._placement is None else net._placement.runner(net)
+    compiled = run_compiled if net._placement is None else net._placement.runner(net)
 
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
         start = state.step + skipped
@@ -131,35 +122,3 @@ def _platform(state: State) -> str:
             return next(iter(leaf.devices())).platform
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
     return jax.default_backend() if device is None else getattr(device, "platform", device)
-
-
-@jit_arrays
-def _run(
-    net: Network,
-    lags: dict[str, Lags],
-    events: dict[str, Events],
-    state: State,
-    feeds: Feeds,
-    spans: tuple[Span, Span],
-    engine_name: EngineName,
-    platform: str,
-) -> tuple[State, dict[str, Array], str]:
-    # It runs only when a call is traced, so later calls do not pay for it.
-    check_fits([*state_needs(net), *record_needs(net, spans[1].records)])
-    net, lags, state, feeds = jax.tree.map(_as_opaque, (net, lags, state, feeds))
-    plan = Plan.of(net, lags, events)
-    engine = choose_engine(engine_name, platform, plan, *example_block(net, plan, state, feeds))
-    transient, span = spans
-    if transient.steps:
-        before = jax.tree.map(lambda rows: rows[: transient.steps], feeds)
-        state, _ = run_span(net, plan, engine, state, before, transient)
-        state = replace(state, _pools=pools_after_transient(net.monitors, state._pools))
-        feeds = jax.tree.map(lambda rows: rows[transient.steps :], feeds)
-    return *run_span(net, plan, engine, state, feeds, span), engine.name
-
-
-def _as_opaque(leaf: Any) -> Any:
-    """Constants that XLA could fold would change the last bits between one split and another."""
-    if not eqx.is_inexact_array(leaf):
-        return leaf
-    return lax.optimization_barrier(jnp.asarray(leaf, float))

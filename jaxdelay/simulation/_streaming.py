@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdelay._tuning import progress_bar
+from jaxdelay._progress import progress_bar
 from jaxdelay._values import replace
 from jaxdelay.network import State
 from jaxdelay.simulation._pieces import Course

@@ -10,7 +10,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxdelay import _tuning as tuning
+from jaxdelay._progress import progress_bar
 from jaxdelay._spreading import check_mesh, spread
+from jaxdelay._values import as_count
 from jaxdelay.network import Network
 from jaxdelay.network._initial import as_key
 from jaxdelay.store._atomic import as_path
@@ -70,7 +72,7 @@ def sweep(
     tuning.check_network(net)
     check_mesh(mesh, net, store)
     repeats = tuning.as_repeats(repeats, key)
-    batch_size = None if batch_size is None else tuning.as_count("batch_size", batch_size)
+    batch_size = None if batch_size is None else as_count("batch_size", batch_size)
     space = Space(net, grid, points, apply)
     room = space.longest_delays()
     sizes, coords = dict(zip(space.axes, space.shape, strict=True)), space.coordinates()
@@ -111,7 +113,7 @@ def sweep(
         outputs = batched.eval_shape(*arguments(0, 1))
         results = InStore(journal, outputs, layouts, sizes, coords)
 
-    with tuning.progress_bar("sweep", runs, "run", shown=progress, done=tally.done) as bar:
+    with progress_bar("sweep", runs, "run", shown=progress, done=tally.done) as bar:
         if tally.done < runs:
             program, size = compile_batch(
                 lambda n: batched.lower(*arguments(0, n)), runs, batch_size, tally.batch_size, mesh

@@ -12,7 +12,7 @@ LINEAR, ONES = jd.couplings.Linear(1.0), np.ones((5, 5))
 
 @pytest.fixture(autouse=True)
 def _nothing_runs(monkeypatch):
-    monkeypatch.setattr(_simulate, "_run", lambda *_: pytest.fail("The run was started."))
+    monkeypatch.setattr(_simulate, "run_compiled", lambda *_: pytest.fail("The run was started."))
 
 
 def sample(*args, **options):
