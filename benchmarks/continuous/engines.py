@@ -32,6 +32,8 @@ def simulation(problem: Problem, engine: Engine, steps: int) -> Simulation:
 
     def simulate(weights: Array, gain: Array, sigma: Array, key: PRNGKeyArray) -> Results:
         net = template.set(weights=weights, gain=gain, noise=sigma)
+        if problem.own_speeds:
+            net = net.set(speed=problem.speed_at(gain))
         run = jd.simulate(net, duration, state=net.init(key=key, initial=initial), engine=engine)
         final = run.state["S"] if problem.bold else jnp.cos(run.state["theta"])
         return {"final": final, **{name: run[name].values for name in net.monitors}}
@@ -53,4 +55,5 @@ def _network(problem: Problem, duration: float) -> jd.Network:
     parts = jd.models.Kuramoto(omega=OMEGA), jd.couplings.Sine(0.1)
     if problem.defaults:
         return network(*parts, monitors={"sync": jd.monitors.OrderParameter("theta", period=10.0)})
-    return network(*parts, monitors={}, solver=jd.solvers.Euler(), interpolation="nearest")
+    euler = functools.partial(network, *parts, monitors={}, solver=jd.solvers.Euler())
+    return euler(interpolation="linear" if problem.interpolates else "nearest")

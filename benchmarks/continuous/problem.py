@@ -42,6 +42,8 @@ class Problem:
         short_steps: The length of the run without noise, and of the others' timed runs.
         defaults: Use Heun's method, interpolated delays and a monitor, in place of Euler's method,
             the nearest delays and none.
+        own_speeds: Give each member of the batch a speed that grows with its gain, and interpolate
+            the delays.
         bold: Use Wong-Wang nodes, linear coupling and a BOLD monitor. `"final"` is then their `S`.
         gradient: Also give the derivatives of the mean of `"final"` for the gain and the weights.
     """
@@ -52,6 +54,7 @@ class Problem:
     steps: int = 10_000
     short_steps: int = 1000
     defaults: bool = False
+    own_speeds: bool = False
     bold: bool = False
     gradient: bool = False
 
@@ -63,6 +66,14 @@ class Problem:
         lengths = off_diagonal * rng.uniform(0, MAX_LENGTH, shape)
         phases = rng.uniform(0, 2 * np.pi, self.nodes)
         return Arrays(*(array.astype(np.float32) for array in (weights, lengths, phases)))
+
+    @property
+    def interpolates(self) -> bool:
+        return self.defaults or self.own_speeds
+
+    def speed_at(self, gain: Array) -> Array:
+        """The speed of a member with `own_speeds`."""
+        return self.speed * (1 + 5 * gain)
 
     def batched(self, simulation: Simulation) -> Simulation:
         """The batched form of one simulation. A batch of one does without `vmap`."""

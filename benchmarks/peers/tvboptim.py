@@ -54,7 +54,7 @@ def _build(problem: Problem, buffer: str, block: int | None, steps: int) -> Simu
         incoming_states="theta",
         local_states="theta",
         buffer_strategy=buffer,
-        history_interpolation="linear" if problem.defaults else None,
+        history_interpolation="linear" if problem.interpolates else None,
     )
     net = Network(
         Kuramoto(omega=OMEGA),
@@ -74,6 +74,8 @@ def _build(problem: Problem, buffer: str, block: int | None, steps: int) -> Simu
         own = jax.tree.map(lambda leaf: leaf, config)
         own.graph.weights, own.coupling.delayed.G = weights, gain
         own.noise.sigma, own.noise.key = sigma, key
+        if problem.own_speeds:
+            own.graph.delays = lengths / problem.speed_at(gain)
         return {"final": jnp.cos(solve(own)[0])}
 
     return problem.batched(simulate)

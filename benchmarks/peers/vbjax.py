@@ -32,7 +32,7 @@ _BLOCK = 250
 
 def contenders(workload: Workload, setting: Setting) -> Iterator[Contender]:
     problem = workload.problem
-    if not isinstance(problem, Problem) or problem.defaults:
+    if not isinstance(problem, Problem) or problem.interpolates:
         return
     if problem.gradient:
         variants = {"checkpoints": (False, True), "no checkpoints": (False, False)}

@@ -13,10 +13,14 @@ _GRADIENT = {**_ONE_RUN, "mean gain gradient": 0.09688}
 
 
 def _workload(
-    name: str, problem: Problem, gpu: float, cpu: Target | None, expected: Values | None = None
+    name: str,
+    problem: Problem,
+    gpu: float | None,
+    cpu: Target | None,
+    expected: Values | None = None,
 ) -> Workload:
     unit = NODE_STEPS if problem.gpu_batch > 1 else STEP_TIME
-    targets = {"gpu": Target(gpu)} | ({"cpu": cpu} if cpu else {})
+    targets = ({"gpu": Target(gpu)} if gpu else {}) | ({"cpu": cpu} if cpu else {})
     return Workload(
         name, unit, functools.partial(contender, problem), problem, targets, expected or {}
     )
@@ -27,6 +31,7 @@ WORKLOADS = (
     _workload("default76", Problem(defaults=True), 1e10, Target(5, "xla")),
     _workload("slow76", Problem(defaults=True, speed=0.6), 7e9, Target(5, "xla")),
     _workload("sweep400", Problem(400, gpu_batch=512, steps=2000, short_steps=250), 3.5e9, None),
+    _workload("speeds76", Problem(own_speeds=True), None, None),
     _workload("single", Problem(gpu_batch=1), 0.7, Target(4, "tvboptim"), _ONE_RUN),
     _workload("bold", Problem(defaults=True, bold=True, steps=20_000), 1e10, Target(5, "xla")),
     _workload(
