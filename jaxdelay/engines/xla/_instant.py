@@ -52,11 +52,11 @@ class Instant:
     def __call__(self, sent: Values) -> Values:
         if self._lists is None:
             return self._of_all(sent)
-        return lax.platform_dependent(
-            sent,
-            cpu=lambda sent: lax.cond(self._fits, self._of_listed, self._of_all, sent),
-            default=self._of_all,
-        )
+        return lax.platform_dependent(sent, cpu=self._of_either, default=self._of_all)
+
+    def _of_either(self, sent: Values) -> Values:
+        # Without the barrier, XLA works `sent` out once for each branch.
+        return lax.cond(self._fits, self._of_listed, self._of_all, lax.optimization_barrier(sent))
 
     def _of_all(self, sent: Values) -> Values:
         def channel(values: Array) -> Array:
