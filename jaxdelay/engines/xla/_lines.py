@@ -83,10 +83,12 @@ class Reads(NamedTuple):
     def summer(self, channels: int, is_batch: bool) -> Summer:
         """What gives each tap's sum, from a ring of `channels` and the row that stands for 0."""
         plain = self._at_once if channels >= _FEW_CHANNELS else self._flattened(channels)
-        # The unrolled form needs channels to fill its vectors, and its reverse would be slow.
-        if not is_batch or channels <= 2:
+        if not is_batch:
             return plain
-        return functools.partial(lax.platform_dependent, cpu=self._unrolled, default=plain)
+        # The unrolled form needs channels to fill its vectors, and its reverse would be slow.
+        on_cpu = self._unrolled if channels > 2 else plain
+        on_gpu = self._at_once if len(self.taps) > 1 else plain
+        return functools.partial(lax.platform_dependent, cpu=on_cpu, default=on_gpu)
 
     def _flattened(self, channels: int) -> Summer:
         edges, targets = self.rows.shape
