@@ -1,5 +1,12 @@
 // The machine on a CPU.
 
+// A node at one of several times that are worked on together, and that share only what it keeps.
+struct NodeAtTime {
+  Node kept;
+  real* own;
+  INLINE real& operator[](int slot) const { return slot < KEPT ? kept[slot] : own[slot]; }
+};
+
 struct Machine : Nodes {
   const int recalled;
   Lines lines;
@@ -16,9 +23,9 @@ struct Machine : Nodes {
         edges(call, member) {}
 
   // What node `i` sent at a `time` before the first turn, from the past that ends at `present`.
-  INLINE void recall(int i, const real* kept, const real* present, int time) {
-    real n[SLOTS] = {};
-    EACH(k, KEPT) n[k] = kept[k];
+  INLINE void recall(int i, const real* present, int time) {
+    real own[SLOTS] = {};
+    const NodeAtTime n{node(i), own};
     EACH(k, PAST_WIDTH) n[PAST_SLOT + k] = present[(Size(time) * PAST_WIDTH + k) * nodes + i];
     turn<RECALL, 0>(n, nullptr);
     EACH(line, LINES)
@@ -30,12 +37,10 @@ struct Machine : Nodes {
   void recall() {
     const real* present = buffers[FIRST_STREAM] + Size(recalled) * PAST_WIDTH * nodes;
     FOR(i, nodes) {
-      real kept[KEPT];
-      EACH(k, KEPT) kept[k] = node(i)[k];
       int reach = PAIRS ? recalled : 0;
       EACH(line, LINES) reach = Max(reach, lines.reaches[line * nodes + i]);
       const int oldest = -Min(reach, recalled);
-      _Pragma("omp simd") for (int time = oldest; time < 0; time++) recall(i, kept, present, time);
+      _Pragma("omp simd") for (int time = oldest; time < 0; time++) recall(i, present, time);
     }
   }
 
