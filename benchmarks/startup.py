@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -67,46 +66,33 @@ def _spiking() -> jd.Network:
     return jd.Network({"cells": cells}, {"all": synapses}, {"spikes": jd.monitors.Spikes("cells")})
 
 
-def _later_ms(net: jd.Network, name: str) -> np.ndarray:
-    """The CPU time of 10 steps: under one `jit`, and as plain calls with a state and with a key."""
-    key = jax.random.key(0)
+def _later_ms(net: jd.Network, name: str) -> list[float]:
+    """The median times of 10 steps: within a long run, and as a call with a state or a key."""
+    key, values = jax.random.key(0), np.linspace(1, 1.1, _CALLS) * net.get(name)
     state = jd.simulate(net, 50.0, key=key).state
 
-    def run(value: float, **start: Any) -> jd.Run:
-        return jd.simulate(net.set({name: value}), 1.0, **start)
+    def median(duration: float, count: int, **start: Any) -> float:
+        seconds = []
+        for value in values[:count].tolist():
+            before = time.perf_counter()
+            jax.block_until_ready(jd.simulate(net.set({name: value}), duration, **start).state.key)
+            seconds.append(time.perf_counter() - before)
+        return 1000 * float(np.median(seconds))
 
-    compiled, on_device = (
-        jax.jit(lambda value, state: run(value, state=state)),
-        jax.device_put(state),
-    )
-    calls: list[Callable[[float], jd.Run]] = [
-        lambda value: compiled(value, on_device),
-        lambda value: run(value, state=state),
-        lambda value: run(value, key=key),
-    ]
-    seconds = np.empty((_CALLS, len(calls)))
-    for row, value in enumerate(np.linspace(1, 1.1, _CALLS) * net.get(name)):
-        for column, call in enumerate(calls):
-            start = time.process_time()
-            call(float(value)).state.key.block_until_ready()
-            seconds[row, column] = time.process_time() - start
-    return 1000 * seconds
+    steps = median(1000.0, 9, state=state) / 1000
+    return [steps, median(1.0, _CALLS, state=state), median(1.0, _CALLS, key=key)]
 
 
 def later_calls() -> None:
-    print(
-        "| `set` and `simulate`, CPU ms | Under one `jit` | More with `state=` | More with `key=` |"
-    )
+    print("| `set` and `simulate`, ms | The steps | The call with `state=` | With `key=` |")
     print("| --- | --- | --- | --- |")
     for title, net, name in (
         ("94 regions, new `gain`", _connectome(), "gain"),
         ("94 regions, new `speed`", _connectome().set(max_delay=120.0), "speed"),
         ("100 neurons, new `tau`", _spiking(), "tau"),
     ):
-        times = _later_ms(net, name)
-        least, usual = (x - [0, x[0], x[0]] for x in (times.min(0), np.median(times, 0)))
-        cells = [f"{a:.2f} (median {b:.2f})" for a, b in zip(least, usual, strict=True)]
-        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+        cells = " | ".join(f"{ms:.2f}" for ms in _later_ms(net, name))
+        print(f"| {title} | {cells} |", flush=True)
 
 
 def main() -> None:
