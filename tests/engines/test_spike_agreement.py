@@ -87,7 +87,9 @@ def gpu(*values):
 @pytest.mark.parametrize(
     ("network", "size", "degree"),
     [
-        (mixed_network, 50, 200),
+        # With over 4 million synapses, a CPU's cores share the work.
+        (mixed_network, 1000, 2100),
+        pytest.param(mixed_network, 50, 200, marks=pytest.mark.slow),
         pytest.param(random_network, 50, 200, marks=pytest.mark.slow),
         gpu(mixed_network, 3000, 300),
         gpu(random_network, 3000, 300),

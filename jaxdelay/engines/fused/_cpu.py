@@ -10,7 +10,7 @@ from jaxdelay.engines.fused._program import Program
 from jaxdelay.engines.fused._source import print_program, print_real, skeleton
 from jaxdelay.engines.fused._wiring import Wiring
 
-_MACHINE = "cpu_nodes cpu_lines cpu_crew cpu_spikes cpu_machine"
+_MACHINE = "cpu_crew cpu_nodes cpu_lines cpu_spikes cpu_machine"
 
 
 @final

@@ -5,18 +5,18 @@
 
 constexpr int MOST_HELPERS = 3;
 
-// `Owner::work(hand)` claims and finishes jobs until none is left. The caller is hand 0.
-template <class Owner>
 struct Crew {
   struct Helper {
     Crew* crew;
     int hand;
     pthread_t thread;
   } helpers[MOST_HELPERS];
-  Owner* owner;
   int count = 0;
   // They count on through the rounds, so that a late claim cannot take a job twice.
   alignas(64) Size first = 0, offered = 0, claimed = 0, finished = 0, is_over = 0;
+  // The work of this round. It may be read only while a claimed job keeps the round from ending.
+  void (*invoke)(void* work, int job, int hand);
+  void* work;
 
   static Size read(const Size& counter) { return __atomic_load_n(&counter, __ATOMIC_ACQUIRE); }
 
@@ -26,15 +26,24 @@ struct Crew {
       if (tries % 1024 == 0) sched_yield();
   }
 
+  void take_jobs(int hand) {
+    for (Size job = read(claimed); job < read(offered);)
+      if (__atomic_compare_exchange_n(&claimed, &job, job + 1, true, __ATOMIC_ACQ_REL,
+                                      __ATOMIC_ACQUIRE)) {
+        invoke(work, job++ - first, hand);
+        __atomic_fetch_add(&finished, 1, __ATOMIC_RELEASE);
+      }
+  }
+
   static void* help(void* argument) {
     const Helper& self = *(Helper*)argument;
-    for (Crew& crew = *self.crew; !read(crew.is_over); crew.owner->work(self.hand))
+    for (Crew& crew = *self.crew; !read(crew.is_over); crew.take_jobs(self.hand))
       await([&] { return read(crew.claimed) < read(crew.offered) || read(crew.is_over); });
     return nullptr;
   }
 
-  void start(Owner* with, int wanted) {
-    for (owner = with; count < wanted; count++) {
+  void start(int wanted) {
+    for (; count < wanted; count++) {
       helpers[count] = {this, count + 1};
       if (pthread_create(&helpers[count].thread, nullptr, help, helpers + count)) break;
     }
@@ -45,22 +54,18 @@ struct Crew {
     FOR(k, count) pthread_join(helpers[k].thread, nullptr);
   }
 
-  // Returns once the jobs from 0 up to `jobs` are done.
-  void run(int jobs) {
-    first = offered;
+  // Calls `visit(begin, end, hand)` on stretches that cover 0 up to `items`. The caller is hand 0.
+  template <class Visit>
+  INLINE void share(int items, Visit visit) {
+    if (!QUEUES || !count) return visit(0, items, 0);
+    const int jobs = 1 + count;
+    auto stretch = [&](Size job, int hand) {
+      visit(items * job / jobs, items * (job + 1) / jobs, hand);
+    };
+    invoke = [](void* work, int job, int hand) { (*(decltype(stretch)*)work)(job, hand); };
+    work = &stretch, first = offered;
     __atomic_store_n(&offered, first + jobs, __ATOMIC_RELEASE);
-    owner->work(0);
+    take_jobs(0);
     await([&] { return read(finished) == offered; });
   }
-
-  // The number of a job, or -1.
-  int claim() {
-    for (Size job = read(claimed); job < read(offered);)
-      if (__atomic_compare_exchange_n(&claimed, &job, job + 1, true, __ATOMIC_ACQ_REL,
-                                      __ATOMIC_ACQUIRE))
-        return job - first;
-    return -1;
-  }
-
-  void finish(int jobs) { __atomic_fetch_add(&finished, jobs, __ATOMIC_RELEASE); }
 };

@@ -98,7 +98,6 @@ struct Machine : Nodes {
     if constexpr (QUEUES > 0) spikes.start();
     const int* plan = call.find<int>(SCHEDULE, member) + Size(recalled) * COLUMNS;
     for (int time = 0; time < call.sizes[TURN_COUNT]; time++, plan += COLUMNS) {
-      draw_noise(plan[STEP_COLUMN]);
       read(plan);
       if (plan[ADVANCING_COLUMN]) spikes.take_due(true);
       take_turn(plan, time);

@@ -24,6 +24,7 @@ struct Nodes {
   real* slots;  // [group][slot][lane]
   const unsigned* keys;
   real* buffers[MOST_BUFFERS];
+  Crew crew;
 
   Nodes(Arena& arena, const Call& call, int member)
       : nodes(call.sizes[NODE_COUNT]),
@@ -45,9 +46,10 @@ struct Nodes {
     }
   }
 
-  void load(int slot, const real* values, int count) {
-    FOR(g, count / GROUP) memcpy(&node(g * GROUP)[slot], values + g * GROUP, GROUP * sizeof(real));
-    for (int i = count / GROUP * GROUP; i < count; i++) node(i)[slot] = values[i];
+  // Fills a slot of the nodes up to `end`, from one that starts a group.
+  void load(int slot, const real* values, int end, int i = 0) {
+    for (; i + GROUP <= end; i += GROUP) memcpy(&node(i)[slot], values + i, GROUP * sizeof(real));
+    for (; i < end; i++) node(i)[slot] = values[i];
   }
 
   void store(int slot, real* values) const {
@@ -73,14 +75,14 @@ struct Nodes {
   }
 
   template <int Mode, int Phase>
-  __attribute__((noinline)) void run_phase(const int* plan) {
+  __attribute__((noinline)) void run_phase(const int* plan, int begin, int end) {
     // The compiler knows that the loop leaves these copies alone.
     int own[COLUMNS];
     real uniform[KEPT];
     EACH(k, COLUMNS) own[k] = plan[k];
     EACH(k, KEPT)
       if (is_uniform(k)) uniform[k] = node(0)[k];
-    FOR(g, groups) {
+    for (int g = begin; g < end; g++) {
       real* first = node(g * GROUP).first;
       EACH_LANE(lane) turn<Mode, Phase>(NodeInLoop{first + lane, uniform}, own);
     }
@@ -88,12 +90,16 @@ struct Nodes {
 
   template <int Phase>
   INLINE void run_phase(const int* plan) {
-    plan[BUSY_COLUMN] ? run_phase<BUSY, Phase>(plan) : run_phase<QUIET, Phase>(plan);
+    crew.share(groups, [&](int begin, int end, int) {
+      if constexpr (Phase == 0) draw_noise(plan[STEP_COLUMN], begin, end);
+      plan[BUSY_COLUMN] ? run_phase<BUSY, Phase>(plan, begin, end)
+                        : run_phase<QUIET, Phase>(plan, begin, end);
+    });
   }
 
-  void draw_noise(int step) {
+  void draw_noise(int step, int begin, int end) {
     EACH(d, DRAWS)
-      FOR(g, groups) {
+      for (int g = begin; g < end; g++) {
         real* first = &node(g * GROUP)[DRAW_SLOT + d];
         const unsigned key0 = keys[2 * d], key1 = keys[2 * d + 1];
         EACH_LANE(lane) first[lane] = draw(d, key0, key1, step, g * GROUP + lane);

@@ -1,5 +1,6 @@
 // The spike queues on a CPU. Delivery waits for memory, so spare cores share the spikes of a large
-// network. Each adds into rings of its own, and since all sums are exact, no bit depends on which.
+// network, and its nodes. Each adds into rings of its own, and since all sums are exact, no bit
+// depends on which.
 
 // Reading several places before the first write keeps each read from waiting for the write before.
 constexpr int AT_ONCE = 16, SYNAPSES_PER_HELPER = 4000000;
@@ -14,7 +15,6 @@ struct Spikes {
   real* rings[1 + MOST_HELPERS][QUEUES + !QUEUES];
   Spike* fired;
   int helpers;
-  Crew<Spikes> crew;
 
   Spikes(Arena& arena, Nodes& nodes, const Call& call, int member)
       : nodes(nodes), fired(arena.take<Spike>(Size(QUEUES) * nodes.nodes)) {
@@ -34,11 +34,11 @@ struct Spikes {
       FOR(k, queue.size) queue.ring[queue.at(k)] = queue.content[k];
       FOR(k, helpers) memset(rings[1 + k][q], 0, queue.size * sizeof(real));
     }
-    crew.start(this, helpers);
+    nodes.crew.start(helpers);
   }
 
   void stop() {
-    crew.stop();
+    nodes.crew.stop();
     FOR(q, QUEUES) gather(q, 0, queues[q].size);
   }
 
@@ -57,9 +57,12 @@ struct Spikes {
       if (shape_of(q, IS_EARLY) == is_early) {
         const Queue& queue = queues[q];
         real* due = queue.ring + queue.first;
-        gather(q, queue.first, queue.columns);
-        nodes.load(DUE + q, due, queue.columns);
-        memset(due, 0, queue.columns * sizeof(real));
+        nodes.crew.share(nodes.groups, [&](int begin, int end, int) {
+          begin = Min(begin * GROUP, queue.columns), end = Min(end * GROUP, queue.columns);
+          gather(q, queue.first + begin, end - begin);
+          nodes.load(DUE + q, due, end, begin);
+          memset(due + begin, 0, (end - begin) * sizeof(real));
+        });
       }
   }
 
@@ -95,21 +98,13 @@ struct Spikes {
       ring[queue.at(queue.places[edge])] += spike.times * queue.amounts[edge];
   }
 
-  void work(int hand) {
-    int done = 0;
-    for (int job = crew.claim(), next; job >= 0; job = next, done++)
-      next = crew.claim(), deliver(fired[job], fired[Max(job, next)], hand);
-    crew.finish(done);
-  }
-
   // Once the nodes have fired.
   void advance() {
     int count = 0;
     FOR(q, QUEUES) count = list_fired(q, count);
-    if (helpers)
-      crew.run(count);
-    else
-      FOR(k, count) deliver(fired[k], fired[Min(k + 1, count - 1)], 0);
+    nodes.crew.share(count, [&](int begin, int end, int hand) {
+      for (int k = begin; k < end; k++) deliver(fired[k], fired[Min(k + 1, end - 1)], hand);
+    });
     take_due(false);
     FOR(q, QUEUES) queues[q].first = queues[q].at(queues[q].columns);
   }
