@@ -181,14 +181,14 @@ def test_a_batch_of_what_only_a_monitor_reads_shares_one_run():
     assert (bold.shape, theta.shape) == ((2, 2, 3), (3,))
 
 
-@pytest.mark.parametrize("nodes", [40, slow(300)])
-def test_few_and_many_instant_edges_run_alike_and_keep_nan_to_themselves(nodes):
-    """On a CPU the xla engine lists instant edges, unless a target has more than two here."""
-    net = kuramoto(nodes, 1200, 1.0)
+@pytest.mark.parametrize(("nodes", "count"), [(40, 1200), (300, 1000), slow(300, 1200)])
+def test_few_and_many_instant_edges_run_alike_and_keep_nan_to_themselves(nodes, count):
+    """On a CPU the xla engine lists a few instant edges among 1,200, but none among 1,000."""
+    net = kuramoto(nodes, count, 1.0)
     state = net.init(key=KEY, past="random")
 
     def last(instant, state, engine):
-        changed = net.set(lengths=np.where(np.arange(1200) < instant, 0.03, 0.53))
+        changed = net.set(lengths=np.where(np.arange(count) < instant, 0.03, 0.53))
         return jd.simulate(changed, 0.1, state=state, engine=engine).state["theta"]
 
     for instant in (2, 900):

@@ -1,6 +1,5 @@
 """The sum over the edges of a projection that are shorter than a step."""
 
-import functools
 from typing import final
 
 import jax.numpy as jnp
@@ -35,7 +34,8 @@ class Instant:
         weights: Float[Array, " edge"],
     ) -> None:
         self._incoming, weights = incoming, jnp.where(is_instant, weights, 0)
-        self._sources = incoming.arrange(topology.sources)
+        # Other edges read a row of zeros after the last node, since a weight of 0 lets NaN pass.
+        self._sources = incoming.arrange(jnp.where(is_instant, topology.sources, shape[1]))
         self._weights = incoming.arrange(weights, pad_with_zeros=True)
         self._matrix = self._lists = None
         if shape[0] * shape[1] <= 8 * len(topology):
@@ -44,9 +44,7 @@ class Instant:
             self._matrix = jnp.zeros(shape).at[at].add(weights), is_joined
         if len(topology) >= _LEAST_TO_LIST:
             marks = incoming.arrange(is_instant.astype(jnp.float32), pad_with_zeros=True)
-            self._lists = list(
-                map(functools.partial(_listed, shape[1]), marks, self._sources, self._weights)
-            )
+            self._lists = list(map(_listed, marks, self._sources, self._weights))
             self._fits = jnp.stack([(mark.sum(1) <= _room(mark)).all() for mark in marks]).all()
 
     def __call__(self, sent: Values) -> Values:
@@ -61,6 +59,7 @@ class Instant:
     def _of_all(self, sent: Values) -> Values:
         def channel(values: Array) -> Array:
             if self._matrix is None:
+                values = _with_zeros(values)
                 pairs = zip(self._weights, self._sources, strict=True)
                 return self._incoming.sum([weights * take(values, at) for weights, at in pairs])
             weights, is_joined = self._matrix
@@ -69,16 +68,19 @@ class Instant:
         return jnp.stack([channel(values) for values in sent.T], 1)
 
     def _of_listed(self, sent: Values) -> Values:
-        sent = jnp.concatenate([sent, jnp.zeros_like(sent[:1])])
+        sent = _with_zeros(sent)
         return self._incoming.join([unrolled_sum(sent, *table) for table in self._lists or ()])
+
+
+def _with_zeros(values: Array) -> Array:
+    return jnp.concatenate([values, jnp.zeros_like(values[:1])])
 
 
 def _room(table: Array) -> int:
     return min(table.shape[1], max(2, int(table.shape[1] * _LISTED_SHARE)))
 
 
-def _listed(spare: int, marks: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
-    """The [place, target] sources and weights of the marked edges. Other places read `spare`."""
-    is_used, columns = lax.top_k(marks, _room(marks))
-    sources, weights = (jnp.take_along_axis(table, columns, 1) for table in (sources, weights))
-    return jnp.where(is_used > 0, sources, spare).T, weights.T
+def _listed(marks: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+    """The [place, target] sources and weights of the marked edges, and of others to fill up."""
+    _, columns = lax.top_k(marks, _room(marks))
+    return jnp.take_along_axis(sources, columns, 1).T, jnp.take_along_axis(weights, columns, 1).T
