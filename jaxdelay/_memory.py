@@ -1,12 +1,11 @@
 """Refuses a request that cannot fit in memory, before anything is allocated."""
 
-import contextlib
-import os
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
+
+from jaxdelay._hardware import default_device, host_bytes
 
 # Every machine has this much, so smaller requests do not cost a look at the system.
 _SURELY_FITS = 2**28
@@ -50,23 +49,3 @@ def in_words(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} PB"
-
-
-def default_device() -> Any:
-    """The device on which new arrays are made."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
-
-
-def host_bytes() -> int:
-    """The machine's memory, or less where a container or a cluster's scheduler sets a limit."""
-    limits = []
-    with contextlib.suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    group = Path()
-    with contextlib.suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip())
-    for folder in (group, *group.parents):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
-    return min(limits, default=8 * 2**30)

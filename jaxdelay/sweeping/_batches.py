@@ -1,12 +1,11 @@
 """Chooses how many runs go through the device at once."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
 
-from jaxdelay._memory import default_device, host_bytes
+from jaxdelay._hardware import default_device, host_bytes, usable_cores
 from jaxdelay._spreading import least
 
 _GPU_RUNS = 8192
@@ -57,8 +56,7 @@ def _even_size(runs: int, most: int) -> int:
 def _busy_size(device: Any) -> int:
     if device.platform != "cpu":
         return _GPU_RUNS
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(_CPU_RUNS, _LANES * (cores or 1))
+    return max(_CPU_RUNS, _LANES * usable_cores())
 
 
 def _needed_bytes(program: jax.stages.Compiled) -> int:

@@ -9,6 +9,7 @@ from jax import lax
 
 import jaxdelay as jd
 from jaxdelay.engines import _run
+from jaxdelay.engines.xla import _lanes
 
 xla_is_slow = pytest.mark.parametrize(
     "engine", ["fused", pytest.param("xla", marks=pytest.mark.slow)]
@@ -80,6 +81,15 @@ def test_a_batch_that_shares_uneven_edges_gives_the_single_runs_on_xla(key):
     assert np.isfinite(batch).all()
     for values, gain in zip(batch, gains, strict=True):
         assert_close(values, theta(net.set(gain=gain), state))
+
+
+def test_a_batch_over_speeds_that_xla_takes_in_groups_gives_the_single_runs(net, key, monkeypatch):
+    # Two groups and a remainder.
+    monkeypatch.setattr(_lanes, "_cached_members", lambda *_: 2)
+    speeds, state = jnp.array([3.0, 4.5, 8.0, 20.0, 500.0]), net.init(key=key)
+    batch = jax.vmap(lambda speed: theta(net.set(speed=speed), state, engine="xla"))(speeds)
+    for values, speed in zip(batch, speeds, strict=True):
+        assert_close(values, theta(net.set(speed=speed), state))
 
 
 def _spoil_first_node(rows):

@@ -1,10 +1,12 @@
-"""What a rule of one's own for `vmap` has to find out about functions and arrays."""
+"""What a rule of one's own for `vmap` has to find out about functions, and do with them."""
 
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.sharding import AxisType
 from jaxtyping import Array, PyTree
@@ -29,6 +31,25 @@ def batched_results(function: Function, axes: PyTree, argument: PyTree) -> PyTre
     # With the argument beside them, the rule is called even if no result varies.
     jax.eval_shape(jax.vmap(lambda x: note(function(x), x), (axes,)), argument)
     return seen[0]
+
+
+def map_in_groups(
+    function: Function, given: PyTree, made: PyTree, group: int, argument: PyTree
+) -> PyTree:
+    """`vmap` of `function`, which on a CPU takes only `group` members at a time.
+
+    `given` says which leaves of the argument have the batch, and `made` which of the results.
+    """
+    at_once = jax.vmap(function, (axes_of(given),), axes_of(made))
+
+    def in_groups(argument: PyTree) -> PyTree:
+        own, shared = eqx.partition(argument, given)
+        results = lax.map(lambda x: function(eqx.combine(x, shared)), own, batch_size=group)
+        return jax.tree.map(lambda x, has_batch: x if has_batch else x[0], results, made)
+
+    if len(jax.tree.leaves(eqx.filter(argument, given))[0]) <= group:
+        return at_once(argument)
+    return lax.platform_dependent(argument, cpu=in_groups, default=at_once)
 
 
 def with_closure(function: Function, *args: Any) -> tuple[Function, list[Array]]:

@@ -6,9 +6,12 @@ read of its own. With the batch last, simulations that share their edges share o
 So the scan has its own rule for `vmap`. The rule makes the scan of one wider simulation: the nodes'
 work is mapped over the batch as usual, and the rings get `channels * batch` channels. That scan has
 the same rule, which serves nested `vmap`s.
+
+Simulations with edges of their own share no reads, and a CPU runs a few of them at a time.
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -17,14 +20,19 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, PyTree
 
+from jaxdelay._hardware import usable_cores
 from jaxdelay.engines._twins import differentiated_as
 from jaxdelay.engines.xla._batching import (
     Function,
     axes_of,
     batched_results,
     is_partitioned,
+    map_in_groups,
     with_closure,
 )
+
+# The share of a core's second-level cache that rings may take.
+_RING_BYTES_PER_CORE = 640 << 10
 
 
 class Body(NamedTuple):
@@ -108,14 +116,22 @@ def _with_rule(body: Body) -> Function:
         fills_rings = all(any(jax.tree.leaves(ring)) for ring in in_rings.values())
         # XLA can split neither the lanes nor a ring of a fixed layout over devices.
         batch = body._replace(is_batch=not is_partitioned(arrays))
-        if not (shares_edges and fills_rings and batch.is_batch):
-            each = jax.vmap(functools.partial(_scan, batch), (axes_of(given),), axes_of(made))
-            return each(arrays), made
+        has_own_rings = fills_rings and batch.is_batch
+        if not (shares_edges and has_own_rings):
+            # Each group would fill again a ring that the members share.
+            group = _cached_members(arrays.rings, given.rings) if has_own_rings else size
+            return map_in_groups(functools.partial(_scan, batch), given, made, group, arrays), made
         wide = _with_rule(_wide_body(batch, size, axes_of(given._replace(loop=in_loop))))
         loop, rings = wide(_wide_arrays(arrays, size, given, in_loop))
         return (loop, _out_of_channels(size, rings)), (in_loop, jax.tree.map(lambda _: True, rings))
 
     return scan
+
+
+def _cached_members(rings: PyTree, has_batch: PyTree) -> int:
+    """How many members of a batch can keep a ring of their own in a CPU's caches."""
+    sizes = jax.tree.map(lambda x, has: math.prod(x.shape[has:]) * x.itemsize, rings, has_batch)
+    return usable_cores() * max(_RING_BYTES_PER_CORE // sum(jax.tree.leaves(sizes)), 1)
 
 
 def _wide_body(body: Body, size: int, axes: Scanned) -> Body:
