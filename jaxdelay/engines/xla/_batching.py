@@ -36,20 +36,13 @@ def batched_results(function: Function, axes: PyTree, argument: PyTree) -> PyTre
 def map_in_groups(
     function: Function, given: PyTree, made: PyTree, group: int, argument: PyTree
 ) -> PyTree:
-    """`vmap` of `function`, which on a CPU takes only `group` members at a time.
+    """`vmap` of `function`, `group` members at a time.
 
     `given` says which leaves of the argument have the batch, and `made` which of the results.
     """
-    at_once = jax.vmap(function, (axes_of(given),), axes_of(made))
-
-    def in_groups(argument: PyTree) -> PyTree:
-        own, shared = eqx.partition(argument, given)
-        results = lax.map(lambda x: function(eqx.combine(x, shared)), own, batch_size=group)
-        return jax.tree.map(lambda x, has_batch: x if has_batch else x[0], results, made)
-
-    if len(jax.tree.leaves(eqx.filter(argument, given))[0]) <= group:
-        return at_once(argument)
-    return lax.platform_dependent(argument, cpu=in_groups, default=at_once)
+    own, shared = eqx.partition(argument, given)
+    results = lax.map(lambda x: function(eqx.combine(x, shared)), own, batch_size=group)
+    return jax.tree.map(lambda x, has_batch: x if has_batch else x[0], results, made)
 
 
 def with_closure(function: Function, *args: Any) -> tuple[Function, list[Array]]:

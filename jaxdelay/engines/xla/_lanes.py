@@ -116,11 +116,16 @@ def _with_rule(body: Body) -> Function:
         fills_rings = all(any(jax.tree.leaves(ring)) for ring in in_rings.values())
         # XLA can split neither the lanes nor a ring of a fixed layout over devices.
         batch = body._replace(is_batch=not is_partitioned(arrays))
-        has_own_rings = fills_rings and batch.is_batch
-        if not (shares_edges and has_own_rings):
-            # Each group would fill again a ring that the members share.
-            group = _cached_members(arrays.rings, given.rings) if has_own_rings else size
-            return map_in_groups(functools.partial(_scan, batch), given, made, group, arrays), made
+        one = functools.partial(_scan, batch)
+        at_once = jax.vmap(one, (axes_of(given),), axes_of(made))
+        # A ring that the members share needs no lanes, and each group would fill it again.
+        if not (fills_rings and batch.is_batch):
+            return at_once(arrays), made
+        if not shares_edges:
+            if (group := _cached_members(arrays.rings, given.rings)) >= size:
+                return at_once(arrays), made
+            in_groups = functools.partial(map_in_groups, one, given, made, group)
+            return lax.platform_dependent(arrays, cpu=in_groups, default=at_once), made
         wide = _with_rule(_wide_body(batch, size, axes_of(given._replace(loop=in_loop))))
         loop, rings = wide(_wide_arrays(arrays, size, given, in_loop))
         return (loop, _out_of_channels(size, rings)), (in_loop, jax.tree.map(lambda _: True, rings))
