@@ -92,6 +92,35 @@ def test_a_batch_over_speeds_that_xla_takes_in_groups_gives_the_single_runs(net,
         assert_close(values, theta(net.set(speed=speed), state))
 
 
+@pytest.mark.parametrize(
+    ("name", "interpolation"),
+    [("speed", "linear"), pytest.param("weights", "nearest", marks=pytest.mark.slow)],
+)
+def test_a_batch_that_xla_lays_out_for_a_gpu_gives_the_single_runs(
+    key, monkeypatch, name, interpolation
+):
+    monkeypatch.setattr(_lanes, "_LEAST_FOR_NEIGHBOURS", 2)
+    monkeypatch.setattr(lax, "platform_dependent", lambda *args, cpu, default: default(*args))
+    # Nodes with no, few and many edges, some of which are shorter than a step.
+    rng = np.random.default_rng(0)
+    weights, lengths = rng.uniform(0, 0.1, (12, 12)), rng.uniform(0, 9, (12, 12))
+    weights[1::2, 2:] = weights[::4] = 0
+    parts = jd.Connectome(weights, lengths), jd.models.Kuramoto(0.25), jd.couplings.Sine(1.0)
+    net = jd.Network.from_connectome(*parts, noise=0.05, interpolation=interpolation)
+    state = net.init(key=key, past="random")
+    # They are out of order, leave a remainder, and one member is NaN throughout.
+    factors, spoilt = rng.uniform(1, 4, (2, 11)), np.arange(11) == 3
+
+    def member(factor, omega):
+        return theta(net.set({name: factor * net.get(name), "omega": omega}), state, engine="xla")
+
+    batch = jax.vmap(jax.vmap(member), (0, None))(factors, np.where(spoilt, np.nan, 0.25))
+    assert np.isnan(batch[:, spoilt]).all()
+    for index in np.ndindex(factors.shape):
+        if not spoilt[index[1]]:
+            assert_close(batch[index], member(jnp.float32(factors[index]), 0.25))
+
+
 def _spoil_first_node(rows):
     return rows.at[:, 0].set(jnp.nan)
 

@@ -11,6 +11,8 @@ from jax.custom_batching import custom_vmap
 from jax.sharding import AxisType
 from jaxtyping import Array, PyTree
 
+from jaxdelay.engines.xla._rows import take
+
 Function = Callable[..., Any]
 
 
@@ -43,6 +45,22 @@ def map_in_groups(
     own, shared = eqx.partition(argument, given)
     results = lax.map(lambda x: function(eqx.combine(x, shared)), own, batch_size=group)
     return jax.tree.map(lambda x, has_batch: x if has_batch else x[0], results, made)
+
+
+def map_over_neighbours(
+    function: Function, given: PyTree, made: PyTree, order: Array, few: int, argument: PyTree
+) -> PyTree:
+    """`vmap` by a `function` that takes a batch of `few` members, which are neighbours in `order`.
+
+    The last member fills the last batch up.
+    """
+    members = jnp.pad(order, (0, -len(order) % few), "edge").reshape(-1, few)
+    places = jnp.argsort(order)
+    argument = jax.tree.map(lambda x, has: take(x, members) if has else x, argument, given)
+    results = jax.vmap(function, (axes_of(given),), axes_of(made))(argument)
+    return jax.tree.map(
+        lambda x, has: take(lax.collapse(x, 0, 2), places) if has else x, results, made
+    )
 
 
 def with_closure(function: Function, *args: Any) -> tuple[Function, list[Array]]:

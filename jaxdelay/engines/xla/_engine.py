@@ -13,9 +13,10 @@ from jaxdelay.engines._carry import Carry, Feeds, Signals, Taken, Transit
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._signals import send
 from jaxdelay.engines._step import observe, speaking, step
-from jaxdelay.engines.xla._lanes import Body, Scanned, scan_in_lanes
+from jaxdelay.engines.xla._lanes import scan_in_lanes
 from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep
+from jaxdelay.engines.xla._turns import Body, Scanned
 from jaxdelay.monitors._sample import AbstractInstantMonitor
 
 # Below so many synapses, looking at them all is faster than finding those that have an event.

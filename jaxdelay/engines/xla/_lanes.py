@@ -1,18 +1,17 @@
-"""A scan whose rings take in a batch as further channels.
+"""A scan with a rule of its own for `vmap`, which lays a batch out for the reads of its edges.
 
 `vmap` puts the batch first in all that a scan carries, so each edge of each simulation would be a
-read of its own. With the batch last, simulations that share their edges share one contiguous read.
+read of its own. Simulations that share their edges become further channels of one ring, and share
+one contiguous read. That scan has the same rule, which serves nested `vmap`s.
 
-So the scan has its own rule for `vmap`. The rule makes the scan of one wider simulation: the nodes'
-work is mapped over the batch as usual, and the rings get `channels * batch` channels. That scan has
-the same rule, which serves nested `vmap`s.
-
-Simulations with edges of their own share no reads, and a CPU runs a few of them at a time.
+Of simulations with edges of their own, a CPU runs a few at a time, whose rings fit its caches. A
+GPU sorts them by their delays, and a few neighbours become further nodes of one ring. Where their
+delays are alike, as in a sweep over speeds, their reads then fall into one line of its cache.
 """
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,45 +27,18 @@ from jaxdelay.engines.xla._batching import (
     batched_results,
     is_partitioned,
     map_in_groups,
+    map_over_neighbours,
     with_closure,
 )
+from jaxdelay.engines.xla._folding import CHANNELS, NODES, Fold
+from jaxdelay.engines.xla._turns import Body, Scanned, scan_turns
 
 # The share of a core's second-level cache that rings may take.
 _RING_BYTES_PER_CORE = 640 << 10
-
-
-class Body(NamedTuple):
-    """What is done for each `turn` of the turns, and `now` of the clock:
-
-        sent = speak(loop, turn)
-        for name, relay in relays(reads, rings, is_batch).items():
-            rings[name], sums[name] = relay(rings[name], now, sent[name])
-        loop = listen(loop, turn, sums)
-
-    Attributes:
-        relays: Is called once, closes over nothing traced, and serves any number of channels.
-            They are the last axis of the rings, of what is sent and of the sums.
-        policy: If given, a gradient keeps of a turn only its carry and what this saves.
-        is_batch: Whether it runs a batch on one device. It is then never differentiated.
-    """
-
-    speak: Function
-    relays: Function
-    listen: Function
-    policy: Function | None
-    is_batch: bool = False
-
-
-class Scanned(NamedTuple):
-    """The arrays that a `Body` is given. The last two are for `scan_in_lanes` to fill in."""
-
-    loop: PyTree
-    turns: PyTree
-    rings: dict[str, PyTree]
-    reads: PyTree
-    clock: Array
-    for_speak: PyTree = ()
-    for_listen: PyTree = ()
+# More neighbours gain little, and lose where their delays are unrelated.
+_NEIGHBOURS = 8
+# A smaller batch has no close neighbours, and a GPU's cache holds much of its rings.
+_LEAST_FOR_NEIGHBOURS = 256
 
 
 def scan_in_lanes(body: Body, arrays: Scanned, sums: dict[str, Array]) -> PyTree:
@@ -78,57 +50,40 @@ def scan_in_lanes(body: Body, arrays: Scanned, sums: dict[str, Array]) -> PyTree
     body = body._replace(speak=speak, listen=listen)
     arrays = arrays._replace(for_speak=for_speak, for_listen=for_listen)
     if not arrays.rings:
-        return _scan(body, arrays)[0]
+        return scan_turns(body, arrays)[0]
     # JAX cannot run a `custom_vmap` backwards.
-    return differentiated_as(_with_rule(body), functools.partial(_scan, body), arrays)[0]
+    return differentiated_as(_with_rule(body), _without_rule(body), arrays)[0]
 
 
-def _scan(body: Body, arrays: Scanned) -> tuple[PyTree, PyTree]:
-    """The last `loop` and the last rings."""
-    relays = body.relays(arrays.reads, arrays.rings, body.is_batch)
-
-    def take_turn(carry: Any, scanned: Any) -> tuple[Any, None]:
-        (loop, rings), (turn, now) = carry, scanned
-        # On a GPU the barrier gives this a kernel of its own. XLA puts a turn into a CUDA graph
-        # only from five kernels on, and launching four one by one takes twice as long.
-        sent = lax.optimization_barrier(body.speak(arrays.for_speak, loop, turn))
-        rings, sums = dict(rings), {}
-        for name, relay in relays.items():
-            rings[name], sums[name] = relay(rings[name], now, sent[name])
-        return (body.listen(arrays.for_listen, loop, turn, sums), rings), None
-
-    if body.policy:
-        take_turn = jax.checkpoint(take_turn, policy=body.policy, prevent_cse=False)
-    return lax.scan(take_turn, (arrays.loop, arrays.rings), (arrays.turns, arrays.clock))[0]
+def _without_rule(body: Body) -> Function:
+    return functools.partial(scan_turns, body)
 
 
 def _with_rule(body: Body) -> Function:
-    """`_scan` of `body`, with the rule for `vmap`."""
-    plain = functools.partial(_scan, body)
-    scan = custom_vmap(plain)
+    scan = custom_vmap(_without_rule(body))
 
     @scan.def_vmap
     def rule(size: int, flags: list[Scanned], arrays: Scanned) -> tuple[Any, Any]:
         """`given` says which of the arrays have the batch, and `made` which of the results."""
         (given,) = flags
-        made = in_loop, in_rings = batched_results(plain, axes_of(given), arrays)
-        shares_edges = not any(jax.tree.leaves((given.reads, given.clock)))
+        made = _, in_rings = batched_results(_without_rule(body), axes_of(given), arrays)
         fills_rings = all(any(jax.tree.leaves(ring)) for ring in in_rings.values())
         # XLA can split neither the lanes nor a ring of a fixed layout over devices.
         batch = body._replace(is_batch=not is_partitioned(arrays))
-        one = functools.partial(_scan, batch)
-        at_once = jax.vmap(one, (axes_of(given),), axes_of(made))
+        one = _without_rule(batch)
+        on_cpu = on_gpu = at_once = jax.vmap(one, (axes_of(given),), axes_of(made))
         # A ring that the members share needs no lanes, and each group would fill it again.
         if not (fills_rings and batch.is_batch):
             return at_once(arrays), made
-        if not shares_edges:
-            if (group := _cached_members(arrays.rings, given.rings)) >= size:
-                return at_once(arrays), made
-            in_groups = functools.partial(map_in_groups, one, given, made, group)
-            return lax.platform_dependent(arrays, cpu=in_groups, default=at_once), made
-        wide = _with_rule(_wide_body(batch, size, axes_of(given._replace(loop=in_loop))))
-        loop, rings = wide(_wide_arrays(arrays, size, given, in_loop))
-        return (loop, _out_of_channels(size, rings)), (in_loop, jax.tree.map(lambda _: True, rings))
+        if not any(jax.tree.leaves((given.reads, given.clock))):
+            return Fold(CHANNELS, size, given, made).scan(_with_rule, batch, arrays), made
+        if (group := _cached_members(arrays.rings, given.rings)) < size:
+            on_cpu = functools.partial(map_in_groups, one, given, made, group)
+        if size >= _LEAST_FOR_NEIGHBOURS and not given.clock:
+            on_gpu = functools.partial(_with_neighbours, batch, size, given, made)
+        if on_cpu is on_gpu:
+            return at_once(arrays), made
+        return lax.platform_dependent(arrays, cpu=on_cpu, default=on_gpu), made
 
     return scan
 
@@ -139,39 +94,11 @@ def _cached_members(rings: PyTree, has_batch: PyTree) -> int:
     return usable_cores() * max(_RING_BYTES_PER_CORE // sum(jax.tree.leaves(sizes)), 1)
 
 
-def _wide_body(body: Body, size: int, axes: Scanned) -> Body:
-    """`body` for a batch of `size` that lies in the channels, and elsewhere on `axes`."""
+def _with_neighbours(body: Body, size: int, given: Scanned, made: Any, arrays: Scanned) -> PyTree:
+    def reach(arrays: Scanned) -> Array:
+        tables = [table for line in arrays.reads.values() for table in line]
+        return jnp.array([table.rows.sum(dtype=float) for table in tables]).sum()
 
-    def speak(*args: Any) -> PyTree:
-        each = jax.vmap(body.speak, (axes.for_speak, axes.loop, axes.turns), axis_size=size)
-        return _into_channels(each(*args))
-
-    def listen(closure: Any, loop: Any, turn: Any, sums: Any) -> PyTree:
-        each = jax.vmap(body.listen, (axes.for_listen, axes.loop, axes.turns, 0), axes.loop)
-        return each(closure, loop, turn, _out_of_channels(size, sums))
-
-    return body._replace(speak=speak, listen=listen)
-
-
-def _wide_arrays(arrays: Scanned, size: int, given: Scanned, in_loop: PyTree) -> Scanned:
-    """The arrays for that body. What will vary over the batch must have it from the start."""
-
-    def spread(x: Array, has_batch: bool, needs_batch: bool = True) -> Array:
-        return jnp.broadcast_to(x, (size, *x.shape)) if needs_batch and not has_batch else x
-
-    def time_first(x: Array, has_batch: bool) -> Array:
-        return x.swapaxes(0, 1) if has_batch else x
-
-    return arrays._replace(
-        loop=jax.tree.map(spread, arrays.loop, given.loop, in_loop),
-        turns=jax.tree.map(time_first, arrays.turns, given.turns),
-        rings=_into_channels(jax.tree.map(spread, arrays.rings, given.rings)),
-    )
-
-
-def _into_channels(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda x: lax.collapse(jnp.moveaxis(x, 0, -1), x.ndim - 2), tree)
-
-
-def _out_of_channels(size: int, tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], -1, size), -1, 0), tree)
+    order = jax.vmap(reach, (axes_of(given),), axis_size=size)(arrays).argsort()
+    few = functools.partial(Fold(NODES, _NEIGHBOURS, given, made).scan, _without_rule, body)
+    return map_over_neighbours(few, given, made, order, _NEIGHBOURS, arrays)

@@ -128,6 +128,7 @@ class SplitLine:
     def __init__(self, plan: Plan, name: str) -> None:
         link, (lags, weights) = plan.links[name], plan.taps[name]
         shape = plan.size(link.route.target), plan.size(link.route.source)
+        self._targets = shape[0]
         self._incoming = incoming = Incoming(link.topology.targets, shape[0])
         self.instant = None
         if len(plan.exchanges) > 1 or isinstance(plan.parts.couplings[name].first, Wire):
@@ -153,12 +154,18 @@ class SplitLine:
                 # On a GPU, XLA would put time last.
                 ring = Ring(with_layout_constraint(ring.sent, Layout((0, 1))), ring.owed)
             tables = [summer(ring, now * len(sent)) for summer in summers]
-            first, *second = (self._incoming.join(list(tap)) for tap in zip(*tables, strict=True))
+            first, *second = (self._joined(tap, ring.owed) for tap in zip(*tables, strict=True))
             if second:
                 ring, first = Ring(ring.sent, second[0]), first + ring.owed
             return ring, checkpoint_name(first, HEARD)
 
         return relay
+
+    def _joined(self, sums: tuple[Values, ...], like: Values) -> Values:
+        """The tables' sums in the order of the nodes, each of which may stand for a few members."""
+        members = len(like) // self._targets
+        by_node = [x.reshape(len(x) // members, members, x.shape[1]) for x in sums]
+        return self._incoming.join(by_node).reshape(like.shape)
 
 
 @final
