@@ -10,7 +10,6 @@ from jaxdelay.simulation import Recording, Run, SpikeRecording, simulate
 
 # What a run does not need is imported at its first use.
 _LATER = {
-    "_saving": ("load", "save"),
     "analysis": (),
     "connect": (),
     "datasets": (),
@@ -27,12 +26,12 @@ _LATER = {
     "modules": (),
     "plot": (),
     "readers": ("load_connectome",),
+    "store._saving": ("load", "save"),
     "sweeping": ("sweep",),
 }
 
 if TYPE_CHECKING:
     from jaxdelay import analysis, connect, datasets, modules, plot
-    from jaxdelay._saving import load, save
     from jaxdelay.fitting import (
         Fit,
         GradientCheck,
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
         lyapunov_exponent,
     )
     from jaxdelay.readers import load_connectome
+    from jaxdelay.store._saving import load, save
     from jaxdelay.sweeping import sweep
 else:
 

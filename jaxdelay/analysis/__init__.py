@@ -9,7 +9,13 @@ from jaxdelay.analysis._connectivity import fc_correlation, fc_dynamics, functio
 from jaxdelay.analysis._distances import ks_distance, wasserstein_distance
 from jaxdelay.analysis._filters import band_pass, hilbert_envelope, hilbert_phase
 from jaxdelay.analysis._spectra import peak_frequency, power_spectrum
-from jaxdelay.analysis._spikes import firing_rates, interval_cv, spike_correlations
+from jaxdelay.analysis._spikes import (
+    checked as checked,
+    chosen as chosen,
+    firing_rates,
+    interval_cv,
+    spike_correlations,
+)
 from jaxdelay.analysis._synchrony import metastability, order_parameter, phase_locking, synchrony
 
 __all__ = [

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from jaxdelay.analysis._checks import count_samples
 from jaxdelay.analysis._connectivity import functional_connectivity
-from jaxdelay.monitors._sample import as_nodes
+from jaxdelay.monitors import as_nodes
 from jaxdelay.simulation import SpikeRecording
 
 

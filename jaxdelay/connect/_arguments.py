@@ -8,10 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay._base import as_numbers, is_traced, replace
 from jaxdelay.delays._events import chunks
-from jaxdelay.network import Edges
-from jaxdelay.network._initial import as_key
+from jaxdelay.network import Edges, as_key
 
 Nodes = ArrayLike | Sequence[int]
 Distribution = Callable[[np.random.Generator, int], ArrayLike]

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 from jaxtyping import PRNGKeyArray
 
-from jaxdelay._values import as_count, as_numbers
+from jaxdelay._base import as_count, as_numbers
 from jaxdelay.connect._arguments import (
     EdgeValues,
     Nodes,

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.nn import sigmoid
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
+from jaxdelay._base import check_between
 from jaxdelay.couplings._base import AbstractCoupling
 
 _WIDTH = "Use a width above 0."

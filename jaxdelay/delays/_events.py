@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 from jaxdelay.delays._lags import in_steps
 
 _CHUNK = 2**20

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 
 Interpolation = Literal["linear", "nearest"]
 

@@ -8,7 +8,7 @@ from jaxdelay.engines._carry import Carry, Transit
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.fused import FusedEngine, UnavailableError
 from jaxdelay.engines.xla import XlaEngine
-from jaxdelay.neurons._stepper import AbstractStepper
+from jaxdelay.neurons import AbstractStepper
 
 EngineName = Literal["auto", "xla", "fused"]
 

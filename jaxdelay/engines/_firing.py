@@ -12,9 +12,8 @@ from jaxtyping import Array, Float
 from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
 from jaxdelay.engines._nodewise import Nodewise
 from jaxdelay.engines._plan import Parts, Plan
-from jaxdelay.network._initial import confine
-from jaxdelay.neurons import AbstractSource
-from jaxdelay.neurons._stepper import AbstractStepper
+from jaxdelay.network import confine
+from jaxdelay.neurons import AbstractSource, AbstractStepper
 
 Columns = dict[str, Float[Array, " column"]]
 

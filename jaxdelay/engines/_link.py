@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxdelay._tracing import arguments_read
-from jaxdelay.couplings._base import AbstractCoupling, Coupling
+from jaxdelay._base import arguments_read
+from jaxdelay.couplings import AbstractCoupling, Coupling
 from jaxdelay.engines._nodewise import Nodewise
-from jaxdelay.network._ends import Route
-from jaxdelay.network._topology import Topology
+from jaxdelay.network import Route, Topology
 
 
 class Taps(NamedTuple):

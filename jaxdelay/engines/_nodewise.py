@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._values import parameter_names, replace
+from jaxdelay._base import parameter_names, replace
 
 
 @final

@@ -14,7 +14,7 @@ from jaxdelay.engines._fields import add_fields
 from jaxdelay.engines._plan import Plan
 from jaxdelay.network import Network, State
 from jaxdelay.neurons import SpikeTimes
-from jaxdelay.noise._draws import stream_key
+from jaxdelay.noise import stream_key
 from jaxdelay.stimuli import Step
 
 

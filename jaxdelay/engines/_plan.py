@@ -14,11 +14,10 @@ from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._link import Link, SpikeLink, Taps
 from jaxdelay.engines._nodewise import Nodewise
 from jaxdelay.monitors import AbstractPool
-from jaxdelay.network import Network
-from jaxdelay.network._ends import Watch
-from jaxdelay.noise._draws import normal, uniform
+from jaxdelay.network import Network, Watch
+from jaxdelay.noise import normal, uniform
 from jaxdelay.solvers import AbstractSolver
-from jaxdelay.synapses._base import reads_at_arrival
+from jaxdelay.synapses import reads_at_arrival
 
 
 class _Weights(eqx.Module):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from jaxdelay.monitors._base import AbstractPool, Monitor
-from jaxdelay.network._ends import Watch
+from jaxdelay.monitors import AbstractPool, Monitor
+from jaxdelay.network import Watch
 
 
 def records_of_block(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from jaxdelay._values import replace
+from jaxdelay._base import replace
 from jaxdelay.engines._block import Block, Engine, NoiseKeys, RunBlock, past_depth
 from jaxdelay.engines._carry import Carry, Feeds, Transit
 from jaxdelay.engines._fields import Fields

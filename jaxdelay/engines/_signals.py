@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdelay.couplings._wire import Wire
+from jaxdelay.couplings import Wire
 from jaxdelay.engines._carry import Signals
 from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
 from jaxdelay.engines._plan import Parts, Plan

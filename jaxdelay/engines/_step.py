@@ -22,7 +22,7 @@ from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
 from jaxdelay.engines._firing import Queues, fire
 from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.engines._signals import own_values, quantities, receive, send
-from jaxdelay.network._initial import confine
+from jaxdelay.network import confine
 
 
 class Wires(Queues, Protocol):

@@ -10,15 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxdelay import _tuning as tuning
+from jaxdelay import tuning
 from jaxdelay.fitting._advice import gradient_remedy
 from jaxdelay.fitting._constraints import Unbounded
 from jaxdelay.fitting._data import as_arrays
 from jaxdelay.fitting._problem import Offsets, Problem, take
 from jaxdelay.fitting._quantity import Quantity
 from jaxdelay.fitting._room import Room
-from jaxdelay.network import Network
-from jaxdelay.network._initial import as_key
+from jaxdelay.network import Network, as_key
 
 _TOLERANCE = 0.02
 _NARROW = 1e-3

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
-from jaxdelay._values import as_count
+from jaxdelay._base import as_count
 from jaxdelay.fitting._problem import stack
 
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxdelay._spreading import spread
-from jaxdelay._tuning import noise_key
+from jaxdelay._base import spread
 from jaxdelay.fitting._problem import Member, Offsets, Problem
 from jaxdelay.fitting._sharing import Sharing
+from jaxdelay.tuning import noise_key
 
 # No step has this number, so validation never sees the noise of training.
 _VALIDATION = np.uint32(2**32 - 1)

@@ -10,9 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxdelay import _tuning as tuning
-from jaxdelay._spreading import check_mesh
-from jaxdelay._values import as_count
+from jaxdelay import tuning
+from jaxdelay._base import as_count, check_mesh
 from jaxdelay.fitting._advice import concerns
 from jaxdelay.fitting._data import as_data, batches
 from jaxdelay.fitting._descent import Descent, Noise, Validation
@@ -20,8 +19,7 @@ from jaxdelay.fitting._loop import Loop
 from jaxdelay.fitting._problem import Problem
 from jaxdelay.fitting._result import Fit, Status
 from jaxdelay.fitting._track import Track
-from jaxdelay.network import Network
-from jaxdelay.network._initial import as_key
+from jaxdelay.network import Network, as_key
 from jaxdelay.store._atomic import as_path
 from jaxdelay.store._checkpoint import Checkpoint
 from jaxdelay.store._job import describe

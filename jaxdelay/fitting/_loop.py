@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from jaxdelay._progress import progress_bar
+from jaxdelay._base import progress_bar
 from jaxdelay.fitting._descent import Descent, Outcome
 from jaxdelay.fitting._faults import Fault, find_fault, probe_for
 from jaxdelay.fitting._problem import Offsets, Problem, stack, take

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxdelay._values import as_time, replace
+from jaxdelay._base import as_time, replace
 from jaxdelay.network import Network, State
 from jaxdelay.simulation import simulate
 

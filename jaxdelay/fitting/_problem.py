@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxdelay import _tuning as tuning
-from jaxdelay._spreading import spread
+from jaxdelay import tuning
+from jaxdelay._base import spread
 from jaxdelay.fitting._constraints import as_constraints
 from jaxdelay.fitting._quantity import Quantity
 from jaxdelay.network import Network

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from jaxdelay import _tuning as tuning
-from jaxdelay._values import as_numbers, is_traced
+from jaxdelay import tuning
+from jaxdelay._base import as_numbers, is_traced
 from jaxdelay.fitting._constraints import Constraint, Positive
 from jaxdelay.network import Edges, Network
 

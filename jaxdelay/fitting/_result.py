@@ -6,7 +6,7 @@ from typing import Any, Literal, final
 import numpy as np
 from jaxtyping import Float
 
-from jaxdelay._summary import Summary, spread
+from jaxdelay._base import Summary, value_range
 from jaxdelay.network import Network
 
 Status = Literal[
@@ -64,7 +64,7 @@ class Fit:
         for name, value in self.values.items():
             if isinstance(value, np.ndarray):
                 shape = f" in {list(value.shape)}" if value.ndim else ""
-                rows.append((name, spread(value) + shape))
+                rows.append((name, value_range(value) + shape))
             else:
                 rows.append((name, type(value).__name__))
         if self.message and not self.message.startswith(self.status.capitalize()):

@@ -13,11 +13,10 @@ import jax
 from jax.sharding import Mesh
 from jaxtyping import PyTree
 
-from jaxdelay._spreading import spread
-from jaxdelay._tuning import map_networks
-from jaxdelay._values import replace
+from jaxdelay._base import replace, spread
 from jaxdelay.network import Network
-from jaxdelay.simulation._compiled import run_compiled
+from jaxdelay.simulation import run_compiled
+from jaxdelay.tuning import map_networks
 
 Leaves = list[Any]
 

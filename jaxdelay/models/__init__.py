@@ -1,6 +1,6 @@
 """What a node does: neural masses and oscillators."""
 
-from jaxdelay.models._base import AbstractModel
+from jaxdelay.models._base import AbstractModel, Values as Values
 from jaxdelay.models._epileptor import Epileptor
 from jaxdelay.models._epileptor2 import Epileptor2
 from jaxdelay.models._fitzhugh_nagumo import FitzHughNagumo

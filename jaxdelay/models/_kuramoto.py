@@ -3,7 +3,7 @@
 import math
 from typing import final
 
-from jaxdelay._settings import flag_field
+from jaxdelay._base import flag_field
 from jaxdelay.models._base import AbstractModel, Values
 
 

@@ -5,7 +5,7 @@ from typing import final
 from jax.nn import sigmoid
 from jaxtyping import Array
 
-from jaxdelay._settings import flag_field
+from jaxdelay._base import flag_field
 from jaxdelay.models._base import AbstractModel, Values
 
 

@@ -6,6 +6,6 @@ from jaxdelay.modules._placement import place
 from jaxdelay.modules._selectors import expand
 from jaxdelay.modules._system import connect
 from jaxdelay.modules._timing import profile
-from jaxdelay.neurons._stepper import AbstractStepper
+from jaxdelay.neurons import AbstractStepper
 
 __all__ = ["AbstractStepper", "Module", "Pattern", "connect", "expand", "place", "profile"]

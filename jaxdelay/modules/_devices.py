@@ -18,8 +18,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
-from jaxdelay._jit import jit_arrays
-from jaxdelay._spreading import AXIS
+from jaxdelay._base import AXIS, jit_arrays
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._run import Span
@@ -29,7 +28,7 @@ from jaxdelay.modules._post import Post
 from jaxdelay.modules._traced import TracedDelays
 from jaxdelay.modules._windows import engine_name, run_windows
 from jaxdelay.network import State
-from jaxdelay.simulation._compiled import as_opaque
+from jaxdelay.simulation import as_opaque
 
 
 @jit_arrays

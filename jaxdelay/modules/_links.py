@@ -5,13 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxdelay._values import is_traced
-from jaxdelay.couplings._wire import Wire
+from jaxdelay._base import is_traced
+from jaxdelay.couplings import Wire
 from jaxdelay.delays._events import round_delays
 from jaxdelay.delays._lags import split_delays
-from jaxdelay.network import Network, Projection
-from jaxdelay.network._ends import Route
-from jaxdelay.synapses._base import AbstractSynapse, reads_at_arrival
+from jaxdelay.network import Network, Projection, Route
+from jaxdelay.synapses import AbstractSynapse, reads_at_arrival
 
 
 def module_of(population: str) -> str:

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple, final
 
 import numpy as np
 
-from jaxdelay._values import unknown
+from jaxdelay._base import unknown
 from jaxdelay.modules._identifiers import chained, numbered, repeated
 from jaxdelay.modules._pattern import as_indices
 from jaxdelay.modules._selectors import selected
-from jaxdelay.network import Network
-from jaxdelay.network._ends import find
-from jaxdelay.neurons._stepper import sends_spikes, spike_targets
+from jaxdelay.network import Network, find
+from jaxdelay.neurons import sends_spikes, spike_targets
 
 Ports = Mapping[str, str | tuple[str, Any]]
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._values import replace
+from jaxdelay._base import replace
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._carry import Feeds

@@ -5,7 +5,7 @@ from typing import Any, final
 
 import numpy as np
 
-from jaxdelay._values import as_numbers, is_traced
+from jaxdelay._base import as_numbers, is_traced
 from jaxdelay.modules import _csv
 from jaxdelay.modules._identifiers import (
     Identifier,

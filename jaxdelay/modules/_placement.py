@@ -9,8 +9,7 @@ import equinox as eqx
 import jax
 from jax.sharding import Mesh
 
-from jaxdelay._spreading import devices_of, line_of, onto
-from jaxdelay._values import as_time, replace, unknown, whole_steps
+from jaxdelay._base import as_time, devices_of, line_of, onto, replace, unknown, whole_steps
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.modules._devices import run_on_devices
 from jaxdelay.modules._host import Groups

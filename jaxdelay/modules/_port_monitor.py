@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxdelay.monitors._base import AbstractMonitor, Signal
+from jaxdelay.monitors import AbstractMonitor, Signal
 
 
 @final

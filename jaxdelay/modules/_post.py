@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._spreading import AXIS
+from jaxdelay._base import AXIS
 from jaxdelay.modules._crossing import Crossing, Rows
 
 

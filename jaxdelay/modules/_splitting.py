@@ -9,16 +9,15 @@ import equinox as eqx
 import jax
 from jaxtyping import Array
 
-from jaxdelay._jit import jit_arrays
-from jaxdelay._values import replace
+from jaxdelay._base import jit_arrays, replace
 from jaxdelay.engines._run import Span
 from jaxdelay.modules._host import Groups, Host
 from jaxdelay.modules._links import between, ends, is_link, least_lag, module_of, modules_of
 from jaxdelay.modules._part import Part, Whole
 from jaxdelay.modules._windows import LONGEST_WINDOW, engine_name, run_windows
 from jaxdelay.network import Network, State
-from jaxdelay.neurons._stepper import AbstractStepper
-from jaxdelay.simulation._compiled import as_opaque, run_compiled
+from jaxdelay.neurons import AbstractStepper
+from jaxdelay.simulation import as_opaque, run_compiled
 
 # A window costs as much to start as 2 to 4 steps on xla.
 _LEAST_WINDOW = 8

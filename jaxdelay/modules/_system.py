@@ -5,18 +5,16 @@ from typing import Any, final
 
 import numpy as np
 
-from jaxdelay._values import parameter_names, replace
-from jaxdelay.couplings._wire import Wire
+from jaxdelay._base import parameter_names, replace
+from jaxdelay.couplings import Wire
 from jaxdelay.modules._identifiers import Identifiers, chained, numbered, positions, repeated
 from jaxdelay.modules._module import Module
 from jaxdelay.modules._pattern import Pattern, check_apart
 from jaxdelay.modules._port_monitor import PortMonitor
 from jaxdelay.modules._selectors import has_wildcards, matches, selected
 from jaxdelay.modules._splitting import unplaced
-from jaxdelay.monitors import AbstractPool, Spikes
-from jaxdelay.monitors._base import Monitor
-from jaxdelay.network import Edges, Network, Projection
-from jaxdelay.network._network import by_name
+from jaxdelay.monitors import AbstractPool, Monitor, Spikes
+from jaxdelay.network import Edges, Network, Projection, by_name
 from jaxdelay.synapses import Static
 
 

@@ -14,8 +14,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PRNGKeyArray
 
-from jaxdelay._spreading import AXIS
-from jaxdelay._values import is_traced
+from jaxdelay._base import AXIS, is_traced
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.modules._crossing import Crossing
@@ -24,9 +23,7 @@ from jaxdelay.modules._part import Part, Whole
 from jaxdelay.modules._placement import Placement, place
 from jaxdelay.modules._post import Post
 from jaxdelay.network import Network, State
-from jaxdelay.simulation import simulate
-from jaxdelay.simulation._checks import checked_lags
-from jaxdelay.simulation._events import prepare
+from jaxdelay.simulation import checked_lags, prepare, simulate
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 from jaxdelay.modules._part import Whole
 from jaxdelay.network import Network
 

@@ -10,14 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._memory import check_fits
-from jaxdelay._values import replace
+from jaxdelay._base import check_fits, replace
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._run import Span
 from jaxdelay.modules._part import FIELDS, Memory, Whole
-from jaxdelay.monitors._base import pools_after_transient
-from jaxdelay.network import State
-from jaxdelay.network._sizes import record_needs, state_needs
+from jaxdelay.monitors import pools_after_transient
+from jaxdelay.network import State, record_needs, state_needs
 
 LONGEST_WINDOW = 4096
 _KEPT_BYTES = 64 * 2**20

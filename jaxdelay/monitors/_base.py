@@ -9,8 +9,7 @@ from typing import Any, final
 import equinox as eqx
 from jaxtyping import Array, PyTree
 
-from jaxdelay._settings import time_field
-from jaxdelay._values import PlainModule, as_time
+from jaxdelay._base import PlainModule, as_time, time_field
 
 
 def _as_variable(name: Any) -> str:

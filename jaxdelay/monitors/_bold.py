@@ -7,8 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between, time_field
-from jaxdelay._values import as_node_values, as_numbers, parameter_names, whole_steps
+from jaxdelay._base import (
+    as_node_values,
+    as_numbers,
+    check_between,
+    parameter_names,
+    time_field,
+    whole_steps,
+)
 from jaxdelay.monitors._base import AbstractMonitor, Signal
 
 _USUAL_STEP = 10.0

@@ -9,8 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay._settings import check_between, check_scalars
-from jaxdelay._values import as_numbers, as_time, is_traced
+from jaxdelay._base import as_numbers, as_time, check_between, check_scalars, is_traced
 from jaxdelay.monitors._average import Average
 from jaxdelay.monitors._base import AbstractPool, Signal
 

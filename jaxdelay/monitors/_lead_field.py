@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxdelay._settings import flag_field, number_field
+from jaxdelay._base import flag_field, number_field
 from jaxdelay.monitors._average import AbstractAveragingMonitor
 from jaxdelay.monitors._base import Signal
 from jaxdelay.monitors._sums import steady_sum

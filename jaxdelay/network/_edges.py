@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from jaxdelay._values import PlainModule, as_numbers, is_traced, on_host, replace
-from jaxdelay.connectome import Connectome
-from jaxdelay.connectome._matrices import is_sparse
+from jaxdelay._base import PlainModule, as_numbers, is_traced, on_host, replace
+from jaxdelay.connectome import Connectome, is_sparse
 from jaxdelay.network._topology import Topology
 
 

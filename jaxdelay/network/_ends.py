@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jaxdelay._values import unknown, whole_steps
-from jaxdelay.monitors._base import AbstractPool, Monitor, Signal
+from jaxdelay._base import unknown, whole_steps
+from jaxdelay.monitors import AbstractPool, Monitor, Signal
 from jaxdelay.network._model_checks import variables_behind
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
-from jaxdelay.neurons import AbstractNeuron, AbstractSource
-from jaxdelay.neurons._stepper import AbstractStepper, sends_spikes, spike_targets
-from jaxdelay.synapses._base import AbstractPlasticSynapse, AbstractSynapse
+from jaxdelay.neurons import (
+    AbstractNeuron,
+    AbstractSource,
+    AbstractStepper,
+    sends_spikes,
+    spike_targets,
+)
+from jaxdelay.synapses import AbstractPlasticSynapse, AbstractSynapse
 
 Populations = Mapping[str, Population]
 

@@ -9,16 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxdelay._jit import jit_arrays
-from jaxdelay._memory import check_fits
-from jaxdelay._values import as_node_values, as_numbers, replace
+from jaxdelay._base import as_node_values, as_numbers, check_fits, jit_arrays, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._ends import find
 from jaxdelay.network._memories import with_memories
 from jaxdelay.network._sizes import state_needs
 from jaxdelay.network._state import State
-from jaxdelay.noise._draws import uniform_array
+from jaxdelay.noise import uniform_array
 
 if TYPE_CHECKING:
     from jaxdelay.network._network import Network

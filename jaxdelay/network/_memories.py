@@ -7,15 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from jaxdelay._memory import check_fits
-from jaxdelay._values import parameter_names, replace
-from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Monitor, Signal
+from jaxdelay._base import check_fits, parameter_names, replace
+from jaxdelay.monitors import AbstractMonitor, AbstractPool, Monitor, Signal
 from jaxdelay.network._ends import Watch
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._sizes import queue_shape, state_needs
 from jaxdelay.network._state import SINCE, State, anchored
 from jaxdelay.neurons import AbstractNeuron
-from jaxdelay.synapses._base import AbstractPlasticSynapse
+from jaxdelay.synapses import AbstractPlasticSynapse
 
 if TYPE_CHECKING:
     from jaxdelay.network._network import Network

@@ -7,8 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from jaxdelay._tracing import arguments_read
-from jaxdelay._values import Module, parameter_names, replace, unknown
+from jaxdelay._base import Module, arguments_read, parameter_names, replace, unknown
 from jaxdelay.models import AbstractModel
 from jaxdelay.neurons import AbstractNeuron
 

@@ -9,14 +9,12 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxdelay._summary import summarised
-from jaxdelay._values import PlainModule, as_time, replace
+from jaxdelay._base import PlainModule, as_time, replace, summarised
 from jaxdelay.connectome import Connectome
-from jaxdelay.couplings._base import Coupling
+from jaxdelay.couplings import Coupling
 from jaxdelay.delays._lags import Interpolation
 from jaxdelay.models import AbstractModel
-from jaxdelay.monitors import Sample, Spikes
-from jaxdelay.monitors._base import Monitor
+from jaxdelay.monitors import Monitor, Sample, Spikes
 from jaxdelay.network import _parameters as parameters
 from jaxdelay.network._edges import Edges
 from jaxdelay.network._ends import Route, Watch, route, watch
@@ -25,7 +23,7 @@ from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
-from jaxdelay.neurons._stepper import sends_spikes
+from jaxdelay.neurons import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
 from jaxdelay.stimuli import AbstractStimulus
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 
-from jaxdelay._settings import rechecked
-from jaxdelay._values import (
+from jaxdelay._base import (
     Module,
     as_numbers,
     parameter_names,
+    rechecked,
     replace,
     unknown,
     with_node_parameters,

@@ -6,11 +6,10 @@ from typing import Any, final
 
 import equinox as eqx
 
-from jaxdelay._values import PlainModule, as_node_values, replace, unknown, with_node_parameters
+from jaxdelay._base import PlainModule, as_node_values, replace, unknown, with_node_parameters
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import check_model
-from jaxdelay.neurons._base import AbstractSource, Spiking
-from jaxdelay.neurons._stepper import AbstractStepper, check_stepper
+from jaxdelay.neurons import AbstractSource, AbstractStepper, Spiking, check_stepper
 from jaxdelay.noise import AbstractNoise, Additive
 from jaxdelay.stimuli import AbstractStimulus
 

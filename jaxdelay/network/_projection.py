@@ -4,7 +4,7 @@ from typing import Any, final, get_args
 
 import equinox as eqx
 
-from jaxdelay._values import (
+from jaxdelay._base import (
     PlainModule,
     as_numbers,
     as_time,
@@ -12,10 +12,10 @@ from jaxdelay._values import (
     replace,
     with_node_parameters,
 )
-from jaxdelay.couplings._base import Coupling
+from jaxdelay.couplings import Coupling
 from jaxdelay.delays._lags import Interpolation
 from jaxdelay.network._edges import Edges
-from jaxdelay.synapses._base import AbstractSynapse
+from jaxdelay.synapses import AbstractSynapse
 
 
 @final

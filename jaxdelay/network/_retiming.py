@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdelay._values import is_traced, replace
+from jaxdelay._base import is_traced, replace
 from jaxdelay.network._initial import confine, past_rows
 from jaxdelay.network._network import Network
 from jaxdelay.network._state import SINCE, State

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from jaxdelay._memory import Need, float_bytes
+from jaxdelay._base import Need, float_bytes
 from jaxdelay.delays._lags import longest_lag, queue_slots
-from jaxdelay.monitors import Spikes
-from jaxdelay.monitors._spikes import raster_bits
-from jaxdelay.synapses._base import reads_at_arrival
+from jaxdelay.monitors import Spikes, raster_bits
+from jaxdelay.synapses import reads_at_arrival
 
 if TYPE_CHECKING:
     from jaxdelay.network._network import Network

@@ -8,8 +8,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxdelay._summary import summarised
-from jaxdelay._values import PlainModule, as_node_values, as_time, on_host, replace
+from jaxdelay._base import PlainModule, as_node_values, as_time, on_host, replace, summarised
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.network._ends import find
 from jaxdelay.network._summaries import of_state

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from jaxdelay._summary import Summary, counted, spread
-from jaxdelay._values import is_traced, parameter_names
+from jaxdelay._base import Summary, counted, is_traced, parameter_names, value_range
 
 if TYPE_CHECKING:
     from jaxdelay.network._network import Network
@@ -18,7 +17,7 @@ def of_network(net: "Network") -> Summary:
     for name, population in net.populations.items():
         size = counted(population.size, "neuron" if population._is_spiking else "node")
         kinds = population._noise_by_variable().items()
-        noise = "".join(f", noise {spread(kind.sigma)} on {v}" for v, kind in kinds)
+        noise = "".join(f", noise {value_range(kind.sigma)} on {v}" for v, kind in kinds)
         rows.append(("population", name, f"{size}, {_part(population.model)}{noise}"))
         for title, stimulus in population.stimuli.items():
             onto = f"{type(stimulus).__name__} onto {name}.{stimulus.onto}"
@@ -27,7 +26,7 @@ def of_network(net: "Network") -> Summary:
         edges = projection.edges
         words = (
             f"{projection.source} -> {projection.target}, {counted(len(edges.topology), 'edge')}, "
-            f"delays {spread(edges.delays, 'ms')}, {_part(projection.coupling)}"
+            f"delays {value_range(edges.delays, 'ms')}, {_part(projection.coupling)}"
         )
         rows.append(("projection", name, words))
     for name, watch in net._watches().items():
@@ -46,7 +45,9 @@ def of_state(state: "State") -> Summary:
         for variable, values in variables.items():
             past = state.past.get(owner, {}).get(variable)
             reach = "" if past is None else f"{past.shape[-2] * state.dt:g} ms of past"
-            rows.append((f"{owner}.{variable}", str(list(values.shape)), spread(values), reach))
+            rows.append(
+                (f"{owner}.{variable}", str(list(values.shape)), value_range(values), reach)
+            )
     return Summary(f"State at {time_of(state)}", rows)
 
 
@@ -54,10 +55,10 @@ def time_of(state: "State") -> str:
     """The time of a state, or of a batch of them, in words."""
     if is_traced(state.step):
         return "a traced time"
-    return spread(state.time, "ms") if state.time.ndim else f"{state.time:.10g} ms"
+    return value_range(state.time, "ms") if state.time.ndim else f"{state.time:.10g} ms"
 
 
 def _part(part: Any) -> str:
     names = [name for name in parameter_names(part) if name[0] != "_"]
-    shown = [f"{name}={spread(getattr(part, name))}" for name in names[:_MOST_PARAMETERS]]
+    shown = [f"{name}={value_range(getattr(part, name))}" for name in names[:_MOST_PARAMETERS]]
     return f"{type(part).__name__}({', '.join(shown + ['...'] * (len(names) > len(shown)))})"

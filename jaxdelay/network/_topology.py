@@ -6,7 +6,7 @@ from typing import Any, final
 
 import numpy as np
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 from jaxdelay.delays._events import Groups
 
 

@@ -5,8 +5,8 @@ from typing import final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
-from jaxdelay.models._base import Values
+from jaxdelay._base import check_between
+from jaxdelay.models import Values
 from jaxdelay.neurons._base import AbstractNeuron
 
 

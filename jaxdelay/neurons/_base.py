@@ -7,8 +7,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._values import as_numbers
-from jaxdelay.models._base import AbstractModel, Values
+from jaxdelay._base import as_numbers
+from jaxdelay.models import AbstractModel, Values
 from jaxdelay.neurons._methods import AbstractMethod, Euler
 from jaxdelay.neurons._surrogates import AbstractSurrogate, FastSigmoid
 

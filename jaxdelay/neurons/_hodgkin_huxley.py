@@ -6,8 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
-from jaxdelay.models._base import Values
+from jaxdelay._base import check_between
+from jaxdelay.models import Values
 from jaxdelay.neurons._base import AbstractNeuron
 from jaxdelay.neurons._methods import AbstractMethod, ExponentialEuler, exprel
 

@@ -5,7 +5,7 @@ from typing import final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay.models._base import Values
+from jaxdelay.models import Values
 from jaxdelay.neurons._base import AbstractNeuron
 
 

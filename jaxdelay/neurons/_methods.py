@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._tracing import arguments_read
-from jaxdelay.models._base import Values
+from jaxdelay._base import arguments_read
+from jaxdelay.models import Values
 
 Drift = Callable[[Values], Values]
 _HALVINGS, _ORDER = 10, 5

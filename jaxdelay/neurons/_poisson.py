@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._values import as_numbers
-from jaxdelay.models._base import Values
+from jaxdelay._base import as_numbers
+from jaxdelay.models import Values
 from jaxdelay.neurons._base import AbstractSource
 
 

@@ -4,7 +4,7 @@ from typing import Any, final
 
 import equinox as eqx
 
-from jaxdelay._values import as_numbers
+from jaxdelay._base import as_numbers
 from jaxdelay.neurons._base import AbstractSource
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import equinox as eqx
 import jax.numpy as jnp
 
-from jaxdelay.models._base import AbstractModel, Values
+from jaxdelay.models import AbstractModel, Values
 from jaxdelay.neurons._base import Spiking
 
 

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Self, final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
-from jaxdelay._values import PlainModule
+from jaxdelay._base import PlainModule, check_between
 
 
 class AbstractNoise(PlainModule):

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._values import as_numbers, is_traced, replace
+from jaxdelay._base import as_numbers, is_traced, replace
 from jaxdelay.noise._kinds import AbstractNoise
 
 _SMALLEST_DRAW = 2.0**-32

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxdelay.analysis._spikes import checked, chosen
+from jaxdelay.analysis import checked, chosen
 from jaxdelay.plot._axes import axes_or_new, span_x
 from jaxdelay.simulation import SpikeRecording
 

@@ -5,7 +5,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from jaxdelay.connectome._connectome import as_names
+from jaxdelay.connectome import as_names
 from jaxdelay.readers import _files, _formats
 from jaxdelay.readers._contents import Labels, Options
 

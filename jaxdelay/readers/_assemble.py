@@ -3,8 +3,7 @@
 import numpy as np
 import scipy
 
-from jaxdelay.connectome import _matrices as matrices
-from jaxdelay.connectome._matrices import Matrix
+from jaxdelay.connectome import Matrix, _matrices as matrices
 from jaxdelay.readers import _labels
 from jaxdelay.readers._contents import Labels, Options, Role, Stored
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from jaxdelay.connectome._matrices import Matrix
+from jaxdelay.connectome import Matrix
 
 Labels: TypeAlias = tuple[str, ...]
 Role: TypeAlias = Literal["weights", "lengths"]

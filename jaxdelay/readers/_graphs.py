@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdelay.connectome._edge_list import EdgeList
+from jaxdelay.connectome import EdgeList
 from jaxdelay.readers import _files
 from jaxdelay.readers._contents import Contents, Options, Role, Stored
 

@@ -1,6 +1,6 @@
 """Matches two lists of region names."""
 
-from jaxdelay.connectome._matrices import Matrix
+from jaxdelay.connectome import Matrix
 from jaxdelay.readers._contents import Labels
 
 

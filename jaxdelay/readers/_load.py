@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from jaxdelay.connectome import Connectome
-from jaxdelay.connectome import _matrices as matrices
+from jaxdelay.connectome import Connectome, _matrices as matrices
 from jaxdelay.readers import _assemble, _contents, _formats
 from jaxdelay.readers._arguments import check_options, existing, given_labels
 from jaxdelay.readers._contents import Contents, Labels, Options, Stored

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdelay.connectome._edge_list import EdgeList
+from jaxdelay.connectome import EdgeList
 from jaxdelay.readers._cells import Row, Table, decimal_mark, is_number, is_text, to_numbers
 from jaxdelay.readers._contents import Contents, Options, Role, Stored, plain, role_of
 from jaxdelay.readers._nodes import number_nodes

@@ -8,15 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdelay._values import as_numbers, is_traced, on_host, replace
+from jaxdelay._base import as_numbers, is_traced, on_host, replace
 from jaxdelay.delays._lags import Lags, longest_lag, split_delays
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._fields import Fields
-from jaxdelay.network import Network, Projection, State
-from jaxdelay.network._ends import Watch, find
-from jaxdelay.network._initial import past_rows
-from jaxdelay.network._memories import with_memories
-from jaxdelay.network._retiming import retimed
+from jaxdelay.network import (
+    Network,
+    Projection,
+    State,
+    Watch,
+    find,
+    past_rows,
+    retimed,
+    with_memories,
+)
 from jaxdelay.neurons import AbstractSource
 from jaxdelay.simulation._memo import remembered
 

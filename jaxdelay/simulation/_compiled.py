@@ -8,18 +8,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._jit import jit_arrays
-from jaxdelay._memory import check_fits
-from jaxdelay._values import replace
+from jaxdelay._base import check_fits, jit_arrays, replace
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName, choose_engine
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines._run import Span, example_block, run_span
-from jaxdelay.monitors._base import pools_after_transient
-from jaxdelay.network import Network, State
-from jaxdelay.network._sizes import record_needs, state_needs
+from jaxdelay.monitors import pools_after_transient
+from jaxdelay.network import Network, State, record_needs, state_needs
 
 
 @jit_arrays

@@ -6,7 +6,7 @@ import warnings
 import jax
 import numpy as np
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 from jaxdelay.network import Network, State
 from jaxdelay.simulation._pieces import Course
 

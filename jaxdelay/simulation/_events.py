@@ -9,15 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxdelay._values import is_traced, on_host, replace
+from jaxdelay._base import is_traced, on_host, replace
 from jaxdelay.delays._events import Events, Groups, chunks, exactly_summable, round_delays
 from jaxdelay.delays._lags import longest_lag, queue_slots
-from jaxdelay.network import Network, Projection, State
-from jaxdelay.network._population import Noise
-from jaxdelay.neurons._spike_times import Listed, SpikeTimes
+from jaxdelay.network import Network, Noise, Projection, State
+from jaxdelay.neurons import Listed, SpikeTimes
 from jaxdelay.noise import AbstractNoise
 from jaxdelay.simulation._memo import remembered
-from jaxdelay.synapses._base import reads_at_arrival
+from jaxdelay.synapses import reads_at_arrival
 
 
 def prepare(net: Network, state: State) -> tuple[Network, dict[str, Events]]:

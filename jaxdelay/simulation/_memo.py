@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 
 Value = TypeVar("Value")
 

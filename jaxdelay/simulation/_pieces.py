@@ -8,16 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxdelay._memory import Need, check_fits
-from jaxdelay._progress import progress_bar
-from jaxdelay._values import is_traced, replace
+from jaxdelay._base import Need, check_fits, is_traced, progress_bar, replace
 from jaxdelay.engines._carry import Feeds
-from jaxdelay.monitors import Spikes
-from jaxdelay.monitors._base import pools_after_transient
-from jaxdelay.monitors._spikes import raster_bits
-from jaxdelay.network import Network, State
-from jaxdelay.network._ends import Watch
-from jaxdelay.network._sizes import record_bytes, record_needs
+from jaxdelay.monitors import Spikes, pools_after_transient, raster_bits
+from jaxdelay.network import Network, State, Watch, record_bytes, record_needs
 from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._results import Run
 from jaxdelay.simulation._spikes import SpikeRecording, join_spikes

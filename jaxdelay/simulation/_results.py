@@ -9,13 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdelay._summary import Summary, counted, summarised
-from jaxdelay._values import PlainModule, assembled, is_traced, replace, unknown
-from jaxdelay.monitors import Spikes
-from jaxdelay.monitors._base import Monitor
-from jaxdelay.network import State
-from jaxdelay.network._ends import Labels, Watch
-from jaxdelay.network._summaries import time_of
+from jaxdelay._base import (
+    PlainModule,
+    Summary,
+    assembled,
+    counted,
+    is_traced,
+    replace,
+    summarised,
+    unknown,
+)
+from jaxdelay.monitors import Monitor, Spikes
+from jaxdelay.network import Labels, State, Watch, time_of
 from jaxdelay.simulation._spikes import SpikeRecording, spike_recording
 
 if TYPE_CHECKING:

@@ -7,13 +7,11 @@ from typing import get_args
 import jax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from jaxdelay._spreading import check_mesh
-from jaxdelay._values import as_time, assembled, is_traced, replace, whole_steps
+from jaxdelay._base import as_time, assembled, check_mesh, is_traced, replace, whole_steps
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._run import Span
-from jaxdelay.network import Network, State
-from jaxdelay.network._initial import as_key
+from jaxdelay.network import Network, State, as_key
 from jaxdelay.simulation import _checks as checks
 from jaxdelay.simulation._compiled import run_compiled
 from jaxdelay.simulation._divergence import report_divergence

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxdelay._values import PlainModule, assembled, is_traced, replace
+from jaxdelay._base import PlainModule, assembled, is_traced, replace
 from jaxdelay.monitors import Signal
 
 if TYPE_CHECKING:

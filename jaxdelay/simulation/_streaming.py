@@ -8,8 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdelay._progress import progress_bar
-from jaxdelay._values import replace
+from jaxdelay._base import progress_bar, replace
 from jaxdelay.network import State
 from jaxdelay.simulation._pieces import Course
 from jaxdelay.simulation._results import Recording, Run

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import equinox as eqx
 from jaxtyping import Array
 
-from jaxdelay._settings import flag_field
+from jaxdelay._base import flag_field
 
 
 class AbstractSolver(eqx.Module):

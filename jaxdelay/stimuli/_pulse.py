@@ -6,8 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between, check_scalars, number_field
-from jaxdelay._values import as_numbers
+from jaxdelay._base import as_numbers, check_between, check_scalars, number_field
 from jaxdelay.stimuli._base import PER_NODE, AbstractStimulus, Step
 from jaxdelay.stimuli._clock import Split, in_steps, is_now, next_tick
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay._settings import check_scalars, number_field, time_field
+from jaxdelay._base import check_scalars, number_field, time_field
 from jaxdelay.stimuli._base import PER_NODE, AbstractStimulus, Step
 from jaxdelay.stimuli._clock import Split, in_steps, is_now, next_tick
 

@@ -6,7 +6,7 @@ from typing import final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_scalars, number_field
+from jaxdelay._base import check_scalars, number_field
 from jaxdelay.stimuli._base import PER_NODE, AbstractStimulus, Step
 from jaxdelay.stimuli._clock import exact_product
 

@@ -9,10 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdelay._settings import rechecked
-from jaxdelay._values import replace
-from jaxdelay.network import Edges
-from jaxdelay.network._topology import Topology
+from jaxdelay._base import rechecked, replace
+from jaxdelay.network import Edges, Topology
 from jaxdelay.store import _table as table
 from jaxdelay.store._encode import CONTAINERS, PARTIALS
 

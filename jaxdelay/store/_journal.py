@@ -9,7 +9,7 @@ from typing import Any, final
 
 import numpy as np
 
-from jaxdelay._memory import in_words
+from jaxdelay._base import in_words
 from jaxdelay.store import _netcdf as netcdf
 from jaxdelay.store._atomic import remove_drafts
 from jaxdelay.store._checkpoint import Checkpoint

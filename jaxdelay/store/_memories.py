@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from jaxtyping import PyTree
 
-from jaxdelay._values import replace
+from jaxdelay._base import replace
 from jaxdelay.network import Network, State
 
 

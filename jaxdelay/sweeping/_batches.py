@@ -5,8 +5,7 @@ from typing import Any
 
 import jax
 
-from jaxdelay._hardware import default_device, host_bytes, usable_cores
-from jaxdelay._spreading import least
+from jaxdelay._base import default_device, host_bytes, least, usable_cores
 
 _GPU_RUNS = 8192
 _CPU_RUNS = 64

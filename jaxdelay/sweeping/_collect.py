@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, final
 
 import numpy as np
 
-from jaxdelay._memory import Need, check_fits
+from jaxdelay._base import Need, check_fits
 from jaxdelay.store import _netcdf as netcdf
 from jaxdelay.store._journal import Journal
 from jaxdelay.sweeping._measures import Layout, blank_diverged

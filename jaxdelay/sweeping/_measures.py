@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdelay._values import is_traced
+from jaxdelay._base import is_traced
 from jaxdelay.simulation import Recording, Run
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Any, final
 import jax
 import numpy as np
 
-from jaxdelay import _tuning as tuning
-from jaxdelay._values import as_numbers, is_traced
+from jaxdelay import tuning
+from jaxdelay._base import as_numbers, is_traced
 from jaxdelay.models import Kuramoto, SupHopf
 from jaxdelay.network import Network
 

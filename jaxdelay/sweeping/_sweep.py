@@ -9,12 +9,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxdelay import _tuning as tuning
-from jaxdelay._progress import progress_bar
-from jaxdelay._spreading import check_mesh, spread
-from jaxdelay._values import as_count
-from jaxdelay.network import Network
-from jaxdelay.network._initial import as_key
+from jaxdelay import tuning
+from jaxdelay._base import as_count, check_mesh, progress_bar, spread
+from jaxdelay.network import Network, as_key
 from jaxdelay.store._atomic import as_path
 from jaxdelay.store._job import describe
 from jaxdelay.store._journal import Journal

@@ -7,7 +7,7 @@ from typing import ClassVar, final
 import equinox as eqx
 from jaxtyping import Array
 
-from jaxdelay.models._base import Values
+from jaxdelay.models import Values
 
 
 class AbstractSynapse(eqx.Module):

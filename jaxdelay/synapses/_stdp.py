@@ -6,9 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
-from jaxdelay._values import is_traced
-from jaxdelay.models._base import Values
+from jaxdelay._base import check_between, is_traced
+from jaxdelay.models import Values
 from jaxdelay.synapses._base import AbstractPlasticSynapse
 
 

@@ -5,9 +5,8 @@ from typing import final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._settings import check_between
-from jaxdelay._values import as_numbers, is_traced
-from jaxdelay.models._base import Values
+from jaxdelay._base import as_numbers, check_between, is_traced
+from jaxdelay.models import Values
 from jaxdelay.synapses._base import AbstractPlasticSynapse
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import jaxdelay as jd
 from jaxdelay.engines import _choice
-from jaxdelay.engines.fused import _cpu
+from jaxdelay.engines.fused.runtime import _cpu
 
 
 def ring(model, population="nodes", projection="edges", monitors=None, **options):

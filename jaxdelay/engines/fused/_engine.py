@@ -6,11 +6,11 @@ from typing import final
 from jaxdelay.engines._block import REPLAYED, Block, Engine, RunBlock, past_depth
 from jaxdelay.engines._carry import Carry, Taken, Transit
 from jaxdelay.engines._plan import Plan
-from jaxdelay.engines.fused._backend import Backend
 from jaxdelay.engines.fused._errors import UnavailableError
-from jaxdelay.engines.fused._forward import Forward
-from jaxdelay.engines.fused._machine import Arguments, Machine
-from jaxdelay.engines.fused._wiring import Wiring
+from jaxdelay.engines.fused.program._forward import Forward
+from jaxdelay.engines.fused.program._wiring import Wiring
+from jaxdelay.engines.fused.runtime._backend import Backend
+from jaxdelay.engines.fused.runtime._machine import Arguments, Machine
 from jaxdelay.engines.xla import XlaEngine
 
 _MOST_QUEUES = 20
@@ -19,11 +19,11 @@ _MOST_QUEUES = 20
 def backend_for(platform: str) -> Backend:
     """The compilers for a JAX platform."""
     if platform == "cpu":
-        from jaxdelay.engines.fused._cpu import CpuBackend
+        from jaxdelay.engines.fused.runtime._cpu import CpuBackend
 
         return CpuBackend()
     if platform in ("gpu", "cuda"):
-        from jaxdelay.engines.fused._gpu import GpuBackend
+        from jaxdelay.engines.fused.runtime._gpu import GpuBackend
 
         return GpuBackend()
     raise UnavailableError(f"it has kernels for CPUs and NVIDIA GPUs, but not for {platform!r}.")

@@ -17,7 +17,7 @@ from jaxdelay.engines.xla._lanes import scan_in_lanes
 from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep
 from jaxdelay.engines.xla._turns import Body, Scanned
-from jaxdelay.monitors._sample import AbstractInstantMonitor
+from jaxdelay.monitors import AbstractInstantMonitor
 
 # Below so many synapses, looking at them all is faster than finding those that have an event.
 LEAST_FOR_EVENTS = {"cpu": 2**13, "gpu": 2**22}

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines.xla._rows import take, unrolled_sum
-from jaxdelay.network._topology import Topology
+from jaxdelay.network import Topology
 
 Values = Float[Array, "node channel"]
 

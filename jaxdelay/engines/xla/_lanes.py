@@ -19,7 +19,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, PyTree
 
-from jaxdelay._hardware import usable_cores
+from jaxdelay._base import usable_cores
 from jaxdelay.engines._twins import differentiated_as
 from jaxdelay.engines.xla._batching import (
     Function,

@@ -11,7 +11,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, Int
 
-from jaxdelay.couplings._wire import Wire
+from jaxdelay.couplings import Wire
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._instant import Instant, Values

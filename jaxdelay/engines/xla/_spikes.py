@@ -11,7 +11,7 @@ from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._arrivals import EventSynapses
 from jaxdelay.engines.xla._queue import Queue, Ring
 from jaxdelay.engines.xla._synapses import DenseSynapses, Synapses
-from jaxdelay.network._state import SINCE
+from jaxdelay.network import SINCE
 
 
 class Flight(NamedTuple):

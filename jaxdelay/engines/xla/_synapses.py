@@ -18,8 +18,8 @@ from jaxdelay.delays._events import on_grid, quanta
 from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._queue import Queue, Ring
-from jaxdelay.models._base import Values
-from jaxdelay.network._state import SINCE
+from jaxdelay.models import Values
+from jaxdelay.network import SINCE
 from jaxdelay.synapses import AbstractPlasticSynapse
 
 Anchors = dict[str, Float[Array, " edge"]]

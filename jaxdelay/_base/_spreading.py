@@ -1,0 +1,95 @@
+"""Spreads work over the devices of a mesh, in one process or several."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from jaxdelay._base._values import is_traced
+
+AXIS = "jaxdelay_devices"
+
+
+def devices_of(mesh: Any) -> list[Any]:
+    """The devices of a user's mesh, of any shape."""
+    if not isinstance(mesh, Mesh):
+        raise TypeError(
+            f"`mesh` is {mesh!r}. Pass one such as `jax.sharding.Mesh(jax.devices(), 'devices')`."
+        )
+    return list(mesh.devices.flat)
+
+
+def line_of(devices: Sequence[Any]) -> Mesh:
+    """A mesh with the one axis `AXIS`."""
+    return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+def onto(mesh: Mesh, tree: PyTree) -> PyTree:
+    """`tree` with its arrays moved to the mesh, if they are tied to other devices."""
+
+    def moved(leaf: Any) -> Any:
+        is_tied = not is_traced(leaf) and getattr(leaf, "committed", False)
+        if not is_tied or leaf.sharding.device_set == set(mesh.devices.flat):
+            return leaf
+        return jax.device_put(leaf, NamedSharding(mesh, PartitionSpec()))
+
+    return jax.tree.map(moved, tree)
+
+
+def check_mesh(mesh: Mesh | None, net: Any, store: object) -> None:
+    """Checks the `mesh` of a sweep or a fit against its other arguments."""
+    if mesh is not None:
+        devices_of(mesh)
+    # A system may have a placement that only picks its engines, and names no devices.
+    is_placed = net._placement is not None and bool(net._placement.ids)
+    if mesh is not None and is_placed:
+        raise ValueError(
+            "The system is placed on devices, so its runs cannot be shared out as well. Leave out "
+            "`mesh`, or remove the placement with `modules.place(system, None)`."
+        )
+    if store is not None and jax.process_count() > 1 and (mesh is not None or is_placed):
+        raise ValueError(
+            "Several processes cannot go on from one `store` together. Leave it out, and save the "
+            "result from process 0."
+        )
+
+
+def least(value: float, mesh: Mesh | None) -> int:
+    """The least `value` among the processes, which must agree on the shapes of a program."""
+    if mesh is None or not mesh.is_multi_process:
+        return int(value)
+    return int(multihost_utils.process_allgather(np.float32(value)).min())
+
+
+def spread(function: Callable[..., Any], mesh: Mesh | None) -> Callable[..., Any]:
+    """`function(shared, *batches)` with the first axis of the batches shared out among devices.
+
+    Every device gets the whole result. The last member pads a batch that does not divide evenly.
+    """
+    if mesh is None:
+        return function
+    line = line_of(devices_of(mesh))
+
+    def gathered(shared: PyTree, batches: PyTree) -> PyTree:
+        return lax.all_gather(function(shared, *batches), AXIS, tiled=True)
+
+    def on_mesh(shared: PyTree, *batches: PyTree) -> PyTree:
+        count = len(jax.tree.leaves(batches)[0])
+        rows = np.minimum(np.arange(count + -count % line.size), count - 1)
+        run = jax.shard_map(
+            gathered,
+            mesh=line,
+            in_specs=(PartitionSpec(), PartitionSpec(AXIS)),
+            out_specs=PartitionSpec(),
+            check_vma=False,
+        )
+        results = run(shared, jax.tree.map(lambda x: jnp.asarray(x)[rows], batches))
+        return jax.tree.map(lambda x: x[:count], results)
+
+    return on_mesh

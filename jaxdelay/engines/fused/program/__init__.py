@@ -1,0 +1,1 @@
+"""What a kernel does: the turn of a node, its edges, and the reverse pass."""

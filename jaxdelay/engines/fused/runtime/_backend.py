@@ -1,0 +1,52 @@
+"""What the CPU and the GPU each provide."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxdelay.engines.fused.program._program import Program
+from jaxdelay.engines.fused.program._wiring import Wiring
+
+
+class Launch(NamedTuple):
+    """How to start a GPU kernel: the `Launch` of `kernels/common/call.h`."""
+
+    function: int = 0
+    threads: int = 0
+    shared_bytes: int = 0
+    scratch_bytes: int = 0
+    most_blocks: int = 0
+    least_team: int = 1
+    team: int = 1
+    most_members: int = 0
+
+
+class Kernel(NamedTuple):
+    """A compiled kernel: its name in XLA and, on a GPU, how to start it for many or a few."""
+
+    target: str
+    launch: Launch = Launch()
+    launch_for_few: Launch = Launch()
+
+    def __call__(
+        self, args: Sequence[Any], results: Sequence[Any], sizes: Sequence[int]
+    ) -> list[Array]:
+        """Runs it. `vmap` adds axes in front of every buffer, of length 1 where it is shared."""
+        call = jax.ffi.ffi_call(self.target, list(results), vmap_method="expand_dims")
+        settings = np.array(
+            [*self.launch_for_few, *self.launch, np.ndim(args[0]), *sizes], np.int64
+        )
+        return list(call(*args, settings=settings))
+
+
+class Backend(Protocol):
+    """Compiles the skeletons for one kind of device."""
+
+    def machine(self, program: Program, wiring: Wiring) -> Kernel:
+        """The kernel that runs `program` through a schedule."""
+
+    def lagged_dots(self, dtype: np.dtype) -> Kernel:
+        """The kernel of `kernels/common/dots.h`."""
