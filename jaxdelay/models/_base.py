@@ -38,6 +38,8 @@ class AbstractModel(eqx.Module):
             drawn uniformly from the run's key, and without a key gives its middle. Other variables
             start at 0.
         phases: The variables that are angles, which are kept between 0 and 2 pi.
+        default_dt: The step in ms that the equations need, which must divide 0.1. A network with
+            no `dt` takes the finest that its models ask for.
     """
 
     variables: eqx.AbstractClassVar[tuple[str, ...]]
@@ -45,6 +47,7 @@ class AbstractModel(eqx.Module):
     outputs: ClassVar[tuple[str, ...]] = ()
     bounds: ClassVar[Mapping[str, tuple[float | None, float | None]]] = {}
     initial: ClassVar[Mapping[str, float | str | tuple[float, float]]] = {}
+    default_dt: ClassVar[float] = 0.1
 
     @property
     def phases(self) -> tuple[str, ...]:
@@ -57,3 +60,9 @@ class AbstractModel(eqx.Module):
     def derived(self, state: Values, inputs: Values) -> Values:
         """Further quantities for monitors and, unless they use `inputs`, for projections."""
         return {}
+
+    def check_coupling(self) -> None:  # noqa: B027
+        """Raises a `ValueError` if these parameters leave a coupling without any effect.
+
+        It is called before a run, with concrete parameters, if a projection feeds `inputs`.
+        """
