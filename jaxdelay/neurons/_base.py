@@ -73,7 +73,17 @@ class AbstractNeuron(AbstractModel):
 
         The `held` variables of a refractory neuron keep their values whatever is returned for them.
         """
+        change = self._integrate(state, inputs, dt, is_refractory)
+        return {name: state[name] + change[name] for name in state}
 
+    def change(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
+        """What `step` adds to each variable, with the digits that the sum would round away."""
+        if type(self).step is AbstractNeuron.step:
+            return self._integrate(state, inputs, dt, is_refractory)
+        after = self.step(state, inputs, dt, is_refractory)
+        return {name: after[name] - state[name] for name in state}
+
+    def _integrate(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
         def drift(state: Values) -> Values:
             slopes = {n: jnp.asarray(x, float) for n, x in self.drift(state, inputs).items()}
             return {
@@ -81,7 +91,7 @@ class AbstractNeuron(AbstractModel):
                 for name, slope in slopes.items()
             }
 
-        return self.method.step(drift, state, dt)
+        return self.method.change(drift, state, dt)
 
 
 class AbstractSource(AbstractModel):

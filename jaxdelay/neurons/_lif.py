@@ -36,9 +36,9 @@ class AbstractLIF(AbstractNeuron):
         return {"v": jnp.asarray(self.v_reset)}
 
     def _leaked(self, state: Values, inputs: Values, dt: float) -> Array:
-        """`v` after `dt` without synaptic input."""
+        """The change of `v` in `dt` without synaptic input."""
         gap = self.v_rest + inputs["drive"] - state["v"]
-        return state["v"] - gap * jnp.expm1(-dt / self.tau)
+        return -gap * jnp.expm1(-dt / self.tau)
 
 
 @final
@@ -65,9 +65,9 @@ class LIF(AbstractLIF):
     def drift(self, state: Values, inputs: Values) -> Values:
         return {"v": (self.v_rest + inputs["drive"] - state["v"]) / self.tau}
 
-    def step(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
+    def _integrate(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
         if not isinstance(self.method, Exact):
-            return super().step(state, inputs, dt, is_refractory)
+            return super()._integrate(state, inputs, dt, is_refractory)
         return {"v": self._leaked(state, inputs, dt)}
 
 
@@ -104,17 +104,17 @@ class CurrentLIF(AbstractLIF):
             "i_inh": -state["i_inh"] / self.tau_inh,
         }
 
-    def step(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
+    def _integrate(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
         if not isinstance(self.method, Exact):
-            return super().step(state, inputs, dt, is_refractory)
-        after, leak = {"v": self._leaked(state, inputs, dt)}, dt / self.tau
+            return super()._integrate(state, inputs, dt, is_refractory)
+        change, leak = {"v": self._leaked(state, inputs, dt)}, dt / self.tau
         for name, tau in (("i_exc", self.tau_exc), ("i_inh", self.tau_inh)):
             # Unlike a difference of two exponentials, this holds when the time constants agree.
-            after["v"] += state[name] * (
+            change["v"] += state[name] * (
                 leak * jnp.exp(-leak) * exprel(jnp.asarray(leak - dt / tau))
             )
-            after[name] = state[name] * jnp.exp(-dt / tau)
-        return after
+            change[name] = state[name] * jnp.expm1(-dt / tau)
+        return change
 
 
 @final

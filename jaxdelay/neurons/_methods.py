@@ -28,28 +28,29 @@ class AbstractMethod(eqx.Module):
     """Integrates the variables of one neuron."""
 
     @abc.abstractmethod
-    def step(self, drift: Drift, state: Values, dt: float) -> Values:
-        """The variables `dt` later."""
+    def change(self, drift: Drift, state: Values, dt: float) -> Values:
+        """What a step of `dt` adds to each variable."""
 
 
 @final
 class Euler(AbstractMethod):
     """Euler's method: first order, and the cheapest step."""
 
-    def step(self, drift: Drift, state: Values, dt: float) -> Values:
-        return _moved(state, drift(state), dt)
+    def change(self, drift: Drift, state: Values, dt: float) -> Values:
+        slopes = drift(state)
+        return {name: dt * slopes[name] for name in state}
 
 
 @final
 class RK4(AbstractMethod):
     """The classical Runge-Kutta method: fourth order between spikes."""
 
-    def step(self, drift: Drift, state: Values, dt: float) -> Values:
+    def change(self, drift: Drift, state: Values, dt: float) -> Values:
         a = drift(state)
         b = drift(_moved(state, a, dt / 2))
         c = drift(_moved(state, b, dt / 2))
         d = drift(_moved(state, c, dt))
-        return _moved(state, {n: a[n] + 2 * (b[n] + c[n]) + d[n] for n in state}, dt / 6)
+        return {n: dt / 6 * (a[n] + 2 * (b[n] + c[n]) + d[n]) for n in state}
 
 
 @final
@@ -59,17 +60,17 @@ class ExponentialEuler(AbstractMethod):
     It is first order, and stays stable with fast gates and large conductances.
     """
 
-    def step(self, drift: Drift, state: Values, dt: float) -> Values:
+    def change(self, drift: Drift, state: Values, dt: float) -> Values:
         slopes = drift(state)
         rates = {name: _response(drift, state, name)[name] for name in state}
-        return _moved(state, {n: slopes[n] * exprel(dt * rates[n]) for n in state}, dt)
+        return {n: dt * (slopes[n] * exprel(dt * rates[n])) for n in state}
 
 
 @final
 class Exact(AbstractMethod):
     """Solves equations that are linear in the variables, by the exponential of their matrix."""
 
-    def step(self, drift: Drift, state: Values, dt: float) -> Values:
+    def change(self, drift: Drift, state: Values, dt: float) -> Values:
         def column(values: Values) -> Array:
             return jnp.stack([values[name] for name in state])[:, None]
 
@@ -94,7 +95,7 @@ class Exact(AbstractMethod):
         growth, change = _product(matrix, series), _product(series, short * column(drift(state)))
         for _ in range(_HALVINGS):
             growth, change = (2 * x + _product(growth, x) for x in (growth, change))
-        return {name: state[name] + change[row, 0] for row, name in enumerate(state)}
+        return {name: change[row, 0] for row, name in enumerate(state)}
 
 
 def _moved(state: Values, slopes: Values, time: float) -> Values:
