@@ -61,7 +61,7 @@ class AbstractModel(eqx.Module):
         """Further quantities for monitors and, unless they use `inputs`, for projections."""
         return {}
 
-    def check_coupling(self) -> None:  # noqa: B027
+    def check_coupling(self) -> None:
         """Raises a `ValueError` if these parameters leave a coupling without any effect.
 
         It is called before a run, with concrete parameters, if a projection feeds `inputs`.
