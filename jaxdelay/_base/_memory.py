@@ -11,6 +11,10 @@ from jaxdelay._base._hardware import default_device, host_bytes
 _SURELY_FITS = 2**28
 
 
+class TooLargeError(MemoryError, ValueError):
+    """A request that is refused because it could not fit."""
+
+
 class Need(NamedTuple):
     """Some bytes, what they are for, and the setting that makes them fewer."""
 
@@ -31,7 +35,7 @@ def check_fits(needs: Iterable[Need], *, on_host: bool = False) -> None:
         size, purpose, remedy = max(needs)
         in_all = f", of {in_words(total)} in all" if total > 1.05 * size else ""
         where = "device" if "bytes_limit" in stats else "machine"
-        raise MemoryError(
+        raise TooLargeError(
             f"{purpose} would take {in_words(size)}{in_all}, but the {where} has "
             f"{in_words(limit)} of memory. {remedy}"
         )

@@ -1,13 +1,23 @@
-"""Finds out which arguments a function reads."""
+"""Learns about a function by tracing it."""
 
-from collections.abc import Callable
-from typing import Any
+import hashlib
+import weakref
+from collections.abc import Callable, Iterator
 
 import jax
-from jax.extend.core import Literal
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
+from jaxtyping import PyTree
+
+# The functions of `jax.numpy` give the same inner jaxprs in every trace.
+_digests: weakref.WeakKeyDictionary[Jaxpr, str] = weakref.WeakKeyDictionary()
 
 
-def arguments_read(function: Callable[..., Any], *args: Any) -> Any:
+class TracedConstantError(Exception):
+    """A function reads a traced value that is not among its arguments."""
+
+
+def arguments_read(function: Callable[..., PyTree], *args: PyTree) -> PyTree:
     """`args` with a bool in place of each leaf: whether the result may depend on it."""
     jaxpr = jax.make_jaxpr(function)(*args).jaxpr
     needed = {var for var in jaxpr.outvars if not isinstance(var, Literal)}
@@ -15,3 +25,66 @@ def arguments_read(function: Callable[..., Any], *args: Any) -> Any:
         if needed.intersection(equation.outvars):
             needed.update(var for var in equation.invars if not isinstance(var, Literal))
     return jax.tree.unflatten(jax.tree.structure(args), [var in needed for var in jaxpr.invars])
+
+
+def fingerprint(program: ClosedJaxpr) -> str:
+    """A digest of what a traced program computes, its constants included.
+
+    Names, source lines and the rules of custom derivatives are no part of it.
+
+    Raises:
+        TracedConstantError: If the value of a constant is unknown.
+    """
+    return _digest([_of_jaxpr(program.jaxpr), *map(_of_array, program.consts)])
+
+
+def _of_jaxpr(jaxpr: Jaxpr) -> str:
+    if jaxpr not in _digests:
+        _digests[jaxpr] = _digest(list(_lines(jaxpr)))
+    return _digests[jaxpr]
+
+
+def _lines(jaxpr: Jaxpr) -> Iterator[str]:
+    numbers = {var: number for number, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
+
+    def operand(atom: Var | Literal) -> str:
+        return _of_array(atom.val) if isinstance(atom, Literal) else f"%{numbers[atom]}"
+
+    yield " ".join(var.aval.str_short() for var in numbers)
+    for equation in jaxpr.eqns:
+        settings = [f"{k}={_of_setting(v)}" for k, v in equation.params.items() if k != "name"]
+        yield " ".join([equation.primitive.name, *map(operand, equation.invars), *settings])
+        for var in equation.outvars:
+            numbers[var] = len(numbers)
+    yield " ".join(map(operand, jaxpr.outvars))
+
+
+def _of_setting(value: object) -> str:
+    if value is None or isinstance(value, int | str):
+        return repr(value)
+    if isinstance(value, ClosedJaxpr):
+        return fingerprint(value)
+    if isinstance(value, Jaxpr):
+        return _of_jaxpr(value)
+    if isinstance(value, tuple | list):
+        return f"({','.join(map(_of_setting, value))})"
+    if isinstance(value, np.ndarray):
+        return _of_array(value)
+    # Callbacks and the rules of derivatives are new objects in every trace.
+    text = repr(value)
+    return type(value).__name__ if callable(value) or " at 0x" in text else text
+
+
+def _of_array(value: PyTree) -> str:
+    if isinstance(value, jax.core.Tracer):
+        raise TracedConstantError
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        with jax.ensure_compile_time_eval():
+            value = jax.random.key_data(value)
+    array = np.asarray(value)
+    content = array.tobytes() if array.size == 1 else hashlib.sha256(array.tobytes()).digest()
+    return f"{array.dtype.str}{array.shape}{content.hex()}"
+
+
+def _digest(lines: list[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()

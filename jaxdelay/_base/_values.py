@@ -6,6 +6,7 @@ import functools
 import math
 import numbers
 from collections.abc import Iterable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import equinox as eqx
@@ -14,6 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 
 Module = TypeVar("Module", bound=eqx.Module)
+# NumPy while it is concrete, or else a JAX array or tracer.
+Numbers = np.ndarray | jax.Array
 
 _CONCRETE = frozenset({type(None), int, float, np.ndarray, np.int32, np.int64, np.float64})
 
@@ -28,12 +31,17 @@ class PlainModule(eqx.Module):
         __getattribute__ = object.__getattribute__
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     """Whether any part of `value` is only known when a transformed function runs."""
     if type(value) in _CONCRETE:
         return False
     kinds = set(map(type, jax.tree.leaves(value)))
     return any(issubclass(kind, jax.core.Tracer) for kind in kinds - _CONCRETE)
+
+
+def array_module(*values: object) -> ModuleType:
+    """NumPy, or `jax.numpy` if any of the `values` is traced."""
+    return jnp if is_traced(values) else np
 
 
 def on_host(value: Any) -> Any:
@@ -52,6 +60,10 @@ def as_numbers(name: str, value: Any, *, minimum: float = -math.inf) -> Any:
         return np.array(number)
     if is_traced(value):
         return jnp.asarray(value, float)
+    if _is_masked(value):
+        raise ValueError(
+            f"`{name}` has masked entries. Say what they stand for, such as with `.filled(0)`."
+        )
     try:
         if value is None or isinstance(value, str) or np.iscomplexobj(value):
             raise TypeError
@@ -63,6 +75,13 @@ def as_numbers(name: str, value: Any, *, minimum: float = -math.inf) -> Any:
     if (array < minimum).any():
         raise ValueError(f"`{name}` goes down to {array.min():g}. Use {minimum:g} or more.")
     return array
+
+
+def _is_masked(value: object) -> bool:
+    """NumPy would take whatever lies under the mask, also of the rows in a list."""
+    if isinstance(value, list | tuple):
+        return any(_is_masked(item) for item in value if type(item) not in (float, int))
+    return hasattr(value, "mask") and np.ma.is_masked(value)
 
 
 def as_node_values(name: str, value: Any, size: int, *, minimum: float = -math.inf) -> Any:

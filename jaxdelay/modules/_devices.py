@@ -18,7 +18,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
-from jaxdelay._base import AXIS, jit_arrays
+from jaxdelay._base import AXIS, compiled
 from jaxdelay.engines._carry import Feeds
 from jaxdelay.engines._choice import EngineName
 from jaxdelay.engines._run import Span
@@ -31,7 +31,7 @@ from jaxdelay.network import State
 from jaxdelay.simulation import as_opaque
 
 
-@jit_arrays
+@compiled
 def run_on_devices(
     whole: Whole,
     spans: tuple[Span, Span],

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array
 
-from jaxdelay._base import jit_arrays, replace
+from jaxdelay._base import compiled, replace
 from jaxdelay.engines._run import Span
 from jaxdelay.modules._host import Groups, Host
 from jaxdelay.modules._links import between, ends, is_link, least_lag, module_of, modules_of
@@ -92,7 +92,7 @@ class _Unplaced:
         return run
 
 
-@jit_arrays
+@compiled
 def _run_apart(
     whole: Whole, spans: tuple[Span, Span], groups: Groups, window: int, platform: str
 ) -> tuple[State, dict[str, Array], str]:

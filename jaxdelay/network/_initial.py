@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxdelay._base import as_node_values, as_numbers, check_fits, jit_arrays, replace
+from jaxdelay._base import as_node_values, as_numbers, check_fits, compiled, replace
 from jaxdelay.delays._lags import longest_lag
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._ends import find
@@ -80,7 +80,7 @@ def _without_edges(net: "Network") -> "Network":
     return replace(net, projections=projections)
 
 
-@jit_arrays
+@compiled
 def _fresh(
     net: "Network",
     key: PRNGKeyArray | None,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxdelay._base import check_fits, jit_arrays, replace
+from jaxdelay._base import check_fits, compiled, replace
 from jaxdelay.delays._events import Events
 from jaxdelay.delays._lags import Lags
 from jaxdelay.engines._carry import Feeds
@@ -19,7 +19,7 @@ from jaxdelay.monitors import pools_after_transient
 from jaxdelay.network import Network, State, record_needs, state_needs
 
 
-@jit_arrays
+@compiled
 def run_compiled(
     net: Network,
     lags: dict[str, Lags],

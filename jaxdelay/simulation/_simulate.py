@@ -81,13 +81,13 @@ def simulate(
     bare, events = prepare(net, state)
     if store is not None:
         check_mesh(None, net, store)
-    compiled = run_compiled if net._placement is None else net._placement.runner(net)
+    runner = run_compiled if net._placement is None else net._placement.runner(net)
 
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
         start = state.step + skipped
         counts = checks.count_records(watches, start, steps)
         spans = Span(skipped, {}, horizon), Span(steps, counts, horizon)
-        after, records, used = compiled(
+        after, records, used = runner(
             bare, lags, events, state, feeds, spans, engine, _platform(state)
         )
         # A concrete clock stays concrete under `jit`, so that the next run knows its records.

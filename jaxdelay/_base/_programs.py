@@ -1,0 +1,83 @@
+"""Compiles functions of pytrees, and keeps a bounded number of the programs.
+
+`eqx.filter_jit` does the first, but keeps a program for every shape that it has seen. A process
+then runs out of memory mappings and crashes after some hundreds of networks. A call of it also
+takes twice as long.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable
+from typing import ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax.tree_util import PyTreeDef
+from jaxtyping import Array, PyTree
+
+MOST_PROGRAMS = 100
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_ARRAYS = (np.ndarray, np.generic, jax.Array)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Frame:
+    """A pytree with the shape and the type of each array in its place."""
+
+    structure: PyTreeDef
+    others: tuple[Hashable, ...]
+    types: tuple[tuple[tuple[int, ...], np.dtype], ...]
+
+    def filled(self, arrays: list[Array]) -> PyTree:
+        rest = iter(arrays)
+        return self.structure.unflatten([next(rest) if x is None else x for x in self.others])
+
+
+def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`function` under `jit`. Arrays among its arguments and results are traced, all else kept."""
+
+    @functools.wraps(function)
+    def call(*args: PyTree) -> Result:
+        arrays, frame = _split(args)
+        results, shape = _program(function, frame)(arrays)
+        return shape.filled(results)
+
+    return call  # type: ignore[return-value]
+
+
+def by_shape(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`function` of abstract arrays, called once for each shape. Its result must hold none."""
+
+    @functools.lru_cache(MOST_PROGRAMS)
+    def traced(frame: _Frame, _precision: np.dtype) -> Result:
+        results: list[Result] = []
+        shapes = [jax.ShapeDtypeStruct(*pair) for pair in frame.types]
+        jax.eval_shape(lambda arrays: results.append(function(*frame.filled(arrays))), shapes)
+        return results[0]
+
+    @functools.wraps(function)
+    def call(*args: PyTree) -> Result:
+        return traced(_split(args)[1], jax.dtypes.canonicalize_dtype(float))
+
+    return call  # type: ignore[return-value]
+
+
+@functools.lru_cache(MOST_PROGRAMS)
+def _program(function: Callable[..., PyTree], frame: _Frame) -> Callable[..., PyTree]:
+    def flat(arrays: list[Array]) -> tuple[list[Array], _Frame]:
+        return _split(function(*frame.filled(arrays)))
+
+    flat.__name__ = flat.__qualname__ = function.__name__
+    return jax.jit(flat)
+
+
+def _split(tree: PyTree) -> tuple[list[Array], _Frame]:
+    leaves, structure = jax.tree.flatten(tree)
+    others = [None if isinstance(leaf, _ARRAYS) else leaf for leaf in leaves]
+    arrays = [leaf for leaf, other in zip(leaves, others, strict=True) if other is None]
+    types = [(array.shape, jax.dtypes.canonicalize_dtype(array.dtype, True)) for array in arrays]
+    return arrays, _Frame(structure, tuple(others), tuple(types))
