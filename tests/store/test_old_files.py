@@ -13,11 +13,11 @@ import jaxdelay as jd
 from jaxdelay.store import _table
 
 HERE = Path(__file__).parent
-EXPECTED = json.loads((HERE / "version-1.json").read_text())
+EXPECTED = json.loads((HERE / "version-1/mixed.json").read_text())
 
 
 def test_a_version_1_file_goes_on(jobs):
-    net, state = jd.load(HERE / "version-1.h5")
+    net, state = jd.load(HERE / "version-1/mixed.h5")
     assert (state.time, net.populations["mass"].labels) == (21.5, ("a", "b", "c"))
     found = jobs.outcome(jd.simulate(net, 21.5, state=state, engine="xla"))
     assert found.keys() == EXPECTED["continuation"].keys()
