@@ -12,7 +12,7 @@ import pytest
 from jax import lax
 
 import jaxdelay as jd
-from jaxdelay.engines.fused.codegen import _indexing, _translate
+from jaxdelay.engines.fused.codegen import _elementwise, _indexing, _moves, _translate
 
 
 class Calculator(jd.models.AbstractModel):
@@ -124,6 +124,82 @@ DISCRETE = {
 }
 
 
+# These are made anew each time, since JAX remembers an array's precision from its first use.
+def knots():
+    return np.sort(np.random.default_rng(1).uniform(-2.5, 2.5, 40))
+
+
+def grid():
+    return np.random.default_rng(2).normal(size=(350, 64))
+
+
+EDGES = [np.nan, 1.0, knots()[7]], [1.0, np.nan, knots()[8]]
+
+
+def scattered(method, **options):
+    def function(a, b):
+        at = jnp.stack([whole(a / 4), whole(b / 4)])
+        return digest(getattr(vector(a, b).at[at], method)(jnp.stack([b, a * a]), **options))
+
+    return function
+
+
+def rows_of(a, b):
+    """A gather with a batch axis, in which each row has an index of its own."""
+    return digest(jax.vmap(jnp.take)(matrix(a, b), whole(vector(b, a)) % 3))
+
+
+LOOK_UPS = {
+    "interp": lambda a, b: b * jnp.interp(a, knots(), np.sin(knots()), left=5.0),
+    "interp_of_few": lambda a, b: jnp.interp(a, jnp.array([-1, 0.3, 2]), jnp.array([1.0, -2, 4])),
+    "interp_of_made_table": lambda a, b: jnp.interp(a, x := jnp.linspace(-2, 2, 300), jnp.tanh(x)),
+    "interp_of_varying": lambda a, b: jnp.interp(a, jnp.arange(4.0) - 2.1, vector(b, a)),
+    "bilinear": lambda a, b: jax.scipy.ndimage.map_coordinates(
+        grid(), [170.1 + 64 * a, 30.1 + 16 * b], order=1, mode="nearest"
+    ),
+    "clamped": lambda a, b: a * jnp.asarray(grid())[whole(16 * a), whole(4 * b)],
+    "filled": lambda a, b: a * jnp.take(knots(), whole(4 * b), fill_value=7.0),
+    "row": lambda a, b: a * digest(jnp.asarray(grid()[:, :3])[whole(b)]),
+    "flags": lambda a, b: a * (jnp.arange(40) % 2 == 0)[whole(b)],
+    "searched": lambda a, b: b * jnp.searchsorted(knots(), a) + a * jnp.digitize(b, knots()[::8]),
+    "of_the_state": lambda a, b: matrix(a, b)[whole(a / 4), whole(b / 8)],
+    "batched": rows_of,
+    "window": lambda a, b: digest(
+        lax.dynamic_slice(matrix(a, b), (whole(a / 8), np.int32(1)), (2, 2))
+    ),
+    "update": lambda a, b: digest(lax.dynamic_update_slice(vector(a, b), a[None], [whole(b / 8)])),
+    "set": lambda a, b: digest(matrix(a, b).at[whole(b / 4)].set(vector(b, a)[:3])),
+    **{method: scattered(method) for method in ("add", "subtract", "min", "max")},
+    "add_clipped": scattered("add", mode="clip"),
+    "multiply": lambda a, b: digest(vector(a, b).at[whole(b / 4)].multiply(a)),
+    "extremes": lambda a, b: vector(b, a)[vector(a, b).argmax()] + a * matrix(a, b).argmin(0)[1],
+    "loop": lambda a, b: lax.fori_loop(0, 3, lambda k, x: jnp.sin(k + b * x), a),
+    "scan": lambda a, b: digest(
+        lax.scan(lambda x, y: (jnp.sin(x + y * a), x * y), b, vector(a, b), reverse=True)[1]
+    ),
+}
+
+# Comparisons that C++ may decide without looking, on the grounds that nothing overflows.
+WHOLE = {
+    **{name: getattr(lax, name) for name in ("add", "sub", "mul", "div", "rem", "max")},
+    **{
+        name: getattr(lax, name)
+        for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic")
+    },
+    "neg": lambda m, n: -m,
+    "abs": lambda m, n: abs(m),
+    "power": lambda m, n: m**3,
+    "floor_divide": lambda m, n: m // n,
+    "sum": lambda m, n: jnp.stack([m, n, m]).sum(dtype=m.dtype),
+    "dot": lambda m, n: jnp.stack([m, n]) @ jnp.stack([m, m]),
+    "square_is_positive": lambda m, n: m**2 > 0,
+    "next_is_greater": lambda m, n: m + jnp.minimum(n | 1, 1) > m,
+    "negative_is_negative": lambda m, n: (m < 0) & (-m < 0),
+    "double_halves": lambda m, n: lax.div(m * 2, jnp.full_like(m, 2)) == m,
+    "narrowed": lambda m, n: m.astype(jnp.int32),
+}
+
+
 def pairs():
     rng = np.random.default_rng(0)
     a, b = rng.uniform(-3, 3, (2, 40))
@@ -154,6 +230,61 @@ def test_every_operation_has_the_gradient_that_jax_gives():
     np.testing.assert_allclose(results, expected, rtol=1e-10)
 
 
+@pytest.mark.parametrize("precision", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
+def test_look_ups_give_what_jax_gives(precision):
+    with jax.enable_x64(precision == "float64"):
+        a, b = (jnp.append(x, jnp.array(more)) for x, more in zip(pairs(), EDGES, strict=True))
+        expected = jax.jit(jax.vmap(lambda *ab: {n: f(*ab) for n, f in LOOK_UPS.items()}))(a, b)
+        results = calculate(LOOK_UPS, a, b)
+    for name, values in results.items():
+        wanted = np.asarray(expected[name], precision)
+        tolerance = 100 * np.finfo(precision).eps * abs(wanted[:-3]).max()
+        np.testing.assert_allclose(values, wanted, 0, tolerance, err_msg=name)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize(
+    "names",
+    [["interp", "bilinear", "of_the_state"], pytest.param(list(LOOK_UPS), marks=pytest.mark.slow)],
+    ids=["some", "all"],
+)
+def test_look_ups_have_the_gradient_that_jax_gives(names):
+    def total(a, b):
+        # JAX has no derivative for a scattered product.
+        return sum(LOOK_UPS[name](a, b) for name in names if name != "multiply")
+
+    a, b = (values[:40] for values in pairs())
+    results = jax.grad(lambda *ab: calculate({"total": total}, *ab)["total"].sum(), (0, 1))(a, b)
+    expected = jax.jit(jax.vmap(jax.grad(total, (0, 1))))(a, b)
+    np.testing.assert_allclose(results, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "kind", ["int32", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("uint32", "int64"))]
+)
+def test_whole_numbers_overflow_and_saturate_as_in_xla(kind):
+    """A result crosses as two halves, since a float cannot hold every whole number."""
+    bits = np.iinfo(kind).bits
+    sizes = [1, 1.9, 31, 32, 33, 63, 64, 6e4, 2.0**30, 2.0**31, 2.0**32, 2.0**63, 1e30, np.inf]
+    values = np.array([0, np.nan, *sizes, *np.negative(sizes)])
+
+    def half(function, shift):
+        def result(a, b):
+            number = function(a.astype(kind), b.astype(kind)).astype(kind)
+            return (number >> shift) & (2 ** (bits // 2) - 1)
+
+        return result
+
+    everything = WHOLE | {"converted": lambda m, n: m}
+    functions = {(n, s): half(f, s) for n, f in everything.items() for s in (0, bits // 2)}
+    with jax.enable_x64(kind == "int64"):
+        a, b = (jnp.asarray(x.ravel()) for x in np.meshgrid(values, values))
+        expected = jax.jit(jax.vmap(lambda *ab: {n: f(*ab) for n, f in functions.items()}))(a, b)
+        results = calculate(functions, a, b)
+    for name, result in results.items():
+        np.testing.assert_array_equal(result, np.asarray(expected[name]), err_msg=str(name))
+
+
 def test_the_tables_above_hold_every_operation():
     def operations(jaxpr):
         for equation in jaxpr.eqns:
@@ -163,11 +294,14 @@ def test_the_tables_above_hold_every_operation():
 
     def everything(a, b):
         smooth = jax.grad(lambda a: sum(function(a, b) for function in SMOOTH.values()))
-        return smooth(a), [function(a, b) for function in (SMOOTH | DISCRETE).values()]
+        others = (SMOOTH | DISCRETE | LOOK_UPS).values()
+        exact = [function(whole(a), whole(b)) for function in WHOLE.values()]
+        return smooth(a), [function(a, b) for function in others], exact
 
     tested = set(operations(jax.make_jaxpr(everything)(jnp.ones(()), jnp.ones(())).jaxpr))
-    printed = {*_translate._FORMS, *_translate._MOVES, *_translate._REDUCTIONS, *_indexing.INDEXING}
-    only_in_some_versions_of_jax = {"one_minus_square", "stack", "unstack"}
+    printed = {*_elementwise.FORMS, *_moves.MOVES, *_translate.REDUCTIONS}
+    printed |= {*_indexing.READS, *_indexing.WRITES}
+    only_in_some_versions_of_jax = {"one_minus_square", "stack", "unstack", "le_to", "lt_to"}
     assert printed - tested <= only_in_some_versions_of_jax
 
 
@@ -191,7 +325,7 @@ def polynomials():
         [np.geomspace(2 * TINY, HUGE / 2, 2000), np.linspace(0, 110, 4000), [88.72, 88.73, 0.35]]
     )
     special = np.array([*SPECIAL, *(-value for value in SPECIAL if value)])
-    bases, exponents = (grid.ravel() for grid in np.meshgrid(special, special))
+    bases, exponents = (x.ravel() for x in np.meshgrid(special, special))
     a = np.concatenate([sizes, -sizes, bases]).astype(np.float32)
     b = np.random.default_rng(0).uniform(-4, 4, 2 * len(sizes))
     b = np.concatenate([np.where(np.arange(len(b)) % 2, b, b.round()), exponents]).astype(a.dtype)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, final
+from typing import NamedTuple, final
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from jaxdelay.engines.fused._errors import UnavailableError
 
@@ -17,7 +18,7 @@ _TYPES = {
     "int64": "long long",
     "uint32": "unsigned",
 }
-_FOLDS: dict[str, Callable[..., Any]] = {
+_FOLDS: dict[str, Callable[..., ArrayLike]] = {
     "{0} + {1}": np.add,
     "{0} - {1}": np.subtract,
     "{0} * {1}": np.multiply,
@@ -46,18 +47,19 @@ def c_type(dtype: np.dtype) -> str:
 
 @final
 class Graph:
-    """A list of terms, which refer to each other by position."""
+    """A list of terms, which refer to each other by position, and the tables that they read."""
 
     def __init__(self) -> None:
         self.terms: list[Term] = []
-        self.constants: dict[int, Any] = {}
+        self.constants: dict[int, np.number] = {}
+        self.tables: dict[str, np.ndarray] = {}
         self._positions: dict[Term, int] = {}
 
-    def inputs(self, expressions: Sequence[str], dtype: Any) -> np.ndarray:
+    def inputs(self, expressions: Sequence[str], dtype: DTypeLike) -> np.ndarray:
         """Terms that the kernel supplies."""
         return np.array([self._add(Term(text, (), np.dtype(dtype))) for text in expressions], int)
 
-    def literals(self, values: Any, dtype: Any) -> np.ndarray:
+    def literals(self, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
         """A constant term for each element of `values`."""
         values = np.asarray(values).astype(dtype)
         return np.array([self._literal(value) for value in values.flat], int).reshape(values.shape)
@@ -68,7 +70,7 @@ class Graph:
             return None
         return np.array([self.constants[term] for term in terms.flat]).reshape(terms.shape)
 
-    def apply(self, form: str, dtype: Any, *operands: np.ndarray) -> np.ndarray:
+    def apply(self, form: str, dtype: DTypeLike, *operands: np.ndarray) -> np.ndarray:
         """`form` on each element of the broadcast operands."""
         elements = np.broadcast(*operands)
         terms = [self._apply(form, np.dtype(dtype), tuple(map(int, args))) for args in elements]
@@ -78,7 +80,7 @@ class Graph:
         known = [self.constants.get(operand) for operand in operands]
         if form in _FOLDS and all(value is not None for value in known):
             with np.errstate(all="ignore"):
-                return self._literal(_FOLDS[form](*known).astype(dtype)[()])
+                return int(self.literals(_FOLDS[form](*known), dtype))
         # Zeros are folded because a cotangent that is known to be zero must cost nothing.
         match form, *known:
             case ("{0} + {1}", 0, _) | ("{0} * {1}", 1, _) | ("{0} * {1}", _, 0):
@@ -96,7 +98,7 @@ class Graph:
             return operands[2 if known[0] else 1]
         return self._add(Term(form, operands, dtype))
 
-    def _literal(self, value: Any) -> int:
+    def _literal(self, value: np.number) -> int:
         value = value + value.dtype.type(0)  # There is only one zero.
         number = value.item()
         if isinstance(number, float) and not math.isfinite(number):

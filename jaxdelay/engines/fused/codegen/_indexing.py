@@ -1,58 +1,108 @@
-"""Reads and writes at constant indices, for which JAX itself can move the terms' positions."""
+"""Reads and writes at indices, which may depend on the state.
 
-from typing import Any
+Each is a gather or a scatter of windows. Constant indices fold away. Otherwise a table is read
+from memory, and any other array through a chain of selections.
+"""
 
-import jax
-import jax.numpy as jnp
+import functools
+import math
+from collections.abc import Sequence
+
 import numpy as np
+from jax.extend.core import JaxprEqn
+from jax.lax import GatherScatterMode
 
+from jaxdelay.engines.fused.codegen._elementwise import Terms, apply, select, typed
 from jaxdelay.engines.fused.codegen._graph import Graph
+from jaxdelay.engines.fused.codegen._tables import Table, Value, as_terms
 
-# Which arguments of each operation hold values. The others hold indices.
-INDEXING = {
-    "dynamic_slice": (0,),
-    "dynamic_update_slice": (0, 1),
-    "gather": (0,),
-    "scatter": (0, 2),
-    "scatter-add": (0, 2),
+READS = ("dynamic_slice", "gather")
+# How each write combines what was there with what comes.
+WRITES = {
+    **dict.fromkeys(("dynamic_update_slice", "scatter")),
+    **{f"scatter-{name}": name for name in ("add", "sub", "mul", "min", "max")},
 }
 
 
-def move_by_index(graph: Graph, equation: Any, args: list[np.ndarray]) -> np.ndarray | None:
-    """The terms that an operation of `INDEXING` gives, unless its indices vary or miss."""
-    name, params = equation.primitive.name, equation.params
-    known = [
-        np.int32(arg) if at in INDEXING[name] else graph.values(arg) for at, arg in enumerate(args)
-    ]
-    if any(arg is None for arg in known):
-        return None
-    with jax.ensure_compile_time_eval():
-        if name == "scatter-add":
-            return _add_at(graph, equation, args[0], known[1], args[2])
-        if "fill_value" in params:
-            fill, dtype = params["fill_value"], equation.outvars[0].aval.dtype
-            filler = -1 if fill is None else graph.literals(fill, dtype).item()
-            params = params | {"fill_value": filler}
-        moved = np.asarray(equation.primitive.bind(*known, **params))
-    return moved if (moved >= 0).all() else None
+def read(graph: Graph, equation: JaxprEqn, operand: Value, indices: Sequence[Terms]) -> Terms:
+    """The result of an operation of `READS`."""
+    params, result = equation.params, typed(equation.outvars[0])
+    positions, is_inside = _locate(graph, equation, indices, result.shape)
+    if isinstance(operand, Table):
+        terms = operand.read(graph, positions)
+    elif (known := graph.values(positions)) is not None:
+        terms = np.asarray(operand.flat[known.astype(int)])
+    elif (values := graph.values(operand)) is not None:
+        terms = Table(values).read(graph, positions)
+    else:
+        terms = select(graph, result.dtype, positions, *map(np.asarray, operand.flat))
+    if params.get("mode") == GatherScatterMode.FILL_OR_DROP:
+        filler = graph.literals(params["fill_value"], result.dtype)
+        terms = select(graph, result.dtype, is_inside, filler, terms)
+    return np.broadcast_to(terms, result.shape)
 
 
-def _add_at(
-    graph: Graph, equation: Any, base: np.ndarray, indices: Any, updates: np.ndarray
-) -> np.ndarray | None:
-    dtype = equation.outvars[0].aval.dtype
-    if not np.issubdtype(dtype, np.floating):
-        return None
+def write(graph: Graph, equation: JaxprEqn, args: Sequence[Value]) -> Terms:
+    """The result of an operation of `WRITES`. A window that is not all inside is dropped."""
+    name, dtype = equation.primitive.name, typed(equation.outvars[0]).dtype
+    operand, *indices = (as_terms(graph, arg) for arg in args)
+    updates = indices.pop(0 if name == "dynamic_update_slice" else 1)
+    positions, is_inside = _locate(graph, equation, indices, updates.shape)
+    if equation.params.get("mode", GatherScatterMode.CLIP) != GatherScatterMode.CLIP:
+        positions = select(graph, np.int32, is_inside, graph.literals(-1, np.int32), positions)
+    result, places = operand.flatten(), graph.literals(np.arange(operand.size), np.int32)
+    for position, update in zip(positions.flat, map(np.asarray, updates.flat), strict=True):
+        known = graph.constants.get(position)
+        at = slice(None) if known is None else slice(max(int(known), 0), int(known) + 1)
+        combine = WRITES[name]
+        new = apply(graph, combine, dtype, result[at], update) if combine else update
+        is_here = apply(graph, "eq", bool, places[at], np.asarray(position))
+        result[at] = select(graph, dtype, is_here, result[at], new)
+    return result.reshape(operand.shape)
 
-    def scatter(values: Any) -> Any:
-        zeros = jnp.zeros(base.shape, dtype)
-        return equation.primitive.bind(zeros, indices, values, **equation.params)
 
-    # The transpose tells each update where it lands, counting from 1. A dropped one gets 0.
-    numbers = np.arange(1, base.size + 1, dtype=dtype).reshape(base.shape)
-    (places,) = jax.vjp(scatter, jnp.zeros(updates.shape, dtype))[1](numbers)
-    total = base.flatten()
-    for place, update in zip(np.asarray(places, int).flat, updates.flat, strict=True):
-        if place:
-            total[place - 1] = graph.apply("{0} + {1}", dtype, total[place - 1], update)
-    return total.reshape(base.shape)
+def _locate(
+    graph: Graph, equation: JaxprEqn, indices: Sequence[Terms], shape: tuple[int, ...]
+) -> tuple[Terms, Terms]:
+    """For each element that is read or written: its position in the flattened operand, with its
+    window moved inside, and whether the window was inside already."""
+    whole, everything = typed(equation.invars[0]).shape, range(typed(equation.invars[0]).ndim)
+    # Gathers and scatters number their dimensions alike, under different names.
+    numbers = equation.params.get("dimension_numbers", (everything, (), everything, (), ()))
+    window_axes, dropped, indexed, batched, batched_in_indices = numbers
+    if "dimension_numbers" in equation.params:
+        indices = list(np.moveaxis(indices[0], -1, 0))
+    spanned = [axis for axis in everything if axis not in (*dropped, *batched)]
+    batch_axes = [axis for axis in range(len(shape)) if axis not in window_axes]
+    widths = {axis: shape[own] for axis, own in zip(spanned, window_axes, strict=True)}
+    strides = [math.prod(whole[axis + 1 :]) for axis in everything]
+
+    grid, offsets = np.indices(shape), np.zeros(shape, int)
+    own_axes = (*window_axes, *(batch_axes[axis] for axis in batched_in_indices))
+    for axis, own in zip((*spanned, *batched), own_axes, strict=True):
+        offsets += strides[axis] * grid[own]
+
+    integer = functools.partial(graph.literals, dtype=np.int32)
+    starts, is_inside = integer(0), graph.literals(True, bool)
+    for axis, index in zip(indexed, indices, strict=True):
+        index = np.expand_dims(index, tuple(window_axes))
+        start = _clamp(graph, index, whole[axis] - widths.get(axis, 1))
+        is_inside = select(
+            graph,
+            bool,
+            apply(graph, "eq", bool, start, index),
+            graph.literals(False, bool),
+            is_inside,
+        )
+        # Positions within the operand cannot overflow.
+        start = graph.apply("{0}", np.int32, start)
+        start = graph.apply("{0} * {1}", np.int32, start, integer(strides[axis]))
+        starts = graph.apply("{0} + {1}", np.int32, starts, start)
+    return graph.apply("{0} + {1}", np.int32, starts, integer(offsets)), is_inside
+
+
+def _clamp(graph: Graph, index: Terms, last: int) -> Terms:
+    dtype = graph.terms[index.flat[0]].dtype if index.size else np.dtype(np.int32)
+    low, high = graph.literals(0, dtype), graph.literals(last, dtype)
+    index = select(graph, dtype, apply(graph, "lt", bool, index, low), index, low)
+    return select(graph, dtype, apply(graph, "lt", bool, high, index), index, high)

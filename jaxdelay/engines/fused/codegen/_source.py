@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxdelay.engines.fused.codegen._graph import Graph
 from jaxdelay.engines.fused.codegen._statements import Stores, print_body, print_phases
+from jaxdelay.engines.fused.codegen._tables import print_tables
 from jaxdelay.engines.fused.codegen._translate import translate
 from jaxdelay.engines.fused.program._program import FIRST_FLAG, Given, Made, Program
 
@@ -91,9 +92,9 @@ def print_program(program: Program) -> Printed:
     modes: dict[str, Any] = {"QUIET": program.quiet, "BUSY": None}
     if program.recalling is not None:
         modes["RECALL"] = program.recalling
-    turn, spares = "", 0
+    turn, spares, graphs = "", 0, []
     for mode, flags in modes.items():
-        graph = Graph()
+        graphs.append(graph := Graph())
         given = _given_terms(graph, program, slots, mode, flags)
         terms = translate(graph, jaxpr, jax.tree.leaves(given))
         made = jax.tree.unflatten(jax.tree.structure(shapes), terms)
@@ -121,17 +122,18 @@ def print_program(program: Program) -> Printed:
     }
     fractions = "".join(f"x == {x} ? {f!r} : " for x, f in enumerate(program.fractions))
     queues = "".join(f"{{{', '.join(str(int(n)) for n in queue)}}}, " for queue in program.queues)
+    functions = _print_draw(program, graphs) + _print_pair_terms(program, slots, graphs)
     source = (
         print_real(program.dtype)
         + print_constants(constants)
         + f"#define QUEUE_SHAPES {queues}\n"
         + skeleton("common/call common/math common/machine")
         + '#line 1 "program"\n'
+        + print_tables(graphs)
         + f"INLINE real fraction(int x) {{ return {fractions}0; }}\n"
         + _print_uniform(program, slots)
         + _print_streams(program, slots)
-        + _print_draw(program)
-        + _print_pair_terms(program, slots)
+        + functions
         + "template <int Mode, int Phase, class Node>\n"
         + f"INLINE void turn(Node n, const int* plan) {{\n{turn}}}\n"
         + skeleton("common/pairs common/queue")
@@ -216,10 +218,10 @@ def _print_function(
     return print_body(graph, list(zip(places, terms.flat, strict=True)))
 
 
-def _print_draw(program: Program) -> str:
+def _print_draw(program: Program, graphs: list[Graph]) -> str:
     body = ""
     for index, function in enumerate(program.draws):
-        graph = Graph()
+        graphs.append(graph := Graph())
         key = graph.inputs(["key0", "key1"], np.uint32)
         step, node = (graph.inputs([name], np.int32).reshape(()) for name in ("step", "node"))
         statements = _print_function(graph, function, (key, step, node), ["result"])
@@ -230,10 +232,10 @@ def _print_draw(program: Program) -> str:
     )
 
 
-def _print_pair_terms(program: Program, slots: _Slots) -> str:
+def _print_pair_terms(program: Program, slots: _Slots, graphs: list[Graph]) -> str:
     text = ""
     for pair, function in enumerate(program.pair_terms):
-        graph = Graph()
+        graphs.append(graph := Graph())
         source, target, terms = (
             [f"{name}[{channel}]" for channel in range(program.pair_channels)]
             for name in ("source", "target", "terms")

@@ -1,107 +1,53 @@
 """Evaluates a jaxpr on arrays of scalar terms."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 import jax
 import numpy as np
-from jax.extend.core import JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 
 from jaxdelay.engines.fused._errors import UnavailableError
-from jaxdelay.engines.fused.codegen._graph import SELECT, Graph, c_type
-from jaxdelay.engines.fused.codegen._indexing import INDEXING, move_by_index
+from jaxdelay.engines.fused.codegen._elementwise import FORMS, Terms, apply, select, typed
+from jaxdelay.engines.fused.codegen._graph import Graph, c_type
+from jaxdelay.engines.fused.codegen._indexing import READS, WRITES, read, write
+from jaxdelay.engines.fused.codegen._moves import MOVES, Ints
+from jaxdelay.engines.fused.codegen._tables import Table, Value, as_terms, constant
 
-Terms = np.ndarray
-
-_FUNCTIONS = (
-    "abs acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor log "
-    "log1p logistic rsqrt sign sin sinh sqrt tan tanh"
-)
-_OPERATORS = {
-    **{"add": "+", "add_any": "+", "sub": "-", "mul": "*", "div": "/"},
-    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
-    **{"and": "&", "or": "|", "xor": "^", "shift_left": "<<"},
-}
-_FORMS = {
-    **{name: f"{name.capitalize()}({{0}})" for name in _FUNCTIONS.split()},
-    **{name: f"{name.title()}({{0}}, {{1}})" for name in ("atan2", "max", "min", "pow", "rem")},
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _OPERATORS.items()},
-    **dict.fromkeys(("convert_element_type", "copy", "name", "stop_gradient"), "{0}"),
-    "clamp": "Min(Max({1}, {0}), {2})",
-    "is_finite": "Abs({0}) < INFINITE",
-    "neg": "-{0}",
-    "not": "Not({0})",
-    "one_minus_square": "(1 + {0}) * (1 - {0})",
-    "shift_right_logical": "ShiftRight({0}, {1})",
-    "square": "{0} * {0}",
-}
-_REDUCTIONS = {
+REDUCTIONS = {
     **{"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "max", "reduce_min": "min"},
     **{"reduce_and": "and", "reduce_or": "or"},
 }
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_MOST_UNROLLED = 256
 
 
-def _broadcast(x: Terms, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Terms:
-    sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
-    return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]), shape)
-
-
-def _slice(x: Terms, *, start_indices: Any, limit_indices: Any, strides: Any) -> Terms:
-    return x[tuple(map(slice, start_indices, limit_indices, strides or (1,) * x.ndim))]
-
-
-def _pad(x: Terms, filler: Terms, *, padding_config: Any) -> Terms:
-    for axis, (low, high, between) in enumerate(padding_config):
-        places = low + np.arange(x.shape[axis]) * (between + 1)
-        length = low + high + x.shape[axis] + between * max(x.shape[axis] - 1, 0)
-        inside, x = (places >= 0) & (places < length), np.moveaxis(x, axis, 0)
-        padded = np.full((length, *x.shape[1:]), filler)
-        padded[places[inside]] = x[inside]
-        x = np.moveaxis(padded, 0, axis)
-    return x
-
-
-_MOVES: dict[str, Callable[..., Any]] = {
-    "broadcast_in_dim": _broadcast,
-    "concatenate": lambda *xs, dimension: np.concatenate(xs, dimension),
-    "optimization_barrier": lambda *xs: list(xs),
-    "pad": _pad,
-    "reshape": lambda x, new_sizes, dimensions, **_: (
-        x if dimensions is None else x.transpose(dimensions)
-    ).reshape(new_sizes),
-    "rev": lambda x, dimensions: np.flip(x, dimensions),
-    "slice": _slice,
-    "split": lambda x, sizes, axis: np.split(x, np.cumsum(sizes)[:-1], axis),
-    "squeeze": lambda x, dimensions: x.squeeze(dimensions),
-    "stack": lambda *xs, axis: np.stack(xs, axis),
-    "transpose": lambda x, permutation: x.transpose(permutation),
-    "unstack": lambda x, axis: list(np.moveaxis(x, axis, 0)),
-}
-
-
-def translate(graph: Graph, closed: Any, args: Sequence[Terms]) -> list[Terms]:
+def translate(graph: Graph, closed: ClosedJaxpr, args: Sequence[Terms]) -> list[Terms]:
     """Adds the operations of a jaxpr to `graph`, and gives the terms of its results."""
-    jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    return [as_terms(graph, result) for result in _call(graph, closed, args)]
+
+
+def _call(graph: Graph, closed: ClosedJaxpr | Jaxpr, args: Sequence[Value]) -> list[Value]:
+    jaxpr, consts = cast(Jaxpr, getattr(closed, "jaxpr", closed)), getattr(closed, "consts", ())
     if any(isinstance(const, jax.core.Tracer) for const in consts):
         raise UnavailableError("a function closes over a traced value. Make that value a field.")
-    known: dict[Any, Terms] = dict(zip(jaxpr.invars, args, strict=True))
+    known: dict[Var, Value] = dict(zip(jaxpr.invars, args, strict=True))
     for var, const in zip(jaxpr.constvars, consts, strict=True):
-        known[var] = graph.literals(const, var.aval.dtype)
+        known[var] = constant(graph, const, typed(var).dtype)
 
-    def read(var: Any) -> Terms:
-        dtype = var.aval.dtype
-        return graph.literals(var.val, dtype) if isinstance(var, Literal) else known[var]
+    def find(var: Var | Literal) -> Value:
+        return (
+            constant(graph, var.val, typed(var).dtype) if isinstance(var, Literal) else known[var]
+        )
 
     for equation in _needed(jaxpr):
-        results = _evaluate(graph, equation, [read(var) for var in equation.invars])
-        results = results if equation.primitive.multiple_results else [results]
-        known.update(zip(equation.outvars, map(np.asarray, results), strict=True))
-    return [read(var) for var in jaxpr.outvars]
+        results = _evaluate(graph, equation, [find(var) for var in equation.invars])
+        known.update(zip(equation.outvars, results, strict=True))
+    return [find(var) for var in jaxpr.outvars]
 
 
-def _needed(jaxpr: Any) -> list[JaxprEqn]:
+def _needed(jaxpr: Jaxpr) -> list[JaxprEqn]:
     wanted, equations = {var for var in jaxpr.outvars if not isinstance(var, Literal)}, []
     for equation in reversed(jaxpr.eqns):
         if equation.effects or wanted.intersection(equation.outvars):
@@ -110,87 +56,147 @@ def _needed(jaxpr: Any) -> list[JaxprEqn]:
     return equations[::-1]
 
 
-def _evaluate(graph: Graph, equation: Any, args: list[Terms]) -> Any:
-    name, params = equation.primitive.name, equation.params
-    if name in _MOVES:
-        return _MOVES[name](*args, **params)
-    if name in _CALLS:
-        return translate(graph, params.get("jaxpr") or params["call_jaxpr"], args)
-    if name == "cond":
-        branches = [translate(graph, branch, args[1:]) for branch in params["branches"]]
-        outputs = zip(equation.outvars, *branches, strict=True)
-        return [_select(graph, var.aval.dtype, args[0], *cases) for var, *cases in outputs]
+def _evaluate(graph: Graph, equation: JaxprEqn, args: list[Value]) -> Sequence[Value]:
+    primitive, params = equation.primitive, equation.params
+    match name := primitive.name:
+        case _ if name in _CALLS:
+            return _call(graph, params.get("jaxpr") or params["call_jaxpr"], args)
+        case "call_hi_primitive":
+            # Newer JAX keeps functions such as `searchsorted` whole until it compiles them.
+            shapes = (jax.ShapeDtypeStruct(typed(v).shape, typed(v).dtype) for v in equation.invars)
+            expand = functools.partial(primitive.to_lojax, **params)
+            return _call(graph, jax.make_jaxpr(expand)(*shapes), args)
+        case "optimization_barrier":
+            return args
+        case "cond":
+            branches = [_call(graph, branch, args[1:]) for branch in params["branches"]]
+            return [
+                select(graph, typed(var).dtype, *(as_terms(graph, x) for x in (args[0], *cases)))
+                for var, *cases in zip(equation.outvars, *branches, strict=True)
+            ]
+        case "scan" if 0 < params["length"] <= _MOST_UNROLLED:
+            return _unroll(graph, equation, args)
+        case "iota":
+            values = np.indices(params["shape"])[params["dimension"]]
+            return [constant(graph, values, params["dtype"])]
+        case _ if name in READS:
+            return [read(graph, equation, args[0], [as_terms(graph, arg) for arg in args[1:]])]
+    if any(isinstance(arg, Table) for arg in args) and (folded := _fold(graph, equation, args)):
+        return folded
+    terms = [as_terms(graph, arg) for arg in args]
+    results = MOVES[name](*terms, **params) if name in MOVES else _compute(graph, equation, terms)
+    return [np.asarray(result) for result in (results if primitive.multiple_results else [results])]
 
-    dtype: Any = equation.outvars[0].aval.dtype if equation.outvars else None
-    if name == "div" and np.issubdtype(dtype, np.integer):
-        return graph.apply("Quotient({0}, {1})", dtype, *args)
-    if name in _FORMS:
-        return graph.apply(_FORMS[name], dtype, *args)
-    if name in _REDUCTIONS:
-        return _reduce(graph, _REDUCTIONS[name], dtype, args[0], params["axes"])
+
+def _fold(graph: Graph, equation: JaxprEqn, args: list[Value]) -> list[Value] | None:
+    """Works out an operation on tables here and now, if its other arguments are constant too."""
+    values = [arg.values if isinstance(arg, Table) else graph.values(arg) for arg in args]
+    if equation.effects or any(value is None for value in values):
+        return None
+    primitive = equation.primitive
+    values = [
+        np.asarray(x, typed(var).dtype) for x, var in zip(values, equation.invars, strict=True)
+    ]
+    with jax.ensure_compile_time_eval():
+        results = MOVES.get(primitive.name, primitive.bind)(*values, **equation.params)
+    pairs = zip(results if primitive.multiple_results else [results], equation.outvars, strict=True)
+    return [constant(graph, result, typed(var).dtype) for result, var in pairs]
+
+
+def _unroll(graph: Graph, equation: JaxprEqn, args: list[Value]) -> list[Value]:
+    """A `scan`. What it takes apart and what it stacks have one more axis than in its body."""
+    body, steps = equation.params["jaxpr"], range(equation.params["length"])
+    whole, carried = (
+        sum(typed(var).ndim == aval.ndim for var, aval in zip(outer, inner, strict=True))
+        for outer, inner in ((equation.invars, body.in_avals), (equation.outvars, body.out_avals))
+    )
+    consts, carry = args[: whole - carried], args[whole - carried : whole]
+    sequences, stacked = [as_terms(graph, arg) for arg in args[whole:]], {}
+    for step in reversed(steps) if equation.params["reverse"] else steps:
+        results = _call(graph, body, [*consts, *carry, *(xs[step, ...] for xs in sequences)])
+        carry, stacked[step] = results[:carried], [as_terms(graph, y) for y in results[carried:]]
+    return [*carry, *map(np.stack, zip(*(stacked[step] for step in steps), strict=True))]
+
+
+def _compute(graph: Graph, equation: JaxprEqn, args: list[Terms]) -> Terms:
+    name, params = equation.primitive.name, equation.params
+    dtype = typed(equation.outvars[0]).dtype if equation.outvars else np.dtype(bool)
     match name:
+        case _ if name in FORMS:
+            return apply(graph, name, dtype, *args)
+        case _ if name in REDUCTIONS:
+            return _reduce(graph, REDUCTIONS[name], dtype, args[0], params["axes"])
+        case _ if name in WRITES and (WRITES[name] or params.get("update_jaxpr") is None):
+            return write(graph, equation, args)
         case "select_n":
-            return _select(graph, dtype, *args)
+            return select(graph, dtype, *args)
+        case "argmax" | "argmin":
+            return _arg_extreme(graph, equation, args[0])
         case "integer_pow":
             return _integer_power(graph, dtype, args[0], params["y"])
         case "polynomial":
             return _polynomial(graph, dtype, *args)
-        case "bitcast_convert_type" if dtype.itemsize == equation.invars[0].aval.dtype.itemsize:
+        case "bitcast_convert_type" if dtype.itemsize == typed(equation.invars[0]).dtype.itemsize:
             return graph.apply(f"SameBits<{c_type(dtype)}>({{0}})", dtype, *args)
         case "round":
             form = "Rint({0})" if params["rounding_method"] else "Round({0})"
             return graph.apply(form, dtype, *args)
-        case "iota":
-            return graph.literals(np.indices(params["shape"])[params["dimension"]], dtype)
         case "dot_general":
-            return _dot(graph, dtype, args[0], args[1], params["dimension_numbers"])
-    if name in INDEXING and (moved := move_by_index(graph, equation, args)) is not None:
-        return moved
+            left, right = (apply(graph, "convert_element_type", dtype, arg) for arg in args)
+            return _dot(graph, dtype, left, right, params["dimension_numbers"])
     raise UnavailableError(
         f"it cannot print the operation `{name}`. Write that part with elementwise functions."
     )
 
 
-def _select(graph: Graph, dtype: Any, which: Terms, chosen: Terms, *others: Terms) -> Terms:
-    for index, other in enumerate(others, 1):
-        is_it = which
-        if len(others) > 1:
-            is_it = graph.apply(_FORMS["eq"], bool, which, graph.literals(index, np.int32))
-        chosen = graph.apply(SELECT, dtype, is_it, chosen, other)
-    return chosen
+def _arg_extreme(graph: Graph, equation: JaxprEqn, terms: Terms) -> Terms:
+    """The index of the first NaN, or else of the first extreme."""
+    dtype, index_dtype = typed(equation.invars[0]).dtype, typed(equation.outvars[0]).dtype
+    keeps = "ge" if equation.primitive.name == "argmax" else "le"
+    best, *others = map(np.asarray, np.moveaxis(terms, equation.params["axes"][0], 0))
+    index = graph.literals(np.zeros(best.shape), index_dtype)
+    for number, other in enumerate(others, 1):
+        tests = apply(graph, keeps, bool, best, other), apply(graph, "ne", bool, best, best)
+        is_kept = apply(graph, "or", bool, *tests)
+        best = select(graph, dtype, is_kept, other, best)
+        index = select(graph, index_dtype, is_kept, graph.literals(number, index_dtype), index)
+    return index
 
 
-def _integer_power(graph: Graph, dtype: Any, base: Terms, exponent: int) -> Terms:
+def _integer_power(graph: Graph, dtype: np.dtype, base: Terms, exponent: int) -> Terms:
     result = one = graph.literals(np.ones(base.shape), dtype)
     for bit in f"{abs(exponent):b}":
-        result = graph.apply(_FORMS["mul"], dtype, result, result)
-        result = graph.apply(_FORMS["mul"], dtype, result, base) if bit == "1" else result
-    return graph.apply(_FORMS["div"], dtype, one, result) if exponent < 0 else result
+        result = apply(graph, "mul", dtype, result, result)
+        result = apply(graph, "mul", dtype, result, base) if bit == "1" else result
+    return apply(graph, "div", dtype, one, result) if exponent < 0 else result
 
 
-def _polynomial(graph: Graph, dtype: Any, x: Terms, *coefficients: Terms) -> Terms:
+def _polynomial(graph: Graph, dtype: np.dtype, x: Terms, *coefficients: Terms) -> Terms:
     def horner(total: Terms, coefficient: Terms) -> Terms:
-        product = graph.apply(_FORMS["mul"], dtype, total, x)
-        return graph.apply(_FORMS["add"], dtype, product, coefficient)
+        return apply(graph, "add", dtype, apply(graph, "mul", dtype, total, x), coefficient)
 
     return functools.reduce(horner, coefficients[::-1], graph.literals(np.zeros(x.shape), dtype))
 
 
-def _reduce(graph: Graph, name: str, dtype: Any, terms: Terms, axes: Sequence[int]) -> Terms:
+def _reduce(graph: Graph, name: str, dtype: np.dtype, terms: Terms, axes: Ints) -> Terms:
     terms = np.moveaxis(terms, axes, range(len(axes)))
-    parts = [terms[index] for index in np.ndindex(terms.shape[: len(axes)])]
+    parts = [terms[*index, ...] for index in np.ndindex(terms.shape[: len(axes)])]
     if not parts:
-        return graph.literals(np.full(terms.shape[len(axes) :], name in ("mul", "and")), dtype)
-    return functools.reduce(functools.partial(graph.apply, _FORMS[name], dtype), parts)
+        neutral = {"mul": 1, "and": -1}.get(name, 0)
+        return graph.literals(np.full(terms.shape[len(axes) :], neutral), dtype)
+    return functools.reduce(functools.partial(apply, graph, name, dtype), parts)
 
 
-def _dot(graph: Graph, dtype: Any, left: Terms, right: Terms, dimensions: Any) -> Terms:
+def _dot(
+    graph: Graph, dtype: np.dtype, left: Terms, right: Terms, dimensions: Sequence[Sequence[Ints]]
+) -> Terms:
     (left_summed, right_summed), (left_batch, right_batch) = dimensions
     lead = len(left_summed) + len(left_batch)
     left = np.moveaxis(left, (*left_summed, *left_batch), range(lead))
     right = np.moveaxis(right, (*right_summed, *right_batch), range(lead))
-    products = graph.apply(
-        _FORMS["mul"],
+    products = apply(
+        graph,
+        "mul",
         dtype,
         left.reshape(left.shape + (1,) * (right.ndim - lead)),
         right.reshape(right.shape[:lead] + (1,) * (left.ndim - lead) + right.shape[lead:]),

@@ -3,13 +3,23 @@
 
 #ifdef __CUDACC__
 #define LIBM(name) ::name
-INLINE float from_bits(unsigned u) { return __uint_as_float(u); }
-INLINE unsigned to_bits(float x) { return __float_as_uint(x); }
+#define TABLE __device__ const
 #else
 #define LIBM(name) __builtin_##name
-INLINE float from_bits(unsigned u) { return __builtin_bit_cast(float, u); }
-INLINE unsigned to_bits(float x) { return __builtin_bit_cast(unsigned, x); }
+#define TABLE static const
 #endif
+
+// Every compiler allows this use of a union, whereas GCC has __builtin_bit_cast only from 11 on.
+template <class To, class From>
+INLINE To SameBits(From x) {
+  const union {
+    From from;
+    To to;
+  } both{x};
+  return both.to;
+}
+INLINE float from_bits(unsigned u) { return SameBits<float>(u); }
+INLINE unsigned to_bits(float x) { return SameBits<unsigned>(x); }
 #define INFINITE from_bits(0x7f800000)
 #define NOT_A_NUMBER from_bits(0x7fc00000)
 
@@ -34,37 +44,69 @@ INLINE float Rem(float x, float y) { return LIBM(fmodf)(x, y); }
 INLINE double Fma(double a, double b, double c) { return LIBM(fma)(a, b, c); }
 INLINE float Fma(float a, float b, float c) { return LIBM(fmaf)(a, b, c); }
 
-template <class To, class From>
-INLINE To SameBits(From x) {
-  const union {
-    From from;
-    To to;
-  } both{x};
-  return both.to;
-}
+// Whole numbers behave as in XLA, also where C++ leaves the result undefined: they wrap, dividing
+// never traps, a long shift drops every bit, and a float that does not fit saturates.
+#define BITS(T) (8 * sizeof(T))
+INLINE unsigned Unsigned(int x) { return x; }
+INLINE unsigned Unsigned(unsigned x) { return x; }
+INLINE unsigned long long Unsigned(long long x) { return x; }
+INLINE int Signed(unsigned x) { return x; }
+INLINE long long Signed(unsigned long long x) { return x; }
+
 INLINE bool Not(bool x) { return !x; }
-INLINE unsigned ShiftRight(unsigned x, unsigned by) { return x >> by; }
 template <class T>
 INLINE T Not(T x) {
   return ~x;
 }
 template <class T>
 INLINE T Abs(T x) {
-  return x < 0 ? -x : x;
+  return x < 0 ? -Unsigned(x) : x;
 }
-// As in XLA, dividing whole numbers never traps.
 template <class T>
 INLINE bool negates(T y) {
   return (y < 0) & (y == T(-1));
 }
 template <class T>
 INLINE T Quotient(T x, T y) {
-  return !y ? T(-1) : negates(y) ? -x : x / y;
+  return !y ? T(-1) : negates(y) ? T(-Unsigned(x)) : x / y;
 }
 template <class T>
 INLINE T Rem(T x, T y) {
   return !y ? x : negates(y) ? 0 : x % y;
 }
+template <class T>
+INLINE T ShiftLeft(T x, T by) {
+  return Unsigned(by) < BITS(T) ? Unsigned(x) << by : 0;
+}
+template <class T>
+INLINE T ShiftRightLogical(T x, T by) {
+  return Unsigned(by) < BITS(T) ? Unsigned(x) >> by : 0;
+}
+template <class T>
+INLINE T ShiftRightArithmetic(T x, T by) {
+  return Signed(Unsigned(x)) >> (Unsigned(by) < BITS(T) ? by : BITS(T) - 1);
+}
+template <class Whole, class Real>
+INLINE Whole Saturated(Real x) {
+  constexpr bool IS_SIGNED = Whole(-1) < 0;
+  constexpr Whole MOST = ~0ull >> (64 - BITS(Whole) + IS_SIGNED), LEAST = ~MOST;
+  constexpr Real BEYOND = 2 * Real(MOST / 2 + 1);
+  const Whole inside = (x > Real(LEAST)) & (x < BEYOND) ? x : 0;
+  return x >= BEYOND ? MOST : x <= Real(LEAST) ? LEAST : inside;
+}
+
+// The order in which XLA sorts and searches, where NaN lies beyond infinity.
+template <class T>
+INLINE T Rank(T x) {
+  return x;
+}
+template <class Whole>
+INLINE Whole rank_of_bits(Whole bits) {
+  return bits < 0 ? bits ^ Unsigned(Whole(-1)) >> 1 : bits;
+}
+INLINE int Rank(float x) { return rank_of_bits(SameBits<int>(x)); }
+INLINE long long Rank(double x) { return rank_of_bits(SameBits<long long>(x)); }
+
 template <class T>
 INLINE T Max(T a, T b) {
   return (a > b) | (a != a) ? a : b;
@@ -166,12 +208,8 @@ INLINE float Pow(float x, float y) {
 }
 #endif
 
-template <class T>
-INLINE T Pow(T x, int y) {
-  return Pow(x, T(y));
-}
-template <class T>
-INLINE T Pow(T x, long long y) {
+template <class T, class Whole>
+INLINE T Pow(T x, Whole y) {
   return Pow(x, T(y));
 }
 template <class T>
