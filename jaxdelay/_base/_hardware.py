@@ -42,7 +42,7 @@ def usable_cores() -> int:
 @functools.cache
 def _control_groups(process: Path) -> list[Path]:
     """The folders of the process's cgroups, v1 and v2, and of those above, which bind it too."""
-    groups = {}
+    groups: dict[str, Path] = {}
     for line in _read(process / "cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         groups |= dict.fromkeys(controllers.split(","), Path(group))

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import jax
@@ -16,6 +17,7 @@ SCRIPT = """
 import sys
 import jaxdelay as jd
 
+sys.modules["ziglang"] = None
 net = jd.Network({"nodes": jd.Population(jd.models.Kuramoto(1.0), 1)}, {}, {})
 for _ in range(int(sys.argv[1])):
     net = net.set(dt=net.dt / 2)
@@ -75,13 +77,75 @@ def test_a_compiler_that_does_not_work_is_named(tmp_path, monkeypatch, content, 
         jd.simulate(net, 0.1, engine="fused")
 
 
+@pytest.fixture
+def choose(tmp_path, monkeypatch):
+    """The compiler that is chosen with only the given scripts on the path."""
+
+    def choose(**scripts):
+        for name, body in scripts.items():
+            script(tmp_path / name.replace("xx", "++"), body)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        monkeypatch.setenv("CXX", "")
+        return _compiler.find_compiler()
+
+    monkeypatch.setenv("JAXDELAY_CACHE", str(tmp_path / "cache"))
+    return choose
+
+
+WORKS, TOO_OLD = "echo > kernel.so", "echo 'error: no such standard' >&2; exit 1"
+
+
+def test_the_first_compiler_that_works_is_chosen(choose):
+    assert Path(choose(cxx=TOO_OLD, gxx=WORKS, clangxx=WORKS)[0]).name == "g++"
+
+
+def test_a_compiler_that_lacks_a_flag_for_tuning_does_without(choose):
+    command = choose(cxx=f'case "$*" in *-mprefer*|*-mcpu*) {TOO_OLD};; esac; {WORKS}')
+    assert Path(command[0]).name == "c++"
+
+
+def test_the_compiler_extra_stands_in_only_where_the_system_has_none(choose, tmp_path, monkeypatch):
+    (tmp_path / "ziglang").mkdir()
+    (tmp_path / "ziglang/__init__.py").touch()
+    script(tmp_path / "ziglang/zig", WORKS)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert Path(choose(cxx=TOO_OLD)[0]).name == "zig"
+    assert Path(choose(clangxx=WORKS)[0]).name == "clang++"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_compiler_extra_runs_the_readme_with_no_other_compiler(source, tmp_path, monkeypatch):
+    """Downloads the dependencies. The wheel holds the working tree, and git the last commit."""
+    root = Path(__file__).parents[3]
+    if not (root / ".git").exists():
+        pytest.skip("needs a git checkout")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    venv.create(tmp_path / "venv", with_pip=True, symlinks=True)
+    python, url = tmp_path / "venv/bin/python", f"git+{root.as_uri()}"
+    if source == "wheel":
+        subprocess.check_call([python, "-m", "pip", "wheel", "--no-deps", root], cwd=tmp_path)
+        (url,) = (wheel.as_uri() for wheel in tmp_path.glob("jaxdelay-*.whl"))
+    wanted = f"jaxdelay[compiler,plot] @ {url}"
+    subprocess.check_call([python, "-m", "pip", "install", "--no-compile", wanted], cwd=tmp_path)
+
+    example = (root / "README.md").read_text().partition("```python\n")[2].partition("```")[0]
+    # With nothing on the path, a fall back to xla would be an error.
+    bare = {"HOME": str(tmp_path), "PATH": str(python.parent), "JAXDELAY_CACHE": "kernels"}
+    strict = "-Werror:The slower xla engine"
+    subprocess.check_call([python, strict, "-c", example], cwd=tmp_path, env=bare)
+    assert (tmp_path / "synchrony.png").is_file()
+    assert any(b"clang" in file.read_bytes() for file in tmp_path.glob("kernels/*.so"))
+
+
 def test_two_processes_compile_at_once_and_a_damaged_kernel_is_rebuilt(tmp_path):
     cache, calls = tmp_path / "cache", tmp_path / "calls"
     calls.mkdir()
-    # Neither process compiles until both have missed the cache.
+    # Neither process compiles its kernel until both have missed the cache.
     folder, real = shlex.quote(str(calls)), shlex.join(_compiler.find_compiler())
     compiler = script(
         tmp_path / "cxx",
+        f'grep -q "bool run(" kernel.cc || exec {real} "$@"\n'
         f"touch {folder}/$$\n"
         f"for _ in $(seq 1000); do [ $(ls {folder} | wc -l) -ge 2 ] && break; sleep 0.1; done\n"
         f'exec {real} "$@"',

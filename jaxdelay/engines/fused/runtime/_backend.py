@@ -1,18 +1,19 @@
 """What the CPU and the GPU each provide."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from jaxdelay.engines.fused.program._program import Program
 from jaxdelay.engines.fused.program._wiring import Wiring
+from jaxdelay.engines.fused.runtime._registry import TARGET
 
 
 class Launch(NamedTuple):
-    """How to start a GPU kernel: the `Launch` of `kernels/common/call.h`."""
+    """The `Launch` of `kernels/common/call.h`. A CPU needs only `function`, the kernel's digest."""
 
     function: int = 0
     threads: int = 0
@@ -25,17 +26,19 @@ class Launch(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """A compiled kernel: its name in XLA and, on a GPU, how to start it for many or a few."""
+    """A compiled kernel: how to start it and, on a GPU, how to start it for a small batch."""
 
-    target: str
-    launch: Launch = Launch()
+    launch: Launch
     launch_for_few: Launch = Launch()
 
     def __call__(
-        self, args: Sequence[Any], results: Sequence[Any], sizes: Sequence[int]
+        self,
+        args: Sequence[ArrayLike],
+        results: Sequence[jax.ShapeDtypeStruct],
+        sizes: Sequence[int],
     ) -> list[Array]:
         """Runs it. `vmap` adds axes in front of every buffer, of length 1 where it is shared."""
-        call = jax.ffi.ffi_call(self.target, list(results), vmap_method="expand_dims")
+        call = jax.ffi.ffi_call(TARGET, list(results), vmap_method="expand_dims")
         settings = np.array(
             [*self.launch_for_few, *self.launch, np.ndim(args[0]), *sizes], np.int64
         )

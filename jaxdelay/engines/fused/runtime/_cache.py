@@ -30,13 +30,21 @@ def cached(identity: str, suffix: str, build: Callable[[], bytes]) -> Path:
         return _write(Path(_temporary_folder().name) / name, content)
 
 
+def private_copy(path: Path) -> Path:
+    """A copy that outlasts the clearing of the cache, or `path` if there is no room for one."""
+    try:
+        return _write(Path(_temporary_folder().name) / path.name, path.read_bytes())
+    except OSError:
+        return path
+
+
 def _folder() -> Path:
     return Path(os.environ.get("JAXDELAY_CACHE") or platformdirs.user_cache_dir("jaxdelay"))
 
 
 @functools.cache
 def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    """Stands in for a cache that is read-only or full, until the process ends."""
+    """Lasts until the process ends. It also stands in for a cache that is read-only or full."""
     return tempfile.TemporaryDirectory(prefix="jaxdelay-")
 
 

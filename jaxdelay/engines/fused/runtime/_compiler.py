@@ -1,7 +1,7 @@
-"""Builds XLA handlers with the system's C++ compiler."""
+"""Finds a C++ compiler, and builds shared libraries with it."""
 
-import ctypes
 import functools
+import importlib.util
 import os
 import platform
 import shlex
@@ -11,68 +11,88 @@ import tempfile
 from pathlib import Path
 
 import jax
-import jaxlib
 
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused.runtime._cache import cached
 
+Command = tuple[str, ...]
+
 # Without contraction, the same expression gives the same bits wherever it is inlined.
-# -ffast-math would hide NaN.
-_FLAGS = "-std=c++17 -O2 -shared -fPIC -w -fopenmp-simd -ffp-contract=off"
-_FLAGS += " -fno-math-errno -fno-trapping-math -fno-exceptions"
+# -ffast-math would hide NaN. GCC's visible inline variables would keep a library from unloading.
+_FLAGS = "-std=c++17 -O2 -shared -fPIC -w -fopenmp-simd -ffp-contract=off -fvisibility=hidden"
+_FLAGS += " -fno-math-errno -fno-trapping-math -fno-exceptions -fno-threadsafe-statics"
+_TRIAL = "#include <stdlib.h>\nvoid trial() { if constexpr (true) abort(); }\n"
+_INSTALL = (
+    "Install g++ or clang++ with C++17, or jaxdelay's `compiler` extra, or name a compiler in $CXX."
+)
 
 
-def find_compiler() -> tuple[str, ...]:
-    """The command in `$CXX`, or else the first compiler on the path."""
+def find_compiler() -> Command:
+    """The command, with its flags, of `$CXX` or else of the first compiler that works.
+
+    The system's compilers come before that of the `compiler` extra.
+    """
+    if os.name != "posix":
+        raise UnavailableError("it needs Linux or macOS. On Windows, use WSL.")
     chosen = os.environ.get("CXX", "").strip()
-    for name, *options in [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]:
-        if path := shutil.which(name):
-            return os.path.abspath(path), *options
-    raise UnavailableError(
-        f"there is no C++ compiler{f' named {chosen!r}' if chosen else ''}. Install g++ or clang++ "
-        "(`apt install g++`, or `xcode-select --install`), or name one in $CXX."
-    )
+    names = [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]
+    found = [
+        (os.path.abspath(path), *rest) for name, *rest in names if (path := shutil.which(name))
+    ]
+    if not chosen and (zig := importlib.util.find_spec("ziglang")) and zig.origin:
+        # As `c++` it would first build its C++ library, which takes minutes and is not needed.
+        found.append((str(Path(zig.origin).with_name("zig")), "cc", "-s"))
+    if not found:
+        named = f" named {chosen!r}" if chosen else ""
+        raise UnavailableError(f"there is no C++ compiler{named}. {_INSTALL}")
+    return _first_that_works(tuple(found))
+
+
+def compile_library(command: Command, source: str) -> Path:
+    """The shared library of `source`, from the cache if it is there."""
+    made_by = Path(command[0]).stat().st_mtime, _processor()
+    return cached(repr((command, made_by, source)), ".so", lambda: _compile(command, source))
 
 
 @functools.cache
-def register_handler(compiler: tuple[str, ...], source: str, xla_platform: str) -> str:
-    """Compiles `source`, and gives the name under which XLA knows its function `handler`."""
-    command = [*compiler, *_FLAGS.split(), *_native_flags()]
-    made_by = Path(compiler[0]).stat().st_mtime, jaxlib.__version__, _processor()
-    path = cached(repr((command, made_by, source)), ".so", lambda: _compile(command, source))
-    try:
-        library = ctypes.CDLL(str(path))
-    except OSError as error:
-        raise UnavailableError(
-            f"a kernel did not load ({error}). "
-            "Set $JAXDELAY_CACHE to a folder that may hold programs."
-        ) from error
-    name = f"jaxdelay_{path.stem.partition('-')[0]}"
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library.handler), platform=xla_platform)
-    return name
+def _first_that_works(compilers: tuple[Command, ...]) -> Command:
+    """An old cluster's `c++` has no C++17, and a new Mac's only offers to install itself."""
+    errors = []
+    for compiler in compilers:
+        for tuning in _tunings():
+            command = (*compiler, *_FLAGS.split(), *tuning.split())
+            try:
+                compile_library(command, _TRIAL)
+            except UnavailableError as error:
+                errors.append(error)
+            else:
+                return command
+    raise errors[0]
 
 
-def _compile(command: list[str], source: str) -> bytes:
+def _tunings() -> list[str]:
+    """The flags that suit the code to this processor, and then fewer for older compilers."""
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        return ["-march=native -mprefer-vector-width=512", "-march=native"]
+    return ["-mcpu=native", ""] if platform.system() == "Linux" else [""]
+
+
+def _compile(command: Command, source: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="jaxdelay-") as folder:
         Path(folder, "kernel.cc").write_text(source)
         files = ["-I", jax.ffi.include_dir(), "kernel.cc", "-o", "kernel.so"]
         try:
-            done = subprocess.run([*command, *files], cwd=folder, capture_output=True, text=True)
+            done = subprocess.run(
+                [*command, *files], cwd=folder, capture_output=True, text=True, errors="replace"
+            )
         except OSError as error:
             done = subprocess.CompletedProcess(command, 1, "", f"error: {error.strerror}")
         if done.returncode or not Path(folder, "kernel.so").exists():
             lines = [line for line in done.stderr.splitlines() if "error" in line]
             raise UnavailableError(
-                f"{command[0]} failed ({(lines or ['no message'])[0].strip()}). "
-                "Install g++ or clang++ with C++17, or name one in $CXX."
+                f"{command[0]} failed ({(lines or ['no message'])[0].strip()}). {_INSTALL}"
             )
         return Path(folder, "kernel.so").read_bytes()
-
-
-def _native_flags() -> list[str]:
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        return ["-march=native", "-mprefer-vector-width=512"]
-    return ["-mcpu=native"] if platform.system() == "Linux" else []
 
 
 @functools.cache
@@ -82,4 +102,5 @@ def _processor() -> str:
         lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
     except OSError:
         return platform.platform() + platform.processor()
-    return repr([line for line in lines if line.startswith(("model", "flags", "Features", "CPU"))])
+    names = ("model", "flags", "Features", "CPU")
+    return repr([line for line in lines if line.startswith(names)])

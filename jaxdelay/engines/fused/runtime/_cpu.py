@@ -7,8 +7,8 @@ import numpy as np
 from jaxdelay.engines.fused.codegen._source import print_program, print_real, skeleton
 from jaxdelay.engines.fused.program._program import Program
 from jaxdelay.engines.fused.program._wiring import Wiring
-from jaxdelay.engines.fused.runtime._backend import Kernel
-from jaxdelay.engines.fused.runtime._compiler import find_compiler, register_handler
+from jaxdelay.engines.fused.runtime._backend import Kernel, Launch
+from jaxdelay.engines.fused.runtime._registry import load_cpu_kernel
 
 _MACHINE = "cpu/crew cpu/nodes cpu/lines cpu/spikes cpu/machine"
 
@@ -16,9 +16,6 @@ _MACHINE = "cpu/crew cpu/nodes cpu/lines cpu/spikes cpu/machine"
 @final
 class CpuBackend:
     """See `Backend`. The sizes of a network are no part of the code, so kernels are reused."""
-
-    def __init__(self) -> None:
-        self._compiler = find_compiler()
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
         return self._compile(print_program(program).source + skeleton(_MACHINE))
@@ -28,5 +25,4 @@ class CpuBackend:
 
     def _compile(self, source: str) -> Kernel:
         """The kernel that calls `run_member` of `source` for each member of a batch."""
-        source += skeleton("common/frame cpu/handler")
-        return Kernel(register_handler(self._compiler, source, "cpu"))
+        return Kernel(Launch(load_cpu_kernel(source)))

@@ -17,7 +17,6 @@ from jaxdelay.engines.fused.codegen._source import (
 from jaxdelay.engines.fused.program._program import Program
 from jaxdelay.engines.fused.program._wiring import Wiring
 from jaxdelay.engines.fused.runtime._backend import Kernel, Launch
-from jaxdelay.engines.fused.runtime._compiler import find_compiler, register_handler
 from jaxdelay.engines.fused.runtime._cuda import find_gpu, load_kernel
 from jaxdelay.engines.fused.runtime._gpu_layout import (
     RESERVED_BYTES,
@@ -43,8 +42,6 @@ class GpuBackend:
 
     def __init__(self) -> None:
         self._gpu = find_gpu()
-        handler = skeleton("common/call common/frame gpu/handler")
-        self._target = register_handler(find_compiler(), handler, "CUDA")
 
     def machine(self, program: Program, wiring: Wiring) -> Kernel:
         gpu, printed = self._gpu, print_program(program)
@@ -52,9 +49,7 @@ class GpuBackend:
         if program.queues or not program.fractions:
             edges = wiring.synapses + _EDGE_COST * len(wiring)
             team = max(-(-wiring.nodes // 1024), edges // _SYNAPSES_PER_BLOCK)
-            return Kernel(
-                self._target, wide(min(team, wiring.nodes))._replace(least_team=_LEAST_TEAM)
-            )
+            return Kernel(wide(min(team, wiring.nodes))._replace(least_team=_LEAST_TEAM))
         layout = choose_layout(program, wiring, gpu.shared_bytes)
         usual = functools.partial(self._usual, printed, layout)
         if few := most_for_wide(program, wiring, layout, gpu.processors):
@@ -62,15 +57,15 @@ class GpuBackend:
         elif paired := paired_layout(program, wiring, gpu.shared_bytes, layout):
             few, launches = gpu.processors, (functools.partial(self._usual, printed, paired), usual)
         else:
-            return Kernel(self._target, usual())
+            return Kernel(usual())
         # Each takes seconds to compile.
         with ThreadPoolExecutor() as pool:
             for_many, for_few = pool.map(operator.call, launches)
-        return Kernel(self._target, for_many, for_few._replace(most_members=few))
+        return Kernel(for_many, for_few._replace(most_members=few))
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
         function = load_kernel(print_real(dtype) + skeleton("common/call common/dots"), 0)
-        return Kernel(self._target, Launch(function, 256, most_blocks=8 * self._gpu.processors))
+        return Kernel(Launch(function, 256, most_blocks=8 * self._gpu.processors))
 
     def _usual(self, printed: Printed, layout: Layout) -> Launch:
         """The launch of `kernels/gpu/machine.h`."""

@@ -8,15 +8,16 @@
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #define ROLLED
+#define EXPORTED extern "C" __attribute__((visibility("default")))
 #endif
 #define FOR(i, count) for (int i = 0; i < (count); i++)
 #define EACH(i, count) UNROLL FOR(i, count)
 
 typedef long long Size;
 
-// How to start a GPU kernel. One block, or a team of `least_team` to `team`, runs each member, and
-// has `scratch_bytes` of device memory to itself. A call has two, and takes the first unless the
-// batch has more than its `most_members`.
+// How to start the kernel whose digest is `function`. On a GPU one block, or a team of `least_team`
+// to `team`, runs each member, and has `scratch_bytes` of device memory to itself. A call has two,
+// and takes the first unless the batch has more than its `most_members`.
 struct Launch {
   Size function, threads, shared_bytes, scratch_bytes, most_blocks, least_team, team, most_members;
 };

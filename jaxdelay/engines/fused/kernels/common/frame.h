@@ -23,12 +23,15 @@ static bool answer_query(XLA_FFI_CallFrame* frame) {
 static Size element_bytes(XLA_FFI_DataType type) {
   switch (type) {
     case XLA_FFI_DataType_PRED:
+    case XLA_FFI_DataType_S8:
     case XLA_FFI_DataType_U8:
       return 1;
+    case XLA_FFI_DataType_S16:
     case XLA_FFI_DataType_U16:
       return 2;
     case XLA_FFI_DataType_F64:
     case XLA_FFI_DataType_S64:
+    case XLA_FFI_DataType_U64:
       return 8;
     default:
       return 4;

@@ -17,6 +17,14 @@ struct Copier {
   static INLINE unsigned address(const void* shared) { return __cvta_generic_to_shared(shared); }
 
 #if __CUDA_ARCH__ >= 900
+// The copies stay within the block. Only PTX 8.6 (CUDA 12.8) and later can say so, and without that
+// sm_120 gets a slow call into the driver, for the sake of other blocks of a cluster.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define OWN_SHARED "shared::cta"
+#else
+#define OWN_SHARED "shared::cluster"
+#endif
+
   INLINE void start() const {
     if (thread()) return;
     asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address(state)));
@@ -40,7 +48,7 @@ struct Copier {
       const int row = piece - is_tail * rows, bytes = is_tail ? Bytes - head : head;
       if (!bytes) break;
       asm volatile(
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "cp.async.bulk." OWN_SHARED ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
               "r"(address(to) + row * Bytes + is_tail * head),
           "l"(from + Size(row) * Pitch + !is_tail * first), "r"(bytes), "r"(address(state))
           : "memory");

@@ -1,6 +1,4 @@
 // Starts a GPU kernel on XLA's stream. It finds the driver when it runs, so it builds without CUDA.
-#include <dlfcn.h>
-#include <stdio.h>
 
 template <class... Arguments>
 static int call_driver(const char* name, Arguments... arguments) {
@@ -8,8 +6,64 @@ static int call_driver(const char* name, Arguments... arguments) {
   return ((int (*)(Arguments...))dlsym(driver, name))(arguments...);
 }
 
+template <class Visit>
+static void each_device(Visit visit) {
+  int count = 0, device;
+  call_driver("cuDeviceGetCount", &count);
+  FOR(index, count)
+    if (!call_driver("cuDeviceGet", &device, index)) visit(device);
+}
+
+// The file holds machine code, or else PTX that ends in a zero.
+static const char* load(Kernel& kernel, const char* path) {
+  FILE* file = fopen(path, "rb");
+  if (!file) return "its file is gone";
+  fseek(file, 0, SEEK_END);
+  const size_t bytes = ftell(file);
+  rewind(file);
+  char* code = (char*)calloc(bytes + 1, 1);
+  const bool is_read = code && fread(code, 1, bytes, file) == bytes;
+  fclose(file);
+  int status = is_read ? call_driver("cuLibraryLoadData", &kernel.library, code, nullptr, nullptr,
+                                     0u, nullptr, nullptr, 0u)
+                       : -1;
+  free(code);
+  if (!status) {
+    constexpr int MAX_DYNAMIC_SHARED_SIZE_BYTES = 8;
+    status = call_driver("cuLibraryGetKernel", &kernel.function, kernel.library, "run");
+    each_device([&](int device) {
+      if (!status)
+        status = call_driver("cuKernelSetAttribute", MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                             int(kernel.shared_bytes), kernel.function, device);
+    });
+    if (!status) return nullptr;
+    call_driver("cuLibraryUnload", kernel.library);
+  }
+  kernel.function = nullptr;
+  const char* reason;
+  return call_driver("cuGetErrorName", status, &reason) ? "its file cannot be read" : reason;
+}
+
+// A kernel runs after its handler has returned, so every GPU in use first finishes its work.
+static void unload(void* library) {
+  each_device([](int device) {
+    unsigned flags;
+    int is_active = 0;
+    void* context;
+    call_driver("cuDevicePrimaryCtxGetState", device, &flags, &is_active);
+    if (!is_active || call_driver("cuDevicePrimaryCtxRetain", &context, device)) return;
+    call_driver("cuCtxPushCurrent_v2", context);
+    call_driver("cuCtxSynchronize");
+    call_driver("cuCtxPopCurrent_v2", &context);
+    call_driver("cuDevicePrimaryCtxRelease_v2", device);
+  });
+  call_driver("cuLibraryUnload", library);
+}
+
 static XLA_FFI_Error* launch_kernel(XLA_FFI_CallFrame* frame, Call& call, const Launch& launch,
                                     unsigned teams) {
+  const KernelInUse kernel(launch.function);
+  if (!kernel.function) return failure(frame, kernel.error);
   XLA_FFI_Stream_Get_Args get{XLA_FFI_Stream_Get_Args_STRUCT_SIZE, nullptr, frame->ctx};
   if (XLA_FFI_Error* error = frame->api->XLA_FFI_Stream_Get(&get)) return error;
   void* arguments[] = {&call};
@@ -20,7 +74,7 @@ static XLA_FFI_Error* launch_kernel(XLA_FFI_CallFrame* frame, Call& call, const 
                          size_t(1), size_t(teams), get.stream);
   if (!status)
     status = call_driver(call.team > 1 ? "cuLaunchCooperativeKernel" : "cuLaunchKernel",
-                         launch.function, teams * call.team, 1u, 1u, unsigned(launch.threads), 1u,
+                         kernel.function, teams * call.team, 1u, 1u, unsigned(launch.threads), 1u,
                          1u, unsigned(launch.shared_bytes), get.stream, &arguments[0], nullptr);
   if (!status) return nullptr;
   char message[80];
@@ -29,7 +83,7 @@ static XLA_FFI_Error* launch_kernel(XLA_FFI_CallFrame* frame, Call& call, const 
   return failure(frame, message);
 }
 
-extern "C" XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
+EXPORTED XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   if (answer_query(frame)) return nullptr;
   Call call;
   Launch launch;
