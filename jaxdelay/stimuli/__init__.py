@@ -2,6 +2,12 @@
 
 from jaxdelay.stimuli._base import AbstractStimulus, Step
 from jaxdelay.stimuli._function import Function
+from jaxdelay.stimuli._nodes import (
+    Chosen as Chosen,
+    Nodes as Nodes,
+    as_nodes as as_nodes,
+    node_indices as node_indices,
+)
 from jaxdelay.stimuli._pulse import Pulse
 from jaxdelay.stimuli._sampled import Sampled
 from jaxdelay.stimuli._sinusoid import Sinusoid

@@ -10,6 +10,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 _MOST_STEPS = 2**31 - 1024
 _DIGIT = 2**15
+# The share of a step by which a time with all its digits may miss the grid and still be on it.
+_ON_GRID = 1e-3
 
 
 class Split(NamedTuple):
@@ -34,8 +36,8 @@ class Split(NamedTuple):
         return Split(count * self.whole + a * c + e + g + carry, rest)
 
 
-def exact_product(value: ArrayLike, factor: float) -> Split:
-    """`value * factor` to twice the digits of float32. It must fit an int32."""
+def exact_product(value: ArrayLike, extra: ArrayLike, factor: float) -> Split:
+    """`(value + extra) * factor` to twice the digits of float32. It must fit an int32."""
     value = jnp.asarray(value, float)
     fixed = lax.stop_gradient(value)
     # Pieces of 12 bits multiply without rounding.
@@ -43,7 +45,7 @@ def exact_product(value: ArrayLike, factor: float) -> Split:
     head = lax.bitcast_convert_type(bits, jnp.float32).astype(float)
     terms = jnp.stack([part * piece for piece in _pieces(factor) for part in (head, fixed - head)])
     wholes = jnp.round(terms)
-    rest = (terms - wholes).sum()
+    rest = (terms - wholes).sum() + extra * factor
     whole = wholes.astype(jnp.int32).sum(dtype=jnp.int32) + jnp.round(rest).astype(jnp.int32)
     return Split(whole, rest - jnp.round(rest) + (value - fixed) * factor)
 
@@ -57,11 +59,13 @@ def _pieces(number: float) -> list[float]:
     return [*pieces, number]
 
 
-def in_steps(time: ArrayLike, dt: float) -> Split:
+def in_steps(time: ArrayLike, left_out: tuple[Array, Array], dt: float) -> Split:
     """`time / dt`, which is whole if only the rounding of `time` keeps it off the grid."""
-    time, limit = jnp.asarray(time, float), _MOST_STEPS * dt
-    whole, rest = exact_product(jnp.clip(time, -limit, limit), 1 / dt)
-    is_on_grid = jnp.abs(rest) <= 2 * jnp.finfo(rest.dtype).eps * jnp.abs(whole).astype(float)
+    time, limit, (extra, is_known) = jnp.asarray(time, float), _MOST_STEPS * dt, left_out
+    extra = jnp.where(jnp.abs(time) < limit, extra, 0.0)
+    whole, rest = exact_product(jnp.clip(time, -limit, limit), extra, 1 / dt)
+    blur = 2 * jnp.finfo(rest.dtype).eps * jnp.abs(whole).astype(float)
+    is_on_grid = jnp.abs(rest) <= jnp.where(is_known, jnp.minimum(blur, _ON_GRID), blur)
     return Split(whole, rest - lax.stop_gradient(jnp.where(is_on_grid, rest, 0.0)))
 
 

@@ -1,7 +1,7 @@
 """A stimulus from a function of time."""
 
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
 import jax
@@ -11,7 +11,7 @@ from jaxtyping import Array
 from jaxdelay.stimuli._base import PER_NODE, AbstractStimulus, Step
 
 
-def _as_pytree(function: Any) -> Callable[[Array], Array]:
+def _as_pytree(function: object) -> Callable[[Array], Array]:
     if not callable(function):
         raise TypeError(
             f"`Function` got a {type(function).__name__}. Pass a function of the time in ms, or "
@@ -25,9 +25,8 @@ def _as_pytree(function: Any) -> Callable[[Array], Array]:
 class Function(AbstractStimulus):
     """Your own function of the time in ms, written with `jax.numpy` for a scalar.
 
-    It is evaluated in the middle of each step, or with `hold_coupling` at the start. A float32
-    time resolves 0.1 ms for 17 minutes; for longer, subclass `AbstractStimulus` and use the
-    integer `step.index`.
+    It is evaluated in the middle of each step, or with `hold_coupling` at the start. The time is a
+    float64 even in a float32 run: see `AbstractStimulus`.
 
     Attributes:
         function: For example `lambda t: jnp.exp(-t / 50)`, or an Equinox module with parameters.

@@ -1,10 +1,12 @@
 """Rectangular pulses."""
 
+from functools import partial
 from typing import final
 
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from jaxdelay._base import as_numbers, check_between, check_scalars, number_field
 from jaxdelay.stimuli._base import PER_NODE, AbstractStimulus, Step
@@ -31,19 +33,24 @@ class Pulse(AbstractStimulus):
     width: float = number_field("Pulse.width")
     period: float | None = number_field("Pulse.period", optional=True, default=None)
 
+    _counts_steps = True
+
     def __check_init__(self) -> None:
         check_scalars(self, "amplitude", "start", "width", "period", remedy=PER_NODE)
         as_numbers("Pulse.width", self.width, minimum=0.0)
         check_between(self, "period", remedy="Use a time above 0 ms, or None for a single pulse.")
 
     def waveform(self, step: Step) -> Array:
-        width, period = jnp.where(self.width < 0, 0.0, self.width), None
+        def steps(name: str, time: ArrayLike) -> Split:
+            return in_steps(time, self._left_out(name), step.dt)
+
+        start, period = steps("start", self.start), None
+        width = steps("width", jnp.where(self.width < 0, 0.0, self.width))
         if self.period is not None:
-            width = jnp.where(width > self.period, self.period, width)
-            period = in_steps(self.period, step.dt)
-        start = in_steps(self.start, step.dt)
+            period = steps("period", self.period)
+            width = jax.tree.map(partial(jnp.where, self.width > self.period), period, width)
         rises, rising, rises_now = _edges(start, period, step)
-        falls, falling, falls_now = _edges(start.plus(in_steps(width, step.dt)), period, step)
+        falls, falling, falls_now = _edges(start.plus(width), period, step)
         covered = (rises - falls).astype(float) + (rising - falling)
         if step.at_start:
             is_on = rises + rises_now > falls + falls_now

@@ -29,6 +29,8 @@ class Sampled(AbstractStimulus):
     period: float = time_field("Sampled.period")
     start: float = number_field("Sampled.start", default=0.0)
 
+    _counts_steps = True
+
     def __check_init__(self) -> None:
         check_scalars(self, "start", remedy=PER_NODE)
         if self.values.ndim != 1 or not self.values.size:
@@ -42,7 +44,8 @@ class Sampled(AbstractStimulus):
         whole = round(length)
         rest = 0.0 if math.isclose(length, whole, rel_tol=1e-12) else length - whole
         spacing = Split(jnp.asarray(whole, jnp.int32), jnp.asarray(rest, float))
-        begun, gap = next_tick(in_steps(self.start, step.dt), spacing, step.index)
+        start = in_steps(self.start, self._left_out("start"), step.dt)
+        begun, gap = next_tick(start, spacing, step.index)
 
         ahead = jnp.arange(math.ceil(1 / length) + 1, dtype=jnp.int32)
         levels = jnp.take(jnp.pad(self.values, 1), begun + ahead, mode="clip")

@@ -27,12 +27,15 @@ class Sinusoid(AbstractStimulus):
     frequency: float = number_field("Sinusoid.frequency")
     phase: float = number_field("Sinusoid.phase", default=0.0)
 
+    _counts_steps = True
+
     def __check_init__(self) -> None:
         check_scalars(self, "amplitude", "frequency", "phase", remedy=PER_NODE)
 
     def waveform(self, step: Step) -> Array:
         seconds = step.dt / 1000
-        whole, rest = exact_product(jnp.fmod(self.frequency, 1 / seconds), seconds * _CYCLE)
+        frequency, extra = jnp.fmod(self.frequency, 1 / seconds), self._left_out("frequency")[0]
+        whole, rest = exact_product(frequency, extra, seconds * _CYCLE)
         # The integer product overflows, which drops whole cycles and nothing else.
         turned = ((whole * step.index) % _CYCLE).astype(float) + rest * step.index.astype(float)
         angle = turned * (2 * math.pi / _CYCLE) + self.phase
