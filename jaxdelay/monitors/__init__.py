@@ -1,6 +1,6 @@
 """What a run records."""
 
-from jaxdelay.monitors._average import Average
+from jaxdelay.monitors._average import AbstractAveragingMonitor as AbstractAveragingMonitor, Average
 from jaxdelay.monitors._base import (
     AbstractMonitor,
     AbstractPool,
@@ -8,16 +8,19 @@ from jaxdelay.monitors._base import (
     Signal,
     pools_after_transient as pools_after_transient,
 )
-from jaxdelay.monitors._bold import Bold
+from jaxdelay.monitors._bold import Balloon as Balloon, Bold
 from jaxdelay.monitors._counts import PopulationRate, SpikeCount
-from jaxdelay.monitors._covariance import Covariance, FunctionalConnectivity
+from jaxdelay.monitors._covariance import (
+    AbstractMomentPool as AbstractMomentPool,
+    Covariance,
+    FunctionalConnectivity,
+)
 from jaxdelay.monitors._kernel_bold import KernelBold
 from jaxdelay.monitors._lead_field import LeadField
 from jaxdelay.monitors._sample import (
     AbstractInstantMonitor as AbstractInstantMonitor,
     OrderParameter,
     Sample,
-    as_nodes as as_nodes,
 )
 from jaxdelay.monitors._spikes import Spikes, raster_bits as raster_bits
 

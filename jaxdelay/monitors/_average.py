@@ -6,20 +6,21 @@ from typing import NamedTuple, final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay.monitors._base import AbstractMonitor, Signal
+from jaxdelay.monitors._base import AbstractMonitor, AbstractSelectingMonitor, Signal
+from jaxdelay.monitors._sums import Sum
 
 
 class Mean(NamedTuple):
-    """A running mean. Kahan's compensation keeps long windows accurate in float32."""
+    """A running mean. The count is a compensated sum too, or in float32 it would stop at 2^24."""
 
     count: Array | float = 0.0  # type: ignore[assignment]
     total: Array | float = 0.0
     excess: Array | float = 0.0
+    count_excess: Array | float = 0.0
 
     def add(self, value: Array) -> "Mean":
-        term = value - self.excess
-        total = self.total + term
-        return Mean(self.count + 1, total, (total - self.total) - term)
+        count = Sum(self.count, self.count_excess).add(1.0)
+        return Mean(count.total, *Sum(self.total, self.excess).add(value), count.excess)
 
     @property
     def value(self) -> Array:
@@ -48,12 +49,12 @@ class AbstractAveragingMonitor(AbstractMonitor):
 
 
 @final
-class Average(AbstractAveragingMonitor):
-    """Records the mean of each node over each period, as [time, node].
+class Average(AbstractAveragingMonitor, AbstractSelectingMonitor):
+    """Records the mean of each node, or of `nodes`, over each period, as [time, node].
 
     The mean is over the values at the end of each step, and is stamped with the period's end.
     For a phase it is the circular mean.
     """
 
     def combine(self, samples: tuple[Array, ...], signal: Signal) -> Array:
-        return self.means(samples, signal)
+        return super().combine(self.means(samples, signal), signal)

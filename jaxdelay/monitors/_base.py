@@ -3,16 +3,20 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any, final
+from collections.abc import Mapping, Sequence
+from typing import final
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import Array, PyTree
 
 from jaxdelay._base import PlainModule, as_time, time_field
+from jaxdelay.stimuli import Chosen, as_nodes, node_indices
+
+Axes = dict[str, Sequence[str] | None]
 
 
-def _as_variable(name: Any) -> str:
+def _as_variable(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(
             f"A monitor's `variable` is {name!r}. Pass one name, such as 'x' or 'nodes.x', "
@@ -34,7 +38,7 @@ class Signal:
 
     dt: float
     is_phase: bool
-    labels: tuple[str, ...]
+    labels: Sequence[str]
     # Whether its nodes can fire several times in a step, as all but neurons can.
     _can_repeat: bool = dataclasses.field(default=False, repr=False)
 
@@ -77,12 +81,40 @@ class AbstractMonitor(PlainModule):
         """What to record, from the samples of all nodes at one time."""
         return samples
 
-    def axes(self, signal: Signal) -> dict[str, Any]:
+    def axes(self, signal: Signal) -> Axes:
         """The name of each axis of what `combine` gives, with its labels or `None`."""
         return {"node": signal.labels}
 
     def _check(self, signal: Signal) -> None:
         """Raises if the monitor does not fit what it watches. It runs when a network is built."""
+
+    def _fault(self, memory: PyTree, signal: Signal) -> str | None:
+        """Why the monitor records NaN of a sound signal, if it does, from all nodes' `memory`."""
+        return None
+
+
+class AbstractSelectingMonitor(AbstractMonitor):
+    """A monitor that can leave nodes out.
+
+    Attributes:
+        nodes: The indices, labels or IDs of the nodes to record, by default all.
+    """
+
+    nodes: Chosen | None = eqx.field(default=None, static=True, kw_only=True, converter=as_nodes)
+
+    def combine(self, samples: PyTree, signal: Signal) -> Array:
+        return samples if self.nodes is None else samples[self._indices(signal)]
+
+    def axes(self, signal: Signal) -> Axes:
+        labels = signal.labels
+        return {"node": [labels[i] for i in self._indices(signal)] if self.nodes else labels}
+
+    def _check(self, signal: Signal) -> None:
+        if self.nodes:
+            self._indices(signal)
+
+    def _indices(self, signal: Signal) -> np.ndarray:
+        return node_indices(self.nodes, signal.labels, self.variable)
 
 
 class AbstractPool(PlainModule):
@@ -121,7 +153,7 @@ class AbstractPool(PlainModule):
         """The memory once a run's `transient` is over. A filter keeps it; a statistic forgets."""
         return memory
 
-    def axes(self, signal: Signal) -> dict[str, Any]:
+    def axes(self, signal: Signal) -> Axes:
         """The name of each axis of a report, with its labels or `None`."""
         return self.source.axes(signal)
 
@@ -129,8 +161,13 @@ class AbstractPool(PlainModule):
         """Raises if the pool does not fit what it watches. It runs when a network is built."""
         self.source._check(signal)
 
+    @property
+    def _batch(self) -> tuple[int, int] | None:
+        """If a report holds several samples: how many, and by how many their times lag."""
+        return None
 
-def pools_after_transient(monitors: Mapping[str, Any], pools: Mapping[str, PyTree]) -> PyTree:
+
+def pools_after_transient(monitors: Mapping[str, "Monitor"], pools: Mapping[str, PyTree]) -> PyTree:
     """The memory of each pool once a run's `transient` is over."""
     return {name: monitors[name].after_transient(memory) for name, memory in pools.items()}
 

@@ -5,9 +5,11 @@ from typing import NamedTuple, final
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._base import (
+    add_compensated,
     as_node_values,
     as_numbers,
     check_between,
@@ -15,10 +17,12 @@ from jaxdelay._base import (
     time_field,
     whole_steps,
 )
-from jaxdelay.monitors._base import AbstractMonitor, Signal
+from jaxdelay.monitors._base import AbstractSelectingMonitor, Signal
 
 _USUAL_STEP = 10.0
 _LONGEST_STEP = 500.0
+# Heun's method is stable while the step times the fastest rate is below 2.
+_STIFFEST = 1.8
 
 
 class Balloon(NamedTuple):
@@ -30,17 +34,19 @@ class Balloon(NamedTuple):
     deoxygenated: Array | float = 0.0
 
 
-Memory = tuple[Array | float, Balloon]
+# The sum of the variable since the last step, the balloon, and the rounding errors of both.
+Memory = tuple[Array | float, Balloon, Array | float, Balloon]
 
 
 @final
-class Bold(AbstractMonitor):
+class Bold(AbstractSelectingMonitor):
     r"""Records the BOLD signal in percent, as [time, node].
 
     The Balloon-Windkessel model (Stephan et al. 2007, NeuroImage 38:387) starts at rest and is
-    driven by the variable $u$. As in the literature, **its constants are in seconds**; the
-    defaults are The Virtual Brain's. Where a paper gives rates, $\tau_s = 1 / \kappa$ and
-    $\tau_f = 1 / \gamma$.
+    driven by the variable $u$. As in the literature, **its constants are in seconds**. Where a
+    paper gives rates, $\tau_s = 1 / \kappa$ and $\tau_f = 1 / \gamma$. The defaults are The Virtual
+    Brain's, but for `tau_f`: that is 1 / 0.41 (Friston et al. 2003, NeuroImage 19:1273), where The
+    Virtual Brain has 1.44.
 
     $\dot s = u - s / \tau_s - (f - 1) / \tau_f$ and $\dot f = s$
 
@@ -49,9 +55,9 @@ class Bold(AbstractMonitor):
 
     $y = V_0 (4.3 \nu_0 E_0 TE (1 - q) + \epsilon r_0 E_0 TE (1 - q / v) + (1 - \epsilon) (1 - v))$
 
-    The equations fail for a flow $f$ of 0 or less, and are stiff for a large one. So the flow into
-    the balloon is held between 0.01 and 100 times that at rest, and the signal saturates for a
-    steady input below -0.69 or above 69. The model is meant for inputs from 0 to about 1.
+    The model is meant for inputs from 0 to about 1. A node's signal is NaN from the time that its
+    flow $f$ falls to 0, as under a steady input below $-1 / \tau_f$, or grows too fast for `step`,
+    as above about 150 at 10 ms. `simulate` then names the cause.
 
     Attributes:
         step: The Balloon model takes a Heun step every so many ms, with the mean of the variable.
@@ -68,7 +74,7 @@ class Bold(AbstractMonitor):
 
     step: float | None = time_field("Bold.step", optional=True, default=None, kw_only=True)
     tau_s: float = eqx.field(default=1.54, kw_only=True)
-    tau_f: float = eqx.field(default=1.44, kw_only=True)
+    tau_f: float = eqx.field(default=1 / 0.41, kw_only=True)
     tau_o: float = eqx.field(default=0.98, kw_only=True)
     alpha: float = eqx.field(default=0.32, kw_only=True)
     E0: float = eqx.field(default=0.4, kw_only=True)
@@ -92,8 +98,22 @@ class Bold(AbstractMonitor):
             as_numbers(f"Bold.{name}", getattr(self, name))
 
     def _check(self, signal: Signal) -> None:
+        super()._check(signal)
         for name in parameter_names(self):
             as_node_values(f"Bold.{name}", getattr(self, name), len(signal.labels))
+
+    def _fault(self, memory: Memory, signal: Signal) -> str | None:
+        # The flow is linear in the variable, so it is finite unless the run itself diverged.
+        _, flow, volume, _ = memory[1]
+        if not (nodes := np.flatnonzero(np.isnan(volume) & np.isfinite(flow))).size:
+            return None
+        return (
+            f"At {len(nodes)} of {len(signal.labels)} nodes, such as {signal.labels[nodes[0]]!r}, "
+            f"{self.variable!r} drove the blood flow out of the Balloon model's range. A negative "
+            f"input, such as a steady one below {-1 / np.max(self.tau_f):.2g}, stops the flow, and "
+            f"a large one makes it too fast for a `step` of {self.interval(signal):g} ms. "
+            "Record an activity between 0 and about 1."
+        )
 
     def interval(self, signal: Signal) -> float:
         steps = whole_steps("Bold.period", self.period or signal.dt, signal.dt)
@@ -110,45 +130,45 @@ class Bold(AbstractMonitor):
         return steps * signal.dt
 
     def start(self, signal: Signal) -> Memory:
-        return 0.0, Balloon()
+        return 0.0, Balloon(), 0.0, Balloon()
 
     def update(self, memory: Memory, value: Array, signal: Signal) -> Memory:
-        total, balloon = memory
-        return total + value, balloon
+        total, balloon, error, errors = memory
+        total, error = add_compensated(total, error, value)
+        return total, balloon, error, errors
 
     def emit(self, memory: Memory, signal: Signal) -> tuple[Memory, Array]:
-        (total, before), interval = memory, self.interval(signal)
+        (total, before, _, errors), interval = memory, self.interval(signal)
         drive, seconds = total * (signal.dt / interval), interval / 1000
         first = self._slopes(before, drive)
-        second = self._slopes(_moved(before, first, seconds), drive)
-        after = _moved(before, jax.tree.map(jnp.add, first, second), seconds / 2)
+        guess = jax.tree.map(lambda x, slope: x + seconds * slope, before, first)
+        second = self._slopes(guess, drive)
+        change = jax.tree.map(lambda a, b: seconds / 2 * (a + b), first, second)
+        (s, f, v, q), errors = zip(*map(add_compensated, before, errors, change), strict=True)
 
-        *_, v, q = after
+        # The volume relaxes faster than anything else, and the more so the larger it is.
+        stiffness = (1 + self._outflow(guess)) / (1 + guess.volume) / (self.alpha * self.tau_o)
+        holds = (f > -1) & (guess.flow > -1) & (seconds * stiffness < _STIFFEST)
+        after = Balloon(s, f, v * jnp.where(holds, 1.0, jnp.nan), q)
+        return (0.0, after, 0.0, Balloon(*errors)), self._percent(after)
+
+    def _percent(self, balloon: Balloon) -> Array:
+        *_, v, q = balloon
         weighted = 4.3 * self.nu_0 * q + self.epsilon * self.r_0 * (q - v) / (1 + v)
-        bold = -self.V0 * (self.E0 * self.TE * weighted + (1 - self.epsilon) * v)
-        return (0.0, after), jnp.asarray(bold)
+        return jnp.asarray(-self.V0 * (self.E0 * self.TE * weighted + (1 - self.epsilon) * v))
+
+    def _outflow(self, balloon: Balloon) -> Array:
+        return jnp.expm1(jnp.log1p(balloon.volume) / self.alpha)
 
     def _slopes(self, balloon: Balloon, drive: Array | float) -> Balloon:
-        s, f, v, q = balloon
-        inflow = _within(f, 0.01, 100.0)
-        outflow = jnp.expm1(jnp.log1p(v) / self.alpha)
-        extraction = (1 - 1 / self.E0) * jnp.expm1(-jnp.log1p(-self.E0) * inflow / (1 + inflow))
-        gained = inflow + extraction * (1 + inflow)
-        lost = outflow + (q - v) / (1 + v) * (1 + outflow)
+        """The derivatives, per second."""
+        (s, f, v, q), outflow = balloon, self._outflow(balloon)
+        extraction = (1 - 1 / self.E0) * jnp.expm1(-jnp.log1p(-self.E0) * f / (1 + f))
+        gained = f + extraction * (1 + f)
+        lost = outflow + (q - v) * ((1 + outflow) / (1 + v))
         return Balloon(
             drive - s / self.tau_s - f / self.tau_f,
             s,
-            (inflow - outflow) / self.tau_o,
+            (f - outflow) / self.tau_o,
             (gained - lost) / self.tau_o,
         )
-
-
-def _moved(balloon: Balloon, slopes: Balloon, seconds: float) -> Balloon:
-    s, f, v, q = (value + seconds * slope for value, slope in zip(balloon, slopes, strict=True))
-    # Only a step that is too long for the flow can reach these limits.
-    return Balloon(s, f, _within(v, 0.01, 100.0), _within(q, 0.0, 100.0))
-
-
-def _within(change: Array | float, low: float, high: float) -> Array:
-    """Keeps `1 + change` between the limits. NaN stays NaN, so a run that diverges shows it."""
-    return jnp.where(change < low - 1, low - 1, jnp.where(change > high - 1, high - 1, change))

@@ -1,24 +1,13 @@
 """Running covariance and correlation between nodes."""
 
-from typing import Any, NamedTuple, final
+from typing import NamedTuple, final
 
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Signal
+from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Axes, Signal
 from jaxdelay.monitors._sample import Sample
-
-
-class Sum(NamedTuple):
-    """A sum with Kahan's compensation, without which float32 stops hearing late terms."""
-
-    total: Array
-    excess: Array
-
-    def add(self, value: Array) -> "Sum":
-        term = value - self.excess
-        total = self.total + term
-        return Sum(total, (total - self.total) - term)
+from jaxdelay.monitors._sums import Sum
 
 
 class Moments(NamedTuple):
@@ -58,7 +47,7 @@ class AbstractMomentPool(AbstractPool):
     def after_transient(self, memory: Moments) -> Moments:
         return self.start(jnp.zeros_like(memory.mean.total))
 
-    def axes(self, signal: Signal) -> dict[str, Any]:
+    def axes(self, signal: Signal) -> Axes:
         ((name, labels),) = self.source.axes(signal).items()
         return {name: labels, f"other_{name}": labels}
 

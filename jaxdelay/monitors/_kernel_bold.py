@@ -30,8 +30,8 @@ class KernelBold(AbstractPool):
 
     $G_l = e^{-s / (2 \tau_s)} \sin(w s) / (3 w)$ and $w^2 = 1 / \tau_f - 1 / (4 \tau_s^2)$
 
-    As there, the kernel is one bin late and the sum has no factor for the width of a bin. Use this
-    to compare with that program. `Bold` is faster, and keeps 5 numbers a node rather than $L$.
+    As there, the kernel is one bin late and the sum has no factor for the width of a bin. The
+    defaults are that program's too. Use this to compare with it: `Bold` is faster and smaller.
 
     Args:
         variable: The quantity to watch.

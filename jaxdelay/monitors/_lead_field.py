@@ -1,7 +1,7 @@
 """EEG and MEG."""
 
 from collections.abc import Iterable
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
 import numpy as np
@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxdelay._base import flag_field, number_field
 from jaxdelay.monitors._average import AbstractAveragingMonitor
-from jaxdelay.monitors._base import Signal
+from jaxdelay.monitors._base import Axes, Signal
 from jaxdelay.monitors._sums import steady_sum
 
 
@@ -52,5 +52,5 @@ class LeadField(AbstractAveragingMonitor):
         sensors = steady_sum(self.matrix * self.means(samples, signal)[None])
         return sensors - steady_sum(sensors) / len(sensors) if self.average_reference else sensors
 
-    def axes(self, signal: Signal) -> dict[str, Any]:
+    def axes(self, signal: Signal) -> Axes:
         return {"sensor": self.labels}

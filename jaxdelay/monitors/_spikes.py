@@ -1,11 +1,11 @@
 """The record of every spike."""
 
-from typing import Any, final
+from typing import final
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay.monitors._base import Signal
+from jaxdelay.monitors._base import Axes, Signal
 from jaxdelay.monitors._sample import AbstractInstantMonitor
 
 
@@ -24,7 +24,7 @@ class Spikes(AbstractInstantMonitor):
             return jnp.clip(jnp.ceil(samples), 0, 2**16 - 1).astype(jnp.uint16)
         return jnp.packbits(samples > 0)
 
-    def axes(self, signal: Signal) -> dict[str, Any]:
+    def axes(self, signal: Signal) -> Axes:
         return {}
 
 

@@ -1,15 +1,29 @@
-"""Sums over nodes that give the same bits in any order.
+"""Sums over time that keep their rounding error, and sums over nodes that ignore their order.
 
 A GPU orders a sum by the shape of its array, so by how many records a block has. With a plain sum,
 splitting a run would change the last bit of a record.
 """
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from jaxdelay._base import add_compensated
+
+
+class Sum(NamedTuple):
+    """A running sum with what rounding has added to it, without which float32 loses late terms."""
+
+    total: Array | float = 0.0
+    excess: Array | float = 0.0
+
+    def add(self, value: Array | float) -> "Sum":
+        total, error = add_compensated(self.total, -self.excess, value)  # type: ignore[arg-type]
+        return Sum(total, -error)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

@@ -13,7 +13,7 @@ def network(stimulus, dt=1.0, **monitors):
     return jd.Network({"nodes": nodes}, monitors=monitors, dt=dt)
 
 
-def balloon(height, width, times, tau_s=1.54, tau_f=1.44):
+def balloon(height, width, times, tau_s=1.54, tau_f=1 / 0.41):
     """The response to a pulse at time 0, with times in ms, by SciPy in float64."""
 
     def slopes(t, x, u):
@@ -42,22 +42,34 @@ def test_the_response_to_a_short_pulse_however_small(engine):
         np.testing.assert_allclose(found, expected, atol=1e-4 * expected.max())
 
 
-def test_constant_large_and_negative_inputs_give_ten_finite_volumes(engine):
-    levels = [0.5, 20.0, 0.0, 1e3, 1e30, -0.5, -5.0, -1e30]
+@pytest.mark.filterwarnings("ignore:Monitor .* records NaN")
+def test_outside_its_range_the_signal_is_nan_and_inside_it_is_right(engine):
+    levels = [0.5, 20.0, 0.0, 120.0, -0.25, 1e3, 1e30, -0.5, -5.0, -1e30]
     net = network(
         jd.stimuli.Pulse(1.0, 0.0, 1e6, weights=levels),
         bold=Bold("drive", 2000.0),
-        coarse=Bold("drive", 2000.0, step=400.0),
+        coarse=Bold("drive", 2000.0, step=400.0, nodes=[1]),
     )
     run = jd.simulate(net, 20_000.0, engine=engine)
     bold = run["bold"]
     np.testing.assert_array_equal(bold.times, 2000.0 * np.arange(1, 11))
-    assert bold.values.shape == (10, 8)
-    assert np.isfinite(bold.values).all()
-    assert np.isfinite(run["coarse"].values).all()
-    for node in range(3):
+    for node in range(5):
         expected = balloon(levels[node], 20_000.0, bold.times)
         np.testing.assert_allclose(bold.values[:, node], expected, rtol=2e-4)
+    assert np.isnan(bold.values[1:, 5:]).all()
+    assert np.isnan(run["coarse"].values).all()
+
+
+def test_fine_steps_do_not_stall_in_float32():
+    """A step changes the balloon by a few units of its last digit."""
+    bold, signal = Bold("x", 0.02), Signal(0.02, False, ("a",))
+
+    def step(memory, _):
+        return bold.emit(bold.update(memory, jnp.float32(0.3), signal), signal)
+
+    start = jax.tree.map(jnp.float32, bold.start(signal))
+    last = jax.lax.scan(step, start, length=1_000_000)[1][-1]
+    assert last == pytest.approx(balloon(0.3, 20_000.0, np.array([20_000.0]))[0], rel=1e-5)
 
 
 @pytest.mark.slow
@@ -68,7 +80,7 @@ def test_gradients_agree_with_differences_and_stay_finite(engine, x64):
         changed = net.set({"stimulus.weights": weights})
         return jd.simulate(changed, 4000.0, engine=engine)["b"].values[-1].sum()
 
-    slopes = jax.grad(last)(jnp.array([0.5, 1e6, -1e6]))
+    slopes = jax.grad(last)(jnp.array([0.5, 50.0, -0.2]))
     above, below = (balloon(0.5 + h, 1e3, np.array([4000.0]))[0] for h in (1e-4, -1e-4))
     assert slopes[0] == pytest.approx((above - below) / 2e-4, rel=1e-4)
     assert np.isfinite(slopes).all()
