@@ -1,7 +1,8 @@
 """Measures of brain dynamics, for use inside `jit`, `vmap`, `grad`, `sweep` and `fit`.
 
 Series are arrays `[time, node]`, sampled every `period` ms; frequencies are in Hz. Degenerate
-input, such as a constant node, gives finite values and gradients. NaN in the input gives NaN.
+input, such as a constant node, gives finite values and gradients, but has no `hilbert_phase`.
+NaN in the input gives NaN.
 The measures of spikes take what a `Spikes` monitor recorded, and have no gradients.
 """
 

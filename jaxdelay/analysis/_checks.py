@@ -7,11 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdelay._base import Need, check_fits
+
 
 def as_real(values: ArrayLike, name: str) -> Float[Array, "..."]:
     """Converts to a real array of at least single precision."""
+    if np.ma.is_masked(values):
+        raise ValueError(
+            f"`{name}` has masked entries. Leave them out, or say what they stand for, such as "
+            "with `.filled(np.nan)`."
+        )
     try:
-        array = jnp.asarray(values)
+        array = jnp.asarray(np.ma.getdata(values) if np.ma.isMA(values) else values)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"`{name}` must be an array of numbers, but is a {type(values).__name__}. "
@@ -49,7 +56,7 @@ def as_signals(values: ArrayLike, name: str) -> Float[Array, "time *node"]:
 
 
 def as_square(values: ArrayLike, name: str, *, min_size: int) -> Float[Array, "size size"]:
-    """Converts a matrix whose upper triangle is going to be read."""
+    """Converts a matrix of which one triangle is going to be read."""
     matrix = as_real(values, name)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or len(matrix) < min_size:
         raise ValueError(
@@ -57,6 +64,14 @@ def as_square(values: ArrayLike, name: str, *, min_size: int) -> Float[Array, "s
             f"{matrix.shape}. Turn a series into one with functional_connectivity or fc_dynamics."
         )
     return matrix
+
+
+def check_pairs(series: Float[Array, "time node"], name: str, copies: int = 1) -> None:
+    """Refuses a series for which so many arrays over all pairs of nodes would not fit."""
+    nodes = series.shape[1]
+    size = copies * nodes**2 * series.dtype.itemsize
+    remedy = f"`{name}` has shape {series.shape}, and time comes first. Transpose it, or use less."
+    check_fits([Need(size, f"The pairs of {nodes:,} nodes", remedy)])
 
 
 def as_positive(value: float, name: str, units: str) -> float:

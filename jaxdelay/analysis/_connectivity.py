@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxdelay.analysis._checks import as_positive, as_series, as_square, count_samples
+from jaxdelay._base import Need, check_fits
+from jaxdelay.analysis._checks import as_positive, as_series, as_square, check_pairs, count_samples
 from jaxdelay.analysis._numerics import (
+    filled_triangle,
     gram,
     rescale,
     safe_divide,
@@ -21,7 +23,9 @@ def functional_connectivity(series: Float[ArrayLike, "time node"]) -> Float[Arra
     $FC_{ij} = \mathrm{cov}(x_i, x_j) / (\sigma_i \sigma_j)$, as `numpy.corrcoef(series.T)`.
     A constant node has correlation 0 with every other, and the diagonal is always 1.
     """
-    return _correlate_columns(as_series(series, "series"))
+    series = as_series(series, "series")
+    check_pairs(series, "series", 3)
+    return _correlate_columns(series)
 
 
 def fc_correlation(
@@ -30,7 +34,7 @@ def fc_correlation(
     """The Pearson correlation of two matrices over their entries above the diagonal.
 
     This is the usual score of a simulated FC against a measured one (Honey et al. 2009). It is 0
-    if the entries of either matrix are all equal.
+    if the entries of either matrix are all equal. A matrix may have only one triangle filled.
     """
     a, b = as_square(a, "a", min_size=3), as_square(b, "b", min_size=3)
     if a.shape != b.shape:
@@ -38,7 +42,7 @@ def fc_correlation(
             f"`a` has {len(a)} nodes and `b` has {len(b)}. Select the same regions, in the same "
             "order, from both."
         )
-    return _correlate_columns(jnp.stack([upper_triangle(a), upper_triangle(b)], axis=1))[0, 1]
+    return _correlate_columns(jnp.stack([filled_triangle(a), filled_triangle(b)], axis=1))[0, 1]
 
 
 def fc_dynamics(
@@ -64,6 +68,10 @@ def fc_dynamics(
     period = as_positive(period, "period", "ms")
     length = count_samples(window, period, "window", least=2, most=len(series))
     step = count_samples(stride, period, "stride", least=1)
+    count = (len(series) - length) // step + 1
+    nodes, remedy = series.shape[1], "Lengthen `stride`, and check that time is the first axis."
+    size = 3 * series.dtype.itemsize * count * (count + nodes * (nodes + length))
+    check_fits([Need(size, f"The FC of {nodes:,} nodes in {count:,} windows", remedy)])
     matrices = jax.vmap(_correlate_columns)(windows(series, length, step))
     return _correlate_columns(jax.vmap(upper_triangle, out_axes=1)(matrices))
 

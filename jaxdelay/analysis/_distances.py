@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxdelay.analysis._checks import as_real, as_square
-from jaxdelay.analysis._numerics import upper_triangle
+from jaxdelay.analysis._numerics import filled_triangle
 
 
 def ks_distance(a: Float[ArrayLike, "..."], b: Float[ArrayLike, "..."]) -> Float[Array, ""]:
@@ -15,7 +15,7 @@ def ks_distance(a: Float[ArrayLike, "..."], b: Float[ArrayLike, "..."]) -> Float
     `scipy.stats.ks_2samp`. It moves in steps, so its gradient is zero: fit `wasserstein_distance`.
 
     Each argument is a vector of samples, or a square matrix whose entries above the diagonal are
-    the samples. Their sizes may differ.
+    the samples, or those below it if only they are filled. Their sizes may differ.
     """
     a, b = _sorted_samples(a, "a"), _sorted_samples(b, "b")
     pooled = jnp.concatenate([a, b])
@@ -51,7 +51,7 @@ def wasserstein_distance(
 def _sorted_samples(values: ArrayLike, name: str) -> Float[Array, " sample"]:
     samples = as_real(values, name)
     if samples.ndim != 1:
-        samples = upper_triangle(as_square(samples, name, min_size=2))
+        samples = filled_triangle(as_square(samples, name, min_size=2))
     if samples.size == 0:
         raise ValueError(f"`{name}` is empty. Pass at least one sample.")
     return jnp.sort(samples)

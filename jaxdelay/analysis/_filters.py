@@ -24,7 +24,8 @@ def band_pass(
     The gain is applied to the spectrum, so a narrow band is stable in float32 too.
 
     Args:
-        series: The signals, `[time, node]` or `[time]`.
+        series: The signals, `[time, node]` or `[time]`. They must last a period of `low`, and as
+            long as it takes to tell `low` from `high`: 1 / (`high` - `low`).
         period: The time between samples, in ms.
         low: The lower edge of the band, in Hz.
         high: The upper edge of the band, in Hz.
@@ -40,6 +41,12 @@ def band_pass(
         )
     if not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"`order` must be a positive Python integer, but is {order}.")
+    if (lasts := len(series) / rate) < (needed := 1 / min(low, high - low)) * (1 - 1e-9):
+        raise ValueError(
+            f"The series lasts {lasts:g} s at a `period` of {period:g} ms, but a band of {low:g} "
+            f"to {high:g} Hz needs {needed:g} s. Give `period` in ms, record for longer, or use a "
+            "higher or wider band."
+        )
 
     extended = _reflect_oddly(series)
     gain = _butterworth(np.fft.rfftfreq(len(extended)), low / rate, high / rate, order)
@@ -52,11 +59,14 @@ def hilbert_phase(series: Float[ArrayLike, "time *node"]) -> Float[Array, "time 
     r"""The instantaneous phase in radians, between $-\pi$ and $\pi$ (Gabor 1946).
 
     $\theta = \arg(x + i H[x])$, where $H$ is the Hilbert transform and $x$ the series less its
-    mean. The phase of a constant is 0. Only a narrow band has a meaningful phase: see `band_pass`.
+    mean. A series that is constant up to rounding has no phase, and gives NaN. Only a narrow band
+    has a meaningful phase: see `band_pass`.
     """
-    analytic = _analytic_signal(rescale(as_signals(series, "series")))
-    silent = abs(analytic) < jnp.finfo(analytic.dtype).eps
-    return jnp.angle(jnp.where(silent, 1, analytic))
+    series = as_signals(series, "series")
+    analytic, eps = _analytic_signal(rescale(series)), jnp.finfo(series.dtype).eps
+    silent = abs(analytic) < eps
+    is_flat = silent.all(0) | (jnp.ptp(series, axis=0) <= 4 * eps * abs(series).max(0))
+    return jnp.where(is_flat[None], jnp.nan, jnp.angle(jnp.where(silent, 1, analytic)))
 
 
 def hilbert_envelope(series: Float[ArrayLike, "time *node"]) -> Float[Array, "time *node"]:

@@ -48,6 +48,13 @@ def upper_triangle(matrix: Float[Array, "size size"]) -> Float[Array, " pair"]:
     return matrix[jnp.triu_indices(len(matrix), k=1)]
 
 
+def filled_triangle(matrix: Float[Array, "size size"]) -> Float[Array, " pair"]:
+    """The entries above the diagonal, or those below it if the others are all 0 or all NaN."""
+    upper = upper_triangle(matrix)
+    is_blank = (upper == 0).all() | jnp.isnan(upper).all()
+    return jnp.where(is_blank, upper_triangle(matrix.T), upper)
+
+
 def windows(
     series: Float[Array, "time *node"], length: int, stride: int
 ) -> Float[Array, "window length *node"]:

@@ -1,24 +1,28 @@
 """Measures of spike trains. They take what a `Spikes` monitor recorded."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxdelay._base import Need, Numbers, check_fits
 from jaxdelay.analysis._checks import count_samples
 from jaxdelay.analysis._connectivity import functional_connectivity
-from jaxdelay.monitors import as_nodes
 from jaxdelay.simulation import SpikeRecording
+from jaxdelay.stimuli import Nodes, node_indices
 
 
-def firing_rates(spikes: SpikeRecording) -> Float[Any, "... neuron"]:
-    """The mean rate of each neuron in Hz. For a rate with a gradient, record a `SpikeCount`."""
+def firing_rates(
+    spikes: SpikeRecording, *, nodes: Nodes | None = None
+) -> Float[Numbers, "... neuron"]:
+    """The mean rate in Hz of each neuron, or of `nodes`. For a gradient, record a `SpikeCount`."""
     if not checked(spikes)._length:
         raise ValueError("`spikes` covers no time, so it has no rates. Run for one step or more.")
-    return spikes.counts * (1000 / (spikes._length * spikes.dt))
+    counts = spikes.counts if nodes is None else spikes.counts[..., chosen(spikes, nodes)]
+    return counts * (1000 / (spikes._length * spikes.dt))
 
 
-def interval_cv(spikes: SpikeRecording) -> Float[np.ndarray, " neuron"]:
+def interval_cv(
+    spikes: SpikeRecording, *, nodes: Nodes | None = None
+) -> Float[np.ndarray, " neuron"]:
     """The standard deviation of each neuron's intervals between spikes, over their mean.
 
     It is 0 for a clock, 1 for a Poisson process, and NaN for a neuron with fewer than three spikes.
@@ -31,11 +35,12 @@ def interval_cv(spikes: SpikeRecording) -> Float[np.ndarray, " neuron"]:
     counts = np.bincount(owners, minlength=size)
     divisors = np.where(counts < 2, np.nan, counts)
     means = np.bincount(owners, intervals, size) / divisors
-    return np.sqrt(np.bincount(owners, (intervals - means[owners]) ** 2, size) / divisors) / means
+    spreads = np.sqrt(np.bincount(owners, (intervals - means[owners]) ** 2, size) / divisors)
+    return (spreads / means)[chosen(spikes, nodes)]
 
 
 def spike_correlations(
-    spikes: SpikeRecording, window: float, *, nodes: Any = None
+    spikes: SpikeRecording, window: float, *, nodes: Nodes | None = None
 ) -> Float[Array, "neuron neuron"]:
     """The Pearson correlations of the neurons' spike counts in windows of `window` ms.
 
@@ -49,6 +54,8 @@ def spike_correlations(
             f"`window` is {window:g} ms, but the spikes span {spikes._length * spikes.dt:g} ms. "
             "Shorten it, so that two windows or more fit."
         )
+    size, remedy = 12 * len(picked) * (len(picked) + 2 * windows), "Pick some with `nodes`."
+    check_fits([Need(size, f"The correlations of {len(picked):,} neurons", remedy)])
     unique, columns = np.unique(picked, return_inverse=True)
     is_wanted = np.isin(spikes.indices, unique)
     rows = (spikes.steps[is_wanted] - int(spikes._start)) // steps
@@ -57,7 +64,7 @@ def spike_correlations(
     return functional_connectivity(counts[:-1, columns])
 
 
-def checked(spikes: Any) -> SpikeRecording:
+def checked(spikes: object) -> SpikeRecording:
     """`spikes`, which must come from a `Spikes` monitor."""
     if not isinstance(spikes, SpikeRecording):
         raise TypeError(
@@ -67,13 +74,6 @@ def checked(spikes: Any) -> SpikeRecording:
     return spikes
 
 
-def chosen(spikes: SpikeRecording, nodes: Any) -> np.ndarray:
-    """The indices in `nodes`, by default those of all neurons."""
-    size = len(spikes.labels)
-    indices = np.arange(size) if nodes is None else np.array(as_nodes(nodes))
-    if indices.max() >= size:
-        raise ValueError(
-            f"`nodes` goes up to {indices.max()}, but {spikes.name!r} has {size} neurons. "
-            "Number them from 0."
-        )
-    return indices
+def chosen(spikes: SpikeRecording, nodes: Nodes | None) -> np.ndarray:
+    """The indices of `nodes`, by default those of all neurons."""
+    return node_indices(nodes, spikes.labels, spikes.name, "neuron")

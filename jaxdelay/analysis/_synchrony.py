@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Complex, Float
 
-from jaxdelay.analysis._checks import as_series
+from jaxdelay.analysis._checks import as_series, check_pairs
 from jaxdelay.analysis._numerics import centre, gram, safe_sqrt
 
 
@@ -35,6 +35,7 @@ def phase_locking(phases: Float[ArrayLike, "time node"]) -> Float[Array, "node n
     constant lag.
     """
     phasors = _phasors(phases)
+    check_pairs(phasors, "phases", 2)
     return abs(gram(phasors)) / len(phasors)
 
 

@@ -82,8 +82,22 @@ def test_float32_agrees_with_float64(name):
 @both_precisions
 def test_degenerate_series_have_finite_values_and_gradients(name, dtype):
     values, gradients = evaluate(name, dtype)
-    assert [case for case in DEGENERATE if not np.isfinite(values[case])] == []
+    if name != "hilbert_phase":  # A constant has no phase.
+        assert [case for case in DEGENERATE if not np.isfinite(values[case])] == []
     assert [case for case in DEGENERATE if not np.isfinite(gradients[case]).all()] == []
+
+
+@every_measure
+def test_no_product_is_left_to_the_reduced_precision_of_a_gpu(name):
+    gradient = jax.jit(jax.grad(lambda x: MEASURES[name](x).sum()))
+    lines = gradient.lower(SERIES).as_text().splitlines()
+    assert all("HIGHEST" in line for line in lines if "dot_general" in line)
+
+
+@every_measure
+def test_masked_samples_are_refused(name):
+    with pytest.raises(ValueError, match="masked"):
+        MEASURES[name](np.ma.masked_greater(SERIES, 1.0))
 
 
 @every_measure
