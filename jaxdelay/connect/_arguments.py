@@ -23,6 +23,7 @@ def as_nodes(name: str, nodes: Nodes) -> np.ndarray:
         return np.arange(int(nodes), dtype=np.int32)
     indices = np.asarray(nodes)
     is_list = indices.ndim == 1 and indices.dtype.kind in "iu" and indices.size
+    is_list = is_list and not np.ma.is_masked(nodes)
     if not is_list or indices.min() < 0 or len(np.unique(indices)) < len(indices):
         raise ValueError(
             f"`{name}` is {nodes!r}. Pass the size of a population, or distinct indices of its "
