@@ -1,10 +1,9 @@
 """The two forms that a coupling can take."""
 
 import abc
-from typing import Any
 
 import equinox as eqx
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 
 class AbstractCoupling(eqx.Module):
@@ -17,14 +16,14 @@ class AbstractCoupling(eqx.Module):
     """
 
     @abc.abstractmethod
-    def send(self, source: Array) -> Any:
+    def send(self, source: Array) -> PyTree:
         """What a source puts on its edges: a scalar or a tuple of them.
 
         A plain Python number in the tuple costs nothing, and arrives times the summed weight.
         """
 
     @abc.abstractmethod
-    def receive(self, summed: Any, target: Array) -> Array:
+    def receive(self, summed: PyTree, target: Array) -> Array:
         """The input, from the weighted sums of what was sent and the target's present value."""
 
 

@@ -17,6 +17,8 @@ class HyperbolicTangent(AbstractCoupling):
     r"""Squashes each delayed source $u_j$ to between 0 and 2, before the sum.
 
     $c_i = \text{gain} \sum_j w_{ij} (1 + \tanh((\text{scale}\,u_j - \text{midpoint}) / \sigma))$
+
+    The form and the defaults are The Virtual Brain's.
     """
 
     gain: float
@@ -40,6 +42,8 @@ class Sigmoidal(AbstractCoupling):
 
     $c_i = c_{min} + (c_{max} - c_{min}) / (1 + e^{-v})$, where
     $v = \text{gain} (\sum_j w_{ij} u_j - \text{midpoint}) / \sigma$
+
+    The form and the defaults, the width of 230 among them, are The Virtual Brain's.
     """
 
     gain: float
@@ -66,7 +70,8 @@ class SigmoidalJansenRit(AbstractCoupling):
     $c_i = \text{gain} \sum_j w_{ij} (c_{min} + (c_{max} - c_{min}) / (1 + e^{-v_j}))$, where
     $v_j = \text{steepness} (u_j - \text{midpoint})$
 
-    The defaults suit `models.JansenRit`, which sends $y_1 - y_2$.
+    The defaults are the sigmoid of Jansen & Rit 1995, for `models.JansenRit`, which sends
+    $y_1 - y_2$. Give `midpoint` that model's `v0` if one sigmoid is meant for both.
 
     Attributes:
         cmin, cmax: The lowest and the highest rate in kHz.

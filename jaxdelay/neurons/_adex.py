@@ -5,9 +5,12 @@ from typing import final
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay._base import check_between
+from jaxdelay._base import as_numbers, check_between
 from jaxdelay.models import Values
 from jaxdelay.neurons._base import AbstractNeuron
+
+# An upstroke with this exponent reaches any peak in one step, and float32 can still hold it.
+_STEEPEST = 40.0
 
 
 @final
@@ -25,11 +28,12 @@ class AdEx(AbstractNeuron):
         g_leak: $g_L$.
         v_rest: The reversal potential of the leak, at which `v` starts.
         v_onset: Where the upstroke takes over.
-        slope: $\Delta$, the width of that onset.
+        slope: $\Delta$, the width of that onset. With 0, the neuron fires at `v_onset`.
         a: How strongly adaptation follows `v`.
         b: What a spike adds to `w`.
         tau_w: The time constant of adaptation in ms.
-        v_threshold: The peak, above which the neuron is reset.
+        v_threshold: The peak, above which the neuron is reset. The paper has 20 mV, which the
+            upstroke reaches a fraction of a millisecond later.
         v_reset: The potential after a spike.
         tau_exc: The time constant of `i_exc` in ms.
         tau_inh: The time constant of `i_inh` in ms.
@@ -57,13 +61,19 @@ class AdEx(AbstractNeuron):
     initial = {"v": "v_rest"}
 
     def __check_init__(self) -> None:
-        names = "capacitance", "slope", "tau_w", "tau_exc", "tau_inh"
+        names = "capacitance", "tau_w", "tau_exc", "tau_inh"
         check_between(self, *names, remedy="Use a number above 0.")
+        as_numbers("AdEx.slope", self.slope, minimum=0.0)
+
+    @property
+    def _peak(self) -> Array:
+        return jnp.where(self.slope == 0, self.v_onset, self.v_threshold)
 
     def drift(self, state: Values, inputs: Values) -> Values:
         # A stage of RK4 can land far beyond the peak, and would overflow the exponential and `w`.
-        v = jnp.minimum(state["v"], self.v_threshold)
-        upstroke = self.slope * jnp.exp((v - self.v_onset) / self.slope)
+        v = jnp.minimum(state["v"], self._peak)
+        width = jnp.where(self.slope == 0, 1.0, self.slope)
+        upstroke = self.slope * jnp.exp(jnp.minimum((v - self.v_onset) / width, _STEEPEST))
         current = state["i_exc"] + state["i_inh"] + self.current + inputs["drive"] - state["w"]
         return {
             "v": (self.g_leak * (self.v_rest - v + upstroke) + current) / self.capacitance,
@@ -73,7 +83,7 @@ class AdEx(AbstractNeuron):
         }
 
     def threshold(self, state: Values) -> Array:
-        return state["v"] - self.v_threshold
+        return state["v"] - self._peak
 
     def reset(self, state: Values) -> Values:
         return {"v": jnp.asarray(self.v_reset), "w": state["w"] + self.b}

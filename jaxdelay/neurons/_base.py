@@ -41,12 +41,14 @@ class AbstractNeuron(AbstractModel):
         surrogate: The gradient of the threshold.
         held: The variables that stand still while the neuron is refractory. What arrives at them
             in that time is discarded.
+        conductances: The variables onto which a negative weight is a mistake, and is refused.
     """
 
     refractory: float = eqx.field(default=0.0, kw_only=True)
     method: AbstractMethod = eqx.field(default=Euler(), static=True, kw_only=True)
     surrogate: AbstractSurrogate = eqx.field(default=FastSigmoid(), static=True, kw_only=True)
     held: ClassVar[tuple[str, ...]] = ()
+    conductances: ClassVar[tuple[str, ...]] = ()
 
     def __check_init__(self) -> None:
         as_numbers("refractory", self.refractory, minimum=0.0)
@@ -67,6 +69,13 @@ class AbstractNeuron(AbstractModel):
     def reset(self, state: Values) -> Values:
         """The variables that a spike changes, with their new values."""
         return {}
+
+    def stays_refractory(self, state: Values) -> Array | bool:
+        """A condition that prolongs `refractory` for as long as it holds, such as `v > -40`.
+
+        It is tested at the start of each step. Once it has failed, it waits for the next spike.
+        """
+        return False
 
     def step(self, state: Values, inputs: Values, dt: float, is_refractory: Array) -> Values:
         """The variables `dt` later, with `inputs` held. By default `method` takes the step.
@@ -92,6 +101,21 @@ class AbstractNeuron(AbstractModel):
             }
 
         return self.method.change(drift, state, dt)
+
+    def _refractoriness(self, state: Values, since: Array, dt: float) -> tuple[Array, Array]:
+        """Whether the neuron is refractory `since` steps after a spike, and the count to keep.
+
+        A negative count marks a neuron that only `stays_refractory` holds back.
+        """
+        # The small margins keep times that are meant to lie on the grid from being rounded down.
+        waited, steps = jnp.floor(since + 1e-3), jnp.floor(self.refractory / dt + 1e-3)
+        if type(self).stays_refractory is AbstractNeuron.stays_refractory:
+            return waited < steps, since
+        last = jnp.maximum(steps, 1)
+        is_tested = (since < 0) | (waited == last)
+        stays = is_tested & self.stays_refractory(state)
+        count = jnp.where(stays, -2.0, jnp.where(is_tested, last, since))
+        return stays | (~is_tested & (waited < steps)), count
 
 
 class AbstractSource(AbstractModel):

@@ -21,13 +21,13 @@ class HodgkinHuxley(AbstractNeuron):
     + \text{drive}$, in mV, and in uF, mS and uA per square cm.
 
     Synapses go onto `"g_exc"` and `"g_inh"`, which decay with `tau_exc` and `tau_inh` in ms.
-    Nothing is reset or held. The default `method` is `ExponentialEuler()`; use a `dt` of about
-    0.025 ms.
+    Nothing is reset or held. The default `method` is `ExponentialEuler()`, whose rates are 1 %
+    low for each 0.02 ms of `dt`. The default step is 0.005 ms.
 
     Attributes:
         current: A constant input.
         v_threshold: The potential above which a spike is counted.
-        refractory: It must outlast a spike, or one spike counts several times.
+        refractory: The least time between two spikes. `v` must also fall below `v_threshold`.
     """
 
     capacitance: float = 1.0
@@ -49,7 +49,9 @@ class HodgkinHuxley(AbstractNeuron):
     variables = ("v", "m", "h", "n", "g_exc", "g_inh")
     inputs = ("drive",)
     outputs = ("v",)
+    conductances = ("g_exc", "g_inh")
     initial = {"v": -65.0, "m": 0.05293, "h": 0.59612, "n": 0.31768}
+    default_dt = 0.005
 
     def __check_init__(self) -> None:
         check_between(self, "capacitance", "tau_exc", "tau_inh", remedy="Use a number above 0.")
@@ -74,3 +76,6 @@ class HodgkinHuxley(AbstractNeuron):
 
     def threshold(self, state: Values) -> Array:
         return state["v"] - self.v_threshold
+
+    def stays_refractory(self, state: Values) -> Array:
+        return state["v"] > self.v_threshold

@@ -14,7 +14,8 @@ class Izhikevich(AbstractNeuron):
     r"""Izhikevich 2003, IEEE Trans. Neural Netw. 14:1569. The defaults give regular spiking.
 
     $\dot v = 0.04 v^2 + 5 v + 140 - u + \text{current} + \text{drive}$ and $\dot u = a (b v - u)$,
-    with `v` in mV. Synapses make `v` jump.
+    with `v` in mV. Synapses make `v` jump. The default step is 0.01 ms: at 0.1 ms a fast-spiking
+    cell fires 4 % too slowly. The paper takes steps of 1 ms, and halves them for `v`.
 
     Attributes:
         a: The rate of recovery, per ms.
@@ -37,6 +38,7 @@ class Izhikevich(AbstractNeuron):
     outputs = ("v",)
     held = ("v",)
     initial = {"v": "c", "u": "_first_u"}
+    default_dt = 0.01
 
     @property
     def _first_u(self) -> Array:

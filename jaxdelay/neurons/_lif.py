@@ -146,6 +146,7 @@ class ConductanceLIF(AbstractLIF):
     method: AbstractMethod = eqx.field(default=ExponentialEuler(), static=True, kw_only=True)
 
     variables = ("v", "g_exc", "g_inh")
+    conductances = ("g_exc", "g_inh")
 
     def drift(self, state: Values, inputs: Values) -> Values:
         v, g_exc, g_inh = state["v"], state["g_exc"], state["g_inh"]

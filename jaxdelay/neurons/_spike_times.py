@@ -1,19 +1,24 @@
 """Spikes at given times."""
 
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import ArrayLike
 
-from jaxdelay._base import as_numbers
+from jaxdelay._base import Numbers, array_module, as_numbers, is_traced
 from jaxdelay.neurons._base import AbstractSource
+
+_LAST_STEP = 2**31 - 256
 
 
 @final
 class Listed(eqx.Module):
-    """The time in ms and the neuron of each spike."""
+    """The time in ms, or the step, and the neuron of each spike."""
 
-    times: Any
-    indices: Any
+    times: Numbers
+    indices: Numbers
 
 
 @final
@@ -21,6 +26,7 @@ class SpikeTimes(AbstractSource):
     """Neurons that fire at given times, each spike in the step that its time falls in.
 
     `SpikeTimes()` fires only what `simulate(inputs={population: [step, neuron]})` gives it.
+    `times` and `indices` are parameters, which `Network.set` can replace between runs.
 
     Args:
         times: The time of each spike in ms since time 0, in any order.
@@ -29,12 +35,57 @@ class SpikeTimes(AbstractSource):
 
     _listed: Listed
 
-    def __init__(self, times: Any = (), indices: Any = ()) -> None:
-        times = as_numbers("times", times, minimum=0.0)
+    def __init__(self, times: ArrayLike = (), indices: ArrayLike = ()) -> None:
+        checked = as_numbers("times", times, minimum=0.0)
         indices = as_numbers("indices", indices, minimum=0.0)
-        if times.ndim != 1 or times.shape != indices.shape:
+        if checked.ndim != 1 or checked.shape != indices.shape:
             raise ValueError(
-                f"`times` has shape {times.shape} and `indices` has {indices.shape}. "
+                f"`times` has shape {checked.shape} and `indices` has {indices.shape}. "
                 "Pass two lists, with one entry for each spike."
             )
-        self._listed = Listed(times, indices)
+        # The type tells how far rounding may have moved a time off its step.
+        if not is_traced(times) and np.asarray(times).dtype == np.float32:
+            checked = checked.astype(np.float32)
+        self._listed = Listed(checked, indices)
+
+    def _in_steps(self, owner: str, size: int, dt: float, origin: float) -> Listed:
+        """The spikes with their steps in place of their times, counted from the time `origin`."""
+        times, indices = self._listed.times, self._listed.indices
+        if not is_traced(indices):
+            indices = np.asarray(indices)
+            if (is_bad := (indices >= size) | (indices % 1 != 0)).any():
+                raise ValueError(
+                    f"The `indices` of {owner!r} include {indices[is_bad][0]:g}. "
+                    f"Number its {size} neurons with integers from 0 to {size - 1}."
+                )
+        xp = array_module(times)
+        times = xp.asarray(times)
+        # A time beyond the end of the clock, such as one that pads a batch, never comes.
+        spacing = xp.where(times < _LAST_STEP * dt, xp.spacing(times), 0).astype(float) / dt
+        message = (
+            f"The `times` of {owner!r} are {times.dtype}, which cannot tell steps of {dt:g} ms "
+            "apart so late in a run. Pass them as NumPy float64, and not as an argument of `jit`."
+        )
+        if is_traced(times):
+            times = eqx.error_if(times, spacing >= 1, message)
+        elif times.dtype == np.float32 and (spacing >= 1).any():
+            raise ValueError(message)
+        # Rounding moves a time by half its spacing, and a little arithmetic by some more.
+        margin = xp.maximum(spacing / 2, xp.clip(4 * spacing, 1e-3, 0.05))
+        whole, rest = _quotient(times, dt)
+        steps = whole + xp.floor(rest - origin / dt + margin).astype(whole.dtype)
+        return Listed(xp.minimum(steps, _LAST_STEP).astype(np.int32), indices.astype(np.int32))
+
+
+def _quotient(times: Numbers, dt: float) -> tuple[Numbers, Numbers]:
+    """`times / dt` as whole steps and a small rest, with no rounding of its own to speak of."""
+    if not is_traced(times):
+        exact = times.astype(float) / dt
+        return np.floor(exact), exact % 1
+    whole = jnp.round(jnp.minimum(times / dt, _LAST_STEP))
+    # Pieces of 12 bits multiply without rounding, so the rest is what `whole` steps leave over.
+    high = jnp.floor(whole / 2**12) * 2**12
+    mantissa, exponent = np.frexp(dt)
+    head = float(np.ldexp(np.floor(mantissa * 2**12), exponent - 12))
+    rest = times - high * head - (whole - high) * head - whole * (dt - head)
+    return whole.astype(jnp.int32), jnp.clip(rest / dt, -2, 2)

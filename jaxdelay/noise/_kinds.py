@@ -2,10 +2,10 @@
 
 import abc
 import math
-from typing import Any, ClassVar, Self, final
+from typing import ClassVar, Self, final
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay._base import PlainModule, check_between
 
@@ -21,12 +21,12 @@ class AbstractNoise(PlainModule):
     sigma: float
     is_uniform: ClassVar[bool] = False
 
-    def start(self) -> Any:
+    def start(self) -> PyTree:
         """The process's own state at the start, as scalars in a pytree."""
         return ()
 
     @abc.abstractmethod
-    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+    def kick(self, memory: PyTree, value: Array, draw: Array, dt: float) -> tuple[PyTree, Array]:
         """The process's next state, and what it adds over this step to the variable `value`."""
 
     def _sized(self, dt: float) -> Self:
@@ -38,7 +38,7 @@ class AbstractNoise(PlainModule):
 class Additive(AbstractNoise):
     r"""White noise, $dx = f\,dt + \sigma\,dW$. A plain number as `noise` means this."""
 
-    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+    def kick(self, memory: PyTree, value: Array, draw: Array, dt: float) -> tuple[PyTree, Array]:
         return memory, self.sigma * math.sqrt(dt) * draw
 
 
@@ -46,7 +46,7 @@ class Additive(AbstractNoise):
 class Multiplicative(AbstractNoise):
     r"""White noise that grows with the variable, $dx = f\,dt + \sigma x\,dW$, read as Itô's."""
 
-    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+    def kick(self, memory: PyTree, value: Array, draw: Array, dt: float) -> tuple[PyTree, Array]:
         return memory, self.sigma * math.sqrt(dt) * draw * value
 
 
@@ -65,10 +65,11 @@ class OrnsteinUhlenbeck(AbstractNoise):
     def __check_init__(self) -> None:
         check_between(self, "tau", remedy="Use a time above 0 ms, or `Additive` for white noise.")
 
-    def start(self) -> Any:
+    def start(self) -> PyTree:
         return 0.0
 
-    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+    def kick(self, memory: PyTree, value: Array, draw: Array, dt: float) -> tuple[PyTree, Array]:
         spread = self.sigma * jnp.sqrt(-self.tau / 2 * jnp.expm1(-2 * dt / self.tau))
-        after = memory * jnp.exp(-dt / self.tau) + spread * draw
+        # In float32, exp(-dt / tau) would round away the decay of a slow process.
+        after = memory + (memory * jnp.expm1(-dt / self.tau) + spread * draw)
         return after, dt / 2 * (memory + after)

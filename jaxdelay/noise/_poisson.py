@@ -1,12 +1,12 @@
 """Background spikes, counted from one uniform draw a step."""
 
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay._base import as_numbers, is_traced, replace
 from jaxdelay.noise._kinds import AbstractNoise
@@ -33,7 +33,7 @@ class Poisson(AbstractNoise):
     a step's count is that of its mean.
 
     Attributes:
-        sigma: The size of a jump, 0 or more.
+        sigma: The size of a jump, which is negative for inhibition.
         rate: The summed rate of the inputs in Hz.
     """
 
@@ -45,7 +45,7 @@ class Poisson(AbstractNoise):
     def __check_init__(self) -> None:
         as_numbers("rate", self.rate, minimum=0.0)
 
-    def kick(self, memory: Any, value: Array, draw: Array, dt: float) -> tuple[Any, Array]:
+    def kick(self, memory: PyTree, value: Array, draw: Array, dt: float) -> tuple[PyTree, Array]:
         mean = jnp.asarray(self.rate * (dt / 1000))
         mean = jnp.where(mean < 0, 0, mean)
         plain = lax.stop_gradient(mean)

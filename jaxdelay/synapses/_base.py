@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar, final
 
 import equinox as eqx
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from jaxdelay.models import Values
 
@@ -65,6 +65,10 @@ class AbstractPlasticSynapse(AbstractSynapse):
     def on_post(self, state: Values) -> Values:
         """The changes when the target fires, after any arrival of the same step."""
         return {}
+
+    def _weight_range(self) -> tuple[ArrayLike, ArrayLike] | None:
+        """The least and the greatest weight, if the rule has such limits."""
+        return None
 
 
 def reads_at_arrival(synapse: AbstractSynapse) -> bool:

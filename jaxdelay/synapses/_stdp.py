@@ -3,10 +3,9 @@
 from typing import final
 
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
-from jaxdelay._base import check_between, is_traced
+from jaxdelay._base import array_module, as_numbers, check_between, is_traced
 from jaxdelay.models import Values
 from jaxdelay.synapses._base import AbstractPlasticSynapse
 
@@ -20,13 +19,16 @@ class STDP(AbstractPlasticSynapse):
     loses $\text{depression} \cdot e^{-s / \tau_\text{post}}$. An arrival delivers the weight from
     before its own change.
 
+    With a negative `w_max` below `w_min`, as in `STDP(w_max=-1.0)`, the synapse is inhibitory as in
+    NEST: the weights are negative, and the rule acts on their magnitude.
+
     Attributes:
         potentiation: The largest gain from one pair, in the weight's units.
         depression: The largest loss from one pair. Make both negative to reverse the rule.
         tau_pre: The time constant of the trace of arrivals, in ms.
         tau_post: The time constant of the trace of the target's spikes, in ms.
-        w_min: The least weight that a change can leave.
-        w_max: The greatest.
+        w_min: The weight at which losses stop. The weights must start between it and `w_max`.
+        w_max: The weight at which gains stop.
     """
 
     potentiation: float = 0.01
@@ -41,7 +43,8 @@ class STDP(AbstractPlasticSynapse):
 
     def __check_init__(self) -> None:
         check_between(self, "tau_pre", "tau_post", remedy="Use a time above 0 ms.")
-        if not is_traced((self.w_min, self.w_max)) and np.greater(self.w_min, self.w_max).any():
+        low, high = (as_numbers(f"STDP.{name}", getattr(self, name)) for name in ("w_min", "w_max"))
+        if not is_traced((low, high)) and ((low > high) & (low > 0)).any():
             raise ValueError("`STDP.w_min` is above `w_max`. Put the lower limit in `w_min`.")
 
     def decay(self, state: Values, elapsed: float) -> Values:
@@ -51,12 +54,19 @@ class STDP(AbstractPlasticSynapse):
         }
 
     def on_pre(self, state: Values) -> tuple[Values, Array]:
-        weight = self._bounded(state["weight"] - self.depression * state["post"])
+        weight = self._changed(state["weight"], -self.depression * state["post"])
         return {"pre": state["pre"] + 1, "weight": weight}, state["weight"]
 
     def on_post(self, state: Values) -> Values:
-        weight = self._bounded(state["weight"] + self.potentiation * state["pre"])
+        weight = self._changed(state["weight"], self.potentiation * state["pre"])
         return {"post": state["post"] + 1, "weight": weight}
 
-    def _bounded(self, weight: Array) -> Array:
-        return jnp.clip(weight, self.w_min, self.w_max)
+    def _weight_range(self) -> tuple[ArrayLike, ArrayLike]:
+        xp = array_module(self.w_min, self.w_max)
+        return xp.minimum(self.w_min, self.w_max), xp.maximum(self.w_min, self.w_max)
+
+    def _changed(self, weight: Array, gain: Array) -> Array:
+        low, high = self._weight_range()
+        # A weight that was put beyond a limit moves back by its changes, and does not jump.
+        low, high = jnp.where(weight < low, weight, low), jnp.where(weight > high, weight, high)
+        return jnp.clip(weight + jnp.where(self.w_max < self.w_min, -gain, gain), low, high)

@@ -19,7 +19,7 @@ class TsodyksMarkram(AbstractPlasticSynapse):
 
     Attributes:
         release: $U$, the share of the resources that a first spike releases.
-        tau_facilitation: The time constant of `utilisation` in ms.
+        tau_facilitation: The time constant of `utilisation` in ms. 0 means no facilitation.
         tau_recovery: The time constant of `resources` in ms.
     """
 
@@ -30,15 +30,18 @@ class TsodyksMarkram(AbstractPlasticSynapse):
     initial = {"utilisation": 0.0, "resources": 1.0}
 
     def __check_init__(self) -> None:
-        check_between(self, "tau_facilitation", "tau_recovery", remedy="Use a time above 0 ms.")
+        check_between(self, "tau_recovery", remedy="Use a time above 0 ms.")
+        as_numbers("tau_facilitation", self.tau_facilitation, minimum=0.0)
         release = as_numbers("release", self.release, minimum=0.0)
         if not is_traced(release) and (release > 1).any():
             raise ValueError(f"`release` goes up to {release.max():g}. Use a share of 1 or less.")
 
     def decay(self, state: Values, elapsed: float) -> Values:
         recovered = (state["resources"] - 1) * jnp.expm1(-elapsed / self.tau_recovery)
+        forgets = self.tau_facilitation == 0
+        kept = jnp.exp(-elapsed / jnp.where(forgets, 1.0, self.tau_facilitation))
         return {
-            "utilisation": state["utilisation"] * jnp.exp(-elapsed / self.tau_facilitation),
+            "utilisation": jnp.where(forgets, 0.0, state["utilisation"] * kept),
             "resources": state["resources"] + recovered,
         }
 
