@@ -14,7 +14,16 @@ from jaxdelay._base._settings import (
     rechecked,
     time_field,
 )
-from jaxdelay._base._spreading import AXIS, check_mesh, devices_of, least, line_of, onto, spread
+from jaxdelay._base._spreading import (
+    AXIS,
+    check_mesh,
+    devices_of,
+    least,
+    line_of,
+    on_the_host,
+    onto,
+    spread,
+)
 from jaxdelay._base._summary import Summary, counted, summarised, value_range
 from jaxdelay._base._tracing import TracedConstantError, arguments_read, fingerprint
 from jaxdelay._base._values import (
@@ -27,9 +36,11 @@ from jaxdelay._base._values import (
     as_numbers,
     as_time,
     assembled,
+    chunks,
     is_traced,
     on_host,
     parameter_names,
+    refusing,
     replace,
     unknown,
     whole_steps,
@@ -59,6 +70,7 @@ __all__ = [
     "check_fits",
     "check_mesh",
     "check_scalars",
+    "chunks",
     "compiled",
     "counted",
     "default_device",
@@ -74,10 +86,12 @@ __all__ = [
     "line_of",
     "number_field",
     "on_host",
+    "on_the_host",
     "onto",
     "parameter_names",
     "progress_bar",
     "rechecked",
+    "refusing",
     "replace",
     "spread",
     "summarised",

@@ -1,5 +1,6 @@
 """Spreads work over the devices of a mesh, in one process or several."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,6 +31,13 @@ def line_of(devices: Sequence[Any]) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 
+def on_the_host(is_wanted: bool) -> contextlib.AbstractContextManager:
+    """Makes new arrays in the host's memory, for a network that no single device is to hold."""
+    if not is_wanted or "cpu" not in (jax.config.jax_platforms or "cpu"):  # type: ignore[attr-defined]
+        return contextlib.nullcontext()
+    return jax.default_device(jax.local_devices(backend="cpu")[0])
+
+
 def onto(mesh: Mesh, tree: PyTree) -> PyTree:
     """`tree` with its arrays moved to the mesh, if they are tied to other devices."""
 
@@ -46,8 +54,7 @@ def check_mesh(mesh: Mesh | None, net: Any, store: object) -> None:
     """Checks the `mesh` of a sweep or a fit against its other arguments."""
     if mesh is not None:
         devices_of(mesh)
-    # A system may have a placement that only picks its engines, and names no devices.
-    is_placed = net._placement is not None and bool(net._placement.ids)
+    is_placed = net._is_placed
     if mesh is not None and is_placed:
         raise ValueError(
             "The system is placed on devices, so its runs cannot be shared out as well. Leave out "

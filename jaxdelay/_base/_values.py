@@ -13,6 +13,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 Module = TypeVar("Module", bound=eqx.Module)
 # NumPy while it is concrete, or else a JAX array or tracer.
@@ -130,6 +131,20 @@ def whole_steps(name: str, time: float, dt: float) -> int:
             f"Use {choices}, or change `dt`."
         )
     return steps
+
+
+def refusing(values: PyTree, is_bad: Numbers, message: str) -> PyTree:
+    """`values`, unless anything `is_bad`. If that is traced, the error comes when they are used."""
+    if is_traced(is_bad):
+        return eqx.error_if(values, is_bad, message)
+    if np.any(is_bad):
+        raise ValueError(message)
+    return values
+
+
+def chunks(count: int) -> list[slice]:
+    """Stretches of `count` edges, small enough that temporary arrays do not matter."""
+    return [slice(start, start + 2**20) for start in range(0, count, 2**20)]
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from jaxdelay._base import as_numbers, is_traced, replace
-from jaxdelay.delays._events import chunks
+from jaxdelay._base import as_numbers, chunks, is_traced, replace
 from jaxdelay.network import Edges, as_key
 
 Nodes = ArrayLike | Sequence[int]

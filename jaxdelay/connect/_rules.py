@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 from jaxtyping import PRNGKeyArray
 
-from jaxdelay._base import as_count, as_numbers
+from jaxdelay._base import as_count, as_numbers, chunks
 from jaxdelay.connect._arguments import (
     EdgeValues,
     Nodes,
@@ -14,7 +14,6 @@ from jaxdelay.connect._arguments import (
     own_places,
     with_values,
 )
-from jaxdelay.delays._events import chunks
 from jaxdelay.network import Edges
 
 _AT_ONCE = 2**20

@@ -1,37 +1,34 @@
 """What goes into a step, and what comes out."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jaxtyping import Array, Float, PyTree
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxdelay.engines._fields import Fields
+from jaxdelay._base import replace
+from jaxdelay.network import Fields, PopulationMemory, SpikeMemory, State
 
 Signals = dict[str, Float[Array, "node channel"]]
-
-
-class Transit(NamedTuple):
-    """The memory of the spiking projections: the fields of `State` that have these names."""
-
-    queues: dict[str, Float[Array, "slot column"]]
-    synapses: Fields
-    anchors: Fields
+# The memory of each projection that carries spikes.
+Transit = dict[str, SpikeMemory]
+Flag = Bool[Array, "..."] | bool
 
 
 class Carry(NamedTuple):
     """What one step hands to the next.
 
     Attributes:
+        monitors: What each monitor keeps for each node.
         delayed: The delayed part of each projection's sum at the start of the step.
         drive: What stimuli and data added during the last step, for monitors of inputs.
-        neurons: Each neuron's `spikes` in the last step, and the steps `since` its latest.
     """
 
     variables: Fields
-    noise: dict[str, dict[str, PyTree]]
+    memory: dict[str, PopulationMemory]
     monitors: dict[str, PyTree]
     delayed: Signals
     drive: Fields
-    neurons: Fields
 
 
 class Feeds(NamedTuple):
@@ -40,6 +37,18 @@ class Feeds(NamedTuple):
     inputs: Fields
     waveforms: dict[str, Float[Array, " 1"]]
     draws: Fields
+
+
+class Example(NamedTuple):
+    """A state and one step of feeds, with the structure that all blocks of a run will have."""
+
+    state: State
+    feeds: Feeds
+
+    @classmethod
+    def of(cls, state: State, feeds: Feeds) -> "Example":
+        blank = jax.tree.map(lambda rows: np.zeros((1, *rows.shape[1:]), np.float32), feeds)
+        return cls(replace(state, step=np.int32(0)), blank)
 
 
 class Flags(NamedTuple):
@@ -52,10 +61,10 @@ class Flags(NamedTuple):
         advancing: Move the variables on.
     """
 
-    replaying: Any
-    observing: Any
-    emitting: dict[str, Any]
-    advancing: Any
+    replaying: Flag
+    observing: Flag
+    emitting: dict[str, Flag]
+    advancing: Flag
 
 
 class Taken(NamedTuple):

@@ -1,11 +1,10 @@
 """Arrays by population and name."""
 
-from typing import Any
-
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-Fields = dict[str, dict[str, Float[Array, " node"]]]
+from jaxdelay.models import AbstractModel
+from jaxdelay.network import Fields
 
 
 def add_fields(a: Fields, b: Fields) -> Fields:
@@ -18,6 +17,6 @@ def add_fields(a: Fields, b: Fields) -> Fields:
     return total
 
 
-def complete_inputs(model: Any, given: dict[str, Array]) -> dict[str, Array]:
+def complete_inputs(model: AbstractModel, given: dict[str, Array]) -> dict[str, Array]:
     """Each input of one node, which is 0 if nothing adds into it."""
     return {name: given.get(name, jnp.zeros(())) for name in model.inputs}

@@ -4,16 +4,17 @@ Neurons integrate, take what arrives `before_threshold`, and are tested. Their s
 what is due arrives, synapses learn from their targets' spikes, and the neurons that fired reset.
 """
 
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
-from jaxdelay.engines._nodewise import Nodewise
-from jaxdelay.engines._plan import Parts, Plan
-from jaxdelay.network import confine
-from jaxdelay.neurons import AbstractSource, AbstractStepper
+from jaxdelay._base import advance_compensated, error_of, replace
+from jaxdelay.engines._fields import add_fields, complete_inputs
+from jaxdelay.lowering import Parts, Plan
+from jaxdelay.models import AbstractModel, Values
+from jaxdelay.network import Fields, PopulationMemory, confine, confine_compensated
+from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper
 
 Columns = dict[str, Float[Array, " column"]]
 
@@ -32,78 +33,118 @@ def fire(
     plan: Plan,
     parts: Parts,
     variables: Fields,
-    neurons: Fields,
+    memory: dict[str, PopulationMemory],
     inputs: Fields,
     kicks: Fields,
     draws: Fields,
     queues: Queues,
-) -> tuple[Fields, Fields]:
+) -> tuple[Fields, dict[str, PopulationMemory]]:
     """Steps the spiking populations of `variables`. The others only take what arrives."""
     early = _by_target(plan, queues.early())
-    variables, spikes, is_deaf, since = dict(variables), {}, {}, {}
+    variables, memory, spikes, neurons = dict(variables), dict(memory), {}, {}
     for owner in plan.spiking:
         model, given = parts.models[owner], inputs.get(owner, {})
-        if isinstance(model.first, AbstractStepper):
-            jumps = add_fields(kicks, early).get(owner, {})
-            variables[owner] = _step_all(model, variables[owner], given, jumps, plan.dt)
+        jumps = add_fields(kicks, early).get(owner, {})
+        if issubclass(model.kind, AbstractStepper):
+            variables[owner] = _step_all(model.whole, variables[owner], given, jumps, plan.dt)
             spikes[owner] = variables[owner].get("spikes", jnp.zeros(model.size))
-            continue
-        if isinstance(model.first, AbstractSource):
+        elif issubclass(model.kind, AbstractSource):
             given = add_fields(inputs, early).get(owner, {})
             draw = draws.get(owner, {}).get("spikes", jnp.ones_like(variables[owner]["spikes"]))
             spikes[owner] = model.map(_emit, given, draw, dt=plan.dt)
             variables[owner] = {"spikes": spikes[owner]}
-            continue
-        jumps = add_fields(kicks, early).get(owner, {})
-        since[owner] = neurons[owner]["since"]
-        variables[owner], spikes[owner], is_deaf[owner] = model.map(
-            _integrate, variables[owner], since[owner], given, jumps, dt=plan.dt
-        )
+        else:
+            args = variables[owner], memory[owner].errors, memory[owner].since, given, jumps
+            neurons[owner] = model.map(_integrate, *args, dt=plan.dt)
+            spikes[owner] = neurons[owner].spike
 
     late = _by_target(plan, queues.deliver(spikes))
     for owner, jumps in add_fields(early, late).items():
         if owner not in plan.spiking:
-            model, moved = parts.models[owner].first, add_fields(variables, {owner: jumps})[owner]
-            variables[owner] = moved | {name: confine(model, name, moved[name]) for name in jumps}
-    neurons = {}
-    for owner in since:
-        args = variables[owner], late.get(owner, {}), spikes[owner], is_deaf[owner]
-        variables[owner] = parts.models[owner].map(_finish, *args)
-        waited = jnp.where(spikes[owner] > 0, 0, since[owner]) + 1
-        neurons[owner] = {"spikes": spikes[owner], "since": waited}
-    return variables, neurons
+            model = parts.models[owner].first
+            variables[owner], memory[owner] = moved(model, variables[owner], memory[owner], jumps)
+    for owner, tested in neurons.items():
+        variables[owner], errors = parts.models[owner].map(_finish, tested, late.get(owner, {}))
+        since = jnp.where(tested.spike > 0, 0, tested.since) + 1
+        memory[owner] = replace(memory[owner], errors=errors, spikes=tested.spike, since=since)
+    return variables, memory
 
 
-def _step_all(model: Nodewise, state: Any, inputs: Any, jumps: Any, dt: float) -> Any:
-    stepper, none = model.module(model.each), jnp.zeros_like(next(iter(state.values())))
+def moved(
+    model: AbstractModel, state: Values, memory: PopulationMemory, changes: Values
+) -> tuple[dict[str, Array], PopulationMemory]:
+    """The variables after some `changes`, within their bounds, and their new rounding errors."""
+    state, errors = dict(state), dict(memory.errors)
+    for name, change in changes.items():
+        pair = advance_compensated(state[name], errors[name], change)
+        state[name], errors[name] = confine_compensated(model, name, *pair)
+    return state, replace(memory, errors=errors)
+
+
+class _Tested(NamedTuple):
+    """A neuron after its threshold test. Each variable is a pair of its value and its error."""
+
+    pairs: dict[str, tuple[Array, Array]]
+    spike: Array
+    is_deaf: Array
+    since: Array
+
+
+def _step_all(
+    stepper: AbstractStepper, state: Values, inputs: Values, jumps: Values, dt: float
+) -> dict[str, Array]:
+    none = jnp.zeros_like(next(iter(state.values())))
     given = {name: inputs.get(name, none) + jumps.get(name, 0.0) for name in stepper.inputs}
-    moved = stepper.step(dict(state), given, dt)
+    after = stepper.step(dict(state), given, dt)
     pushes = {name: dt * inputs.get(name, none) + jumps.get(name, 0.0) for name in state}
-    return {name: confine(stepper, name, moved[name] + push) for name, push in pushes.items()}
+    return {name: confine(stepper, name, after[name] + push) for name, push in pushes.items()}
 
 
-def _emit(source: Any, inputs: dict[str, Array], draw: Array, dt: float) -> Array:
+def _emit(source: AbstractSource, inputs: dict[str, Array], draw: Array, dt: float) -> Array:
     return source.fire(complete_inputs(source, inputs), draw, dt) + inputs.get("spikes", 0.0)
 
 
 def _integrate(
-    neuron: Any, state: Any, since: Array, inputs: Any, jumps: Any, dt: float
-) -> tuple[Any, Array, Array]:
-    # The small margins keep times that are meant to lie on the grid from being rounded down.
-    is_refractory = jnp.floor(since + 1e-3) < jnp.floor(neuron.refractory / dt + 1e-3)
-    moved = dict(neuron.step(state, complete_inputs(neuron, inputs), dt, is_refractory))
+    neuron: AbstractNeuron,
+    state: Values,
+    errors: Values,
+    since: Array,
+    inputs: dict[str, Array],
+    jumps: Values,
+    dt: float,
+) -> _Tested:
+    is_refractory, since = neuron._refractoriness(state, since, dt)
+    changes, pairs = neuron.change(state, complete_inputs(neuron, inputs), dt, is_refractory), {}
     for name in state:
-        value = moved[name] + (dt * inputs.get(name, 0.0) + jumps.get(name, 0.0))
-        moved[name] = jnp.where(is_refractory, state[name], value) if name in neuron.held else value
-    spike = jnp.where(is_refractory, 0, neuron.surrogate(neuron.threshold(moved)))
-    return moved, spike, is_refractory | (spike > 0)
+        change = jnp.asarray(changes[name], float)
+        change = change + dt * inputs[name] if name in inputs else change
+        change = change + jumps[name] if name in jumps else change
+        before = state[name], errors[name]
+        after = advance_compensated(*before, change)
+        pairs[name] = _where(is_refractory, before, after) if name in neuron.held else after
+    excess = neuron.threshold({name: value for name, (value, _) in pairs.items()})
+    spike = jnp.where(is_refractory, 0, neuron.surrogate(jnp.asarray(excess, float)))
+    return _Tested(pairs, spike, is_refractory | (spike > 0), since)
 
 
-def _finish(neuron: Any, state: Any, jumps: Any, spike: Array, is_deaf: Array) -> Any:
-    heard = {n: jnp.where(is_deaf > 0, 0, x) if n in neuron.held else x for n, x in jumps.items()}
-    state = state | {name: state[name] + jump for name, jump in heard.items()}
-    state |= {n: jnp.where(spike > 0, x, state[n]) for n, x in neuron.reset(state).items()}
-    return {name: confine(neuron, name, value) for name, value in state.items()}
+def _finish(neuron: AbstractNeuron, tested: _Tested, jumps: Values) -> tuple[Values, Values]:
+    pairs = dict(tested.pairs)
+    for name, jump in jumps.items():
+        after = advance_compensated(*pairs[name], jump)
+        pairs[name] = (
+            _where(tested.is_deaf > 0, pairs[name], after) if name in neuron.held else after
+        )
+    for name, value in neuron.reset({name: value for name, (value, _) in pairs.items()}).items():
+        value = jnp.asarray(value, float)
+        pairs[name] = _where(tested.spike > 0, (value, error_of(value, jnp.zeros(()))), pairs[name])
+    pairs = {name: confine_compensated(neuron, name, *pair) for name, pair in pairs.items()}
+    return {name: x for name, (x, _) in pairs.items()}, {name: x for name, (_, x) in pairs.items()}
+
+
+def _where(
+    condition: Array, yes: tuple[Array, Array], no: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    return jnp.where(condition, yes[0], no[0]), jnp.where(condition, yes[1], no[1])
 
 
 def _by_target(plan: Plan, due: Columns) -> Fields:

@@ -1,22 +1,24 @@
 """The two ends of the continuous projections: what sources send, and what targets make of it."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdelay.couplings import Wire
 from jaxdelay.engines._carry import Signals
-from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
-from jaxdelay.engines._plan import Parts, Plan
+from jaxdelay.engines._fields import add_fields, complete_inputs
+from jaxdelay.lowering import Parts, Plan
+from jaxdelay.models import AbstractModel
+from jaxdelay.network import Fields
 
 
 def send(plan: Plan, parts: Parts, variables: Fields) -> Signals:
     """What the sources of each projection put on its edges."""
     sent = {}
     for name, link in plan.links.items():
+        if link.route.source not in variables:
+            continue
         values = quantities(parts, variables, link.route.source, link.route.reads)
         terms = functools.partial(link.terms, parts.couplings[name].first)
         sent[name] = values if link.pairwise else jax.vmap(terms)(values, values)
@@ -28,7 +30,7 @@ def own_values(plan: Plan, parts: Parts, variables: Fields) -> Signals:
     return {
         name: quantities(parts, variables, link.route.target, link.route.compares)
         for name, link in plan.links.items()
-        if link.pairwise
+        if link.pairwise and link.route.target in variables
     }
 
 
@@ -38,7 +40,7 @@ def receive(
     """The inputs that the sums give: those of the `wired` projections, or of the others."""
     inputs: Fields = {}
     for name, link in plan.links.items():
-        if isinstance(parts.couplings[name].first, Wire) != wired:
+        if link.is_wire != wired or link.route.target not in variables:
             continue
         sums = instant[name] + delayed[name] if name in delayed else instant[name]
         own = quantities(parts, variables, link.route.target, link.route.compares)
@@ -51,11 +53,15 @@ def receive(
 
 
 def quantities(
-    parts: Parts, variables: Fields, owner: str, names: tuple[str, ...], inputs: Any = None
+    parts: Parts,
+    variables: Fields,
+    owner: str,
+    names: tuple[str, ...],
+    inputs: dict[str, Array] | None = None,
 ) -> Float[Array, "node name"]:
     """Some variables, inputs or derived quantities of a population."""
 
-    def read(model: Any, state: dict[str, Array], given: dict[str, Array]) -> Array:
+    def read(model: AbstractModel, state: dict[str, Array], given: dict[str, Array]) -> Array:
         state = dict.fromkeys(model.variables, jnp.zeros(())) | state
         given = complete_inputs(model, given)
         known = state | given

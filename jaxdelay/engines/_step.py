@@ -11,18 +11,20 @@ acts like data instead: its sum for time n + 1 is held through the step.
 """
 
 import functools
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from jaxdelay.engines._carry import Carry, Feeds, Flags, Signals, Taken
-from jaxdelay.engines._fields import Fields, add_fields, complete_inputs
-from jaxdelay.engines._firing import Queues, fire
-from jaxdelay.engines._plan import Parts, Plan
+from jaxdelay._base import replace
+from jaxdelay.engines._carry import Carry, Feeds, Flag, Flags, Signals, Taken
+from jaxdelay.engines._fields import add_fields, complete_inputs
+from jaxdelay.engines._firing import Queues, fire, moved
 from jaxdelay.engines._signals import own_values, quantities, receive, send
-from jaxdelay.network import confine
+from jaxdelay.lowering import Parts, Plan
+from jaxdelay.models import AbstractModel, Values
+from jaxdelay.network import Fields, PopulationMemory, confine
 
 
 class Wires(Queues, Protocol):
@@ -53,7 +55,7 @@ def step(
 
     given = _drive(plan, parts, feeds)
     drive = add_fields(given, receive(plan, parts, start, instant, delayed, True))
-    noise, kicks = _kicks(plan, parts, carry, feeds.draws)
+    memory, kicks = _kicks(plan, parts, carry, feeds.draws)
     held, pushes, forces = add_fields(coupled, drive), kicks, drive
     if plan.solver.hold_coupling:
         pushes, forces = _move_into_kicks(plan, start, kicks, drive)
@@ -67,16 +69,17 @@ def step(
             between = jax.tree.map(functools.partial(_blend, fraction), carry.delayed, delayed)
             coupled = receive(plan, parts, value, instant, between, False)
         slopes.append(_slopes(parts, {o: value[o] for o in rates}, add_fields(coupled, forces)))
-        value = start | _advance(plan, parts, rates, slopes, pushes)
-    value, neurons = fire(plan, parts, value, carry.neurons, held, kicks, feeds.draws, wires)
+        changes = _changes(plan, rates, slopes, pushes)
+        value = start | {o: _stage(parts.models[o].first, rates[o], changes[o]) for o in rates}
+    for owner in rates:
+        model = parts.models[owner].first
+        value[owner], memory[owner] = moved(model, start[owner], memory[owner], changes[owner])
+    value, memory = fire(plan, parts, value, memory, held, kicks, feeds.draws, wires)
 
     kept = {owner: {name: given[owner][name] for name in v} for owner, v in carry.drive.items()}
-    value, noise, kept, neurons = _choose(
-        flags.advancing,
-        (value, noise, kept, neurons),
-        (start, carry.noise, carry.drive, carry.neurons),
-    )
-    return Carry(value, noise, monitors, delayed, kept, neurons), Taken(_like(past, start), samples)
+    before = start, carry.memory, carry.drive
+    value, memory, kept = _choose(flags.advancing, (value, memory, kept), before)
+    return Carry(value, memory, monitors, delayed, kept), Taken(_like(past, start), samples)
 
 
 def speaking(variables: Fields, past: Fields, flags: Flags) -> Fields:
@@ -101,12 +104,11 @@ def _observe_nodes(
 ) -> tuple[dict[str, PyTree], dict[str, PyTree]]:
     """Monitors of synapses are left to the engine, which holds those."""
     memories, samples = dict(carry.monitors), {}
-    for name, (owner, quantity, *_) in plan.watches.items():
+    for name, watch in plan.watches.items():
+        owner, quantity = watch.owner, watch.quantity
         if owner in plan.spike_links:
             continue
-        if quantity == "spikes" and owner in carry.neurons:
-            value = carry.neurons[owner]["spikes"]
-        else:
+        if quantity != "spikes" or (value := carry.memory[owner].spikes) is None:
             value = quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]
         memories[name], samples[name] = observe(plan, parts, name, memories[name], value, flags)
     return memories, samples
@@ -114,27 +116,29 @@ def _observe_nodes(
 
 def _drive(plan: Plan, parts: Parts, feeds: Feeds) -> Fields:
     drive = feeds.inputs
-    for name, (owner, onto) in plan.stimuli.items():
+    for name, stimulus in plan.stimuli.items():
         values = parts.stimuli[name].each["values"] * feeds.waveforms[name]
-        drive = add_fields(drive, {owner: {onto: values}})
+        drive = add_fields(drive, {stimulus.owner: {stimulus.onto: values}})
     return drive
 
 
-def _kicks(plan: Plan, parts: Parts, carry: Carry, draws: Fields) -> tuple[Any, Fields]:
-    memories: dict[str, dict[str, PyTree]] = {owner: {} for owner in carry.noise}
+def _kicks(
+    plan: Plan, parts: Parts, carry: Carry, draws: Fields
+) -> tuple[dict[str, PopulationMemory], Fields]:
+    memory: dict[str, PopulationMemory] = {}
     kicks: Fields = {owner: {} for owner in parts.noise}
     for owner, kinds in parts.noise.items():
+        before, after = carry.memory[owner].noise, {}
         for name, kind in kinds.items():
             value = carry.variables[owner][name]
-            memory, kicks[owner][name] = kind.map(
+            after[name], kicks[owner][name] = kind.map(
                 lambda noise, *args: noise.kick(*args, plan.dt),
-                carry.noise.get(owner, {}).get(name, ()),
+                before.get(name, ()),
                 value,
                 draws.get(owner, {}).get(name, jnp.zeros_like(value)),
             )
-            if name in carry.noise.get(owner, {}):
-                memories[owner][name] = memory
-    return memories, kicks
+        memory[owner] = replace(carry.memory[owner], noise={name: after[name] for name in before})
+    return memory, kicks
 
 
 def _move_into_kicks(
@@ -147,7 +151,9 @@ def _move_into_kicks(
 
 
 def _slopes(parts: Parts, variables: Fields, inputs: Fields) -> Fields:
-    def slope(model: Any, state: dict[str, Array], given: dict[str, Array]) -> dict[str, Array]:
+    def slope(
+        model: AbstractModel, state: dict[str, Array], given: dict[str, Array]
+    ) -> dict[str, Array]:
         drift = model.drift(state, complete_inputs(model, given))
         return {name: drift[name] + given[name] if name in given else drift[name] for name in state}
 
@@ -157,26 +163,26 @@ def _slopes(parts: Parts, variables: Fields, inputs: Fields) -> Fields:
     }
 
 
-def _advance(
-    plan: Plan, parts: Parts, start: Fields, slopes: list[Fields], kicks: Fields
-) -> Fields:
-    is_last = len(slopes) == len(plan.solver.fractions)
-    after: Fields = {owner: {} for owner in start}
+def _changes(plan: Plan, start: Fields, slopes: list[Fields], kicks: Fields) -> Fields:
+    """How far the solver has taken each variable, with the stages that have a slope."""
+
+    def change(owner: str, name: str) -> Array:
+        so_far, kick = [slope[owner][name] for slope in slopes], kicks[owner].get(name, none)
+        return plan.solver.change(start[owner][name], so_far, plan.dt, kick)
+
     none = jnp.zeros(())
-    for owner, variables in start.items():
-        model = parts.models[owner].first
-        for name, value in variables.items():
-            so_far = [slope[owner][name] for slope in slopes]
-            moved = plan.solver.advance(value, so_far, plan.dt, kicks[owner].get(name, none))
-            after[owner][name] = confine(model, name, moved, wrap=is_last)
-    return after
+    return {owner: {name: change(owner, name) for name in names} for owner, names in start.items()}
+
+
+def _stage(model: AbstractModel, start: Values, changes: Values) -> dict[str, Array]:
+    return {name: confine(model, name, x + changes[name], wrap=False) for name, x in start.items()}
 
 
 def _blend(fraction: float, before: Array, after: Array) -> Array:
     return after if fraction == 1 else (1 - fraction) * before + fraction * after
 
 
-def _choose(flag: Any, yes: PyTree, no: PyTree) -> PyTree:
+def _choose(flag: Flag, yes: PyTree, no: PyTree) -> PyTree:
     if isinstance(flag, bool):
         return yes if flag else no
     return jax.tree.map(functools.partial(jnp.where, flag), yes, no)

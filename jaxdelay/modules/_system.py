@@ -10,10 +10,8 @@ from jaxdelay.couplings import Wire
 from jaxdelay.modules._identifiers import Identifiers, chained, numbered, positions, repeated
 from jaxdelay.modules._module import Module
 from jaxdelay.modules._pattern import Pattern, check_apart
-from jaxdelay.modules._port_monitor import PortMonitor
 from jaxdelay.modules._selectors import has_wildcards, matches, selected
-from jaxdelay.modules._splitting import unplaced
-from jaxdelay.monitors import AbstractPool, Monitor, Spikes
+from jaxdelay.monitors import AbstractPool, Monitor, PortMonitor, Spikes
 from jaxdelay.network import Edges, Network, Projection, by_name
 from jaxdelay.synapses import Static
 
@@ -71,7 +69,7 @@ def connect(
     if monitors is not None:
         named = by_name("monitors", monitors, Monitor)
         own = {name: board.monitor(name, monitor) for name, monitor in named.items()}
-    return unplaced(Network(populations, projections, own, dt=dt, solver=solver))
+    return Network(populations, projections, own, dt=dt, solver=solver)
 
 
 def _shared(setting: str, networks: Mapping[str, Network]) -> Any:
@@ -145,7 +143,7 @@ class _Board:
                 projection = self._projection(start, end, edges)
                 yield name if len(firsts) == 1 else f"{name}/{index}", projection
 
-    def monitor(self, name: str, monitor: Any) -> Any:
+    def monitor(self, name: str, monitor: Monitor) -> Monitor:
         """`monitor`, on the nodes behind its ports if its variable is a selector."""
         if isinstance(monitor, AbstractPool):
             return replace(monitor, source=self.monitor(name, monitor.source))

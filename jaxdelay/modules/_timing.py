@@ -3,27 +3,23 @@
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxdelay._base import AXIS, is_traced
-from jaxdelay.engines._carry import Feeds
-from jaxdelay.engines._choice import EngineName
-from jaxdelay.modules._crossing import Crossing
-from jaxdelay.modules._links import between, modules_of
-from jaxdelay.modules._part import Part, Whole
-from jaxdelay.modules._placement import Placement, place
-from jaxdelay.modules._post import Post
+from jaxdelay._base import AXIS, compiled, is_traced
+from jaxdelay.engines import EngineName, Feeds, Job
+from jaxdelay.lowering import lower
+from jaxdelay.modules._placement import modules_in, place
 from jaxdelay.network import Network, State
-from jaxdelay.simulation import checked_lags, prepare, simulate
+from jaxdelay.partition import Channel, Exchange, Host, Part, Placement, Shares, Windows, share_out
+from jaxdelay.simulation import simulate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,30 +49,31 @@ def profile(
 
     if not isinstance(system, Network) or is_traced(system):
         raise TypeError("Pass `profile` the result of `connect` or `place`, outside `jit`.")
-    modules = modules_of(system)
-    if not isinstance(placement := system._placement, Placement):
-        placement = place(system, dict.fromkeys(modules, 0))._placement
-    mesh, hosts = placement.mesh(), dict(placement.hosts)
+    modules = modules_in(system)
+    placement = system._runner or place(system, dict.fromkeys(modules, 0))._runner
+    assert isinstance(placement, Placement)
+    hosts = dict(placement.hosts)
     run, run_time = _timed(lambda: simulate(system, duration, key=key, state=state, engine=engine))
     if not (steps := round(duration / system.dt)):
         raise ValueError("`duration` is 0, which leaves nothing to time. Pass a longer one.")
 
     end = jax.tree.map(_local, run.state)
-    bare, events = prepare(system, end)
-    whole = Whole(bare, checked_lags(system, end), events, end, Feeds({}, {}, {}))
-    groups, window = placement.arrange(system, whole, engine)
-    window = min(window, steps)
+    job = Job(lower(system, end), end, Feeds({}, {}, {}), engine, placement.platform)
+    placed = placement.arrange(job)
+    mesh, window = placed.mesh, min(placed.window, steps)
     windows = math.ceil(steps / window)
+    parts = [Part.of(job, [module]) for module in modules]
     compute, exchange, received = np.zeros((3, len(modules)))
-    for index, module in enumerate(modules):
-        device = mesh.devices[hosts[module]]
+    for index, (part, *share) in enumerate(
+        zip(parts, *share_out(parts, end, job.feeds), strict=True)
+    ):
+        device = mesh.devices[hosts[modules[index]]]
         if device.process_index == jax.process_index():
-            arrays, static = eqx.partition(whole, eqx.is_array)
-            args = eqx.combine(jax.device_put(arrays, device), static), module, window, windows
-            _, compute[index] = _timed(_compute, *args, engine, device.platform)
-        if incoming := [c for c in whole.crossings([module]) if hosts[c.sender] != hosts[module]]:
-            _, exchange[index] = _timed(_exchanger(incoming, hosts, mesh, window, windows))
-            ports = sum(len(crossing.wired) for crossing in incoming)
+            args = jax.device_put((part, Shares(*([x] for x in share)), end.key, end.step), device)
+            _, compute[index] = _timed(_compute, *args, window, windows)
+        if channels := [channel for channel in placed.channels if channel.name in part.inlets]:
+            _, exchange[index] = _timed(_exchanger(channels, mesh, window, windows))
+            ports = sum(channel.ports for channel in channels)
             received[index] = ports * steps * jnp.result_type(float).itemsize
     if mesh.is_multi_process:
         compute, exchange = multihost_utils.process_allgather(np.stack([compute, exchange])).max(0)
@@ -87,48 +84,47 @@ def profile(
         "bytes": ("module", received.astype(np.int64)),
         "throughput": ("module", throughput, {"units": "B/s"}),
     }
-    parts = {module: part for own in groups for part in own for module in part}
-    exchanges = windows if between(system, parts) else 0
+    exchanges = windows if any(part.inlets for own in placed.parts for part in own) else 0
     totals = {"run_time": run_time, "exchanges": exchanges, "window": window * system.dt}
-    return xr.Dataset(columns, {"module": modules}, totals)
+    return xr.Dataset(columns, {"module": list(modules)}, totals)
 
 
-def _timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+def _timed(function: Callable[..., PyTree], *args: PyTree) -> tuple[PyTree, float]:
     jax.block_until_ready(function(*args))
     start = time.perf_counter()
     return jax.block_until_ready(function(*args)), time.perf_counter() - start
 
 
-def _local(leaf: Any) -> Any:
+def _local(leaf: PyTree) -> PyTree:
     """This process's copy of an array that every device has."""
     return leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
 
 
-@eqx.filter_jit
+@compiled
 def _compute(
-    whole: Whole, module: str, window: int, windows: int, engine: EngineName, platform: str
-) -> Any:
-    part = Part(whole, [module], engine, platform)
+    part: Part, shares: Shares, key: PRNGKeyArray | None, first: Array, window: int, windows: int
+) -> PyTree:
+    host = Host([part], shares, key, Windows(window))
 
-    def advance(index: Any, carry: Any) -> Any:
-        step = whole.state.step + index * window
-        return lax.optimization_barrier(part.advance(carry[0], step, whole.feeds, window))
+    def advance(index: Array | int, carry: PyTree) -> PyTree:
+        after = host.advance_and_send(carry[0], first + index * window, shares.feeds, window)
+        return lax.optimization_barrier(after)
 
-    memory = part.memory(whole.state)
-    _, *shapes = jax.eval_shape(advance, 0, (memory,))
-    return lax.fori_loop(0, windows, advance, (memory, *jax.tree.map(jnp.zeros_like, shapes)))
+    _, *shapes = jax.eval_shape(advance, 0, (shares.states,))
+    start = shares.states, *jax.tree.map(jnp.zeros_like, shapes)
+    return lax.fori_loop(0, windows, advance, start)
 
 
 def _exchanger(
-    crossings: list[Crossing], hosts: dict[str, int], mesh: Mesh, window: int, windows: int
-) -> Any:
-    post = Post(crossings, hosts, mesh.size, window)
+    channels: list[Channel], mesh: Mesh, window: int, windows: int
+) -> Callable[[], PyTree]:
+    exchange = Exchange(channels, mesh.size, window)
 
-    def exchange() -> Any:
+    def send() -> PyTree:
         value = lax.axis_index(AXIS).astype(float)
-        values = {c.name: jnp.full((window, len(c.wired)), value) for c in crossings}
-        start = jax.tree.map(lambda parcel: parcel + value, post.pack(0, values))
-        return lax.fori_loop(0, windows, lambda _, parcels: post.exchange(parcels), start)
+        values = {channel.name: jnp.full((window, channel.ports), value) for channel in channels}
+        start = jax.tree.map(lambda message: message + value, exchange.pack(0, values))
+        return lax.fori_loop(0, windows, lambda _, messages: exchange.send(messages), start)
 
     out = PartitionSpec(AXIS)
-    return jax.jit(jax.shard_map(exchange, mesh=mesh, in_specs=(), out_specs=out, check_vma=False))
+    return jax.jit(jax.shard_map(send, mesh=mesh, in_specs=(), out_specs=out, check_vma=False))

@@ -17,6 +17,7 @@ from jaxdelay.monitors._covariance import (
 )
 from jaxdelay.monitors._kernel_bold import KernelBold
 from jaxdelay.monitors._lead_field import LeadField
+from jaxdelay.monitors._port_monitor import PortMonitor as PortMonitor
 from jaxdelay.monitors._sample import (
     AbstractInstantMonitor as AbstractInstantMonitor,
     OrderParameter,

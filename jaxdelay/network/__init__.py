@@ -1,39 +1,69 @@
 """The description of a network, and its state."""
 
-from jaxdelay.network._edges import Edges
-from jaxdelay.network._ends import Labels, Route, Watch, find
-from jaxdelay.network._initial import as_key, confine, past_rows
-from jaxdelay.network._memories import with_memories
+from jaxdelay.network._bounds import confine, confine_compensated
+from jaxdelay.network._code import Code, code_of
+from jaxdelay.network._continuing import fitted_state
+from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
+from jaxdelay.network._description import Runner
+from jaxdelay.network._edges import Edges, Timing
+from jaxdelay.network._initial import as_key, initial_state
+from jaxdelay.network._memory import (
+    SINCE,
+    AbstractMemory,
+    MonitorMemory,
+    PopulationMemory,
+    SpikeMemory,
+    checksum,
+)
+from jaxdelay.network._names import find
 from jaxdelay.network._network import Network, by_name
+from jaxdelay.network._parameters import names as parameters_of, resolve
 from jaxdelay.network._population import Noise, Population
 from jaxdelay.network._projection import Projection
-from jaxdelay.network._retiming import retimed
-from jaxdelay.network._sizes import record_bytes, record_needs, state_needs
-from jaxdelay.network._state import SINCE, State
-from jaxdelay.network._summaries import time_of
+from jaxdelay.network._routes import Route, route
+from jaxdelay.network._sizes import past_rows, record_bytes, record_needs, state_needs
+from jaxdelay.network._state import Fields, State, time_of
 from jaxdelay.network._topology import Topology
+from jaxdelay.network._watches import Watch, for_program
 
 __all__ = [
     "SINCE",
+    "AbstractMemory",
+    "Code",
     "Edges",
-    "Labels",
+    "Fields",
+    "Interpolation",
+    "MonitorMemory",
     "Network",
     "Noise",
     "Population",
+    "PopulationMemory",
     "Projection",
     "Route",
+    "Runner",
+    "SpikeMemory",
     "State",
+    "Timing",
     "Topology",
     "Watch",
     "as_key",
     "by_name",
+    "checksum",
+    "code_of",
     "confine",
+    "confine_compensated",
     "find",
+    "fitted_state",
+    "for_program",
+    "initial_state",
+    "longest_lag",
+    "parameters_of",
     "past_rows",
+    "queue_slots",
     "record_bytes",
     "record_needs",
-    "retimed",
+    "resolve",
+    "route",
     "state_needs",
     "time_of",
-    "with_memories",
 ]

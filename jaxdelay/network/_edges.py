@@ -1,15 +1,31 @@
 """A list of edges with their weights and delays."""
 
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from jaxdelay._base import PlainModule, as_numbers, is_traced, on_host, replace
+from jaxdelay._base import Numbers, PlainModule, as_numbers, is_traced, on_host, replace
 from jaxdelay.connectome import Connectome, is_sparse
 from jaxdelay.network._topology import Topology
+
+
+class Timing(NamedTuple):
+    """All that the delays of some edges follow from."""
+
+    lengths: Numbers | None
+    speed: Numbers | None
+    given: Numbers | None
+
+    @property
+    def delays(self) -> Numbers:
+        """The delay of each edge in ms."""
+        if self.lengths is None:
+            return on_host(self.given)
+        return on_host(self.lengths) / on_host(self.speed)
 
 
 @final
@@ -28,20 +44,20 @@ class Edges(PlainModule):
     """
 
     topology: Topology = eqx.field(static=True)
-    weights: Any
-    lengths: Any
-    speed: Any
-    _delays: Any
+    weights: Numbers
+    lengths: Numbers | None
+    speed: Numbers | None
+    _delays: Numbers | None
 
     def __init__(
         self,
-        sources: Any,
-        targets: Any,
-        weights: Any = 1.0,
-        delays: Any = None,
+        sources: ArrayLike,
+        targets: ArrayLike,
+        weights: ArrayLike = 1.0,
+        delays: ArrayLike | None = None,
         *,
-        lengths: Any = None,
-        speed: Any = None,
+        lengths: ArrayLike | None = None,
+        speed: ArrayLike | None = None,
     ) -> None:
         if (lengths is None) != (speed is None) or not (lengths is None or delays is None):
             raise ValueError("Give `Edges` either `delays`, or both `lengths` and `speed`.")
@@ -56,7 +72,9 @@ class Edges(PlainModule):
             self.speed = _per_edge(topology, "speed", speed)
 
     @classmethod
-    def from_connectome(cls, connectome: Connectome, speed: Any, *, dense: bool = False) -> "Edges":
+    def from_connectome(
+        cls, connectome: Connectome, speed: ArrayLike, *, dense: bool = False
+    ) -> "Edges":
         """The non-zero entries of a connectome, or with `dense=True` all of them."""
         if not isinstance(connectome, Connectome):
             raise TypeError(
@@ -65,11 +83,12 @@ class Edges(PlainModule):
             )
         targets, sources, weights, lengths = connectome.edges(dense)
         edges = cls(sources, targets, weights, lengths=lengths, speed=1.0)
-        topology = Topology(sources, targets, (connectome.size, connectome.size))
+        stays_sparse = is_sparse(connectome.weights) and not dense
+        topology = Topology(sources, targets, (connectome.size, connectome.size), stays_sparse)
         return replace(edges, topology=topology)._set("speed", speed)
 
     @classmethod
-    def from_matrix(cls, weights: Any, delays: Any = 0.0, *, dense: bool = False) -> "Edges":
+    def from_matrix(cls, weights: Any, delays: ArrayLike = 0.0, *, dense: bool = False) -> "Edges":
         """The non-zero entries of a [target, source] matrix, which may be a SciPy sparse one.
 
         `delays` is one value or a matrix. With `dense=True` every entry is an edge.
@@ -84,7 +103,7 @@ class Edges(PlainModule):
                 "or build the network from concrete weights and `set` the traced ones."
             )
         targets, sources = (np.ones(weights.shape) if dense else weights != 0).nonzero()
-        topology = Topology(sources, targets, weights.shape)
+        topology = Topology(sources, targets, weights.shape, is_sparse(weights) and not dense)
         edges = replace(cls(sources, targets), topology=topology)
         return edges._set("weights", weights)._set("delays", delays)
 
@@ -97,30 +116,27 @@ class Edges(PlainModule):
         return self.topology.targets
 
     @property
-    def delays(self) -> Any:
+    def delays(self) -> Numbers:
         """The delay of each edge in ms."""
-        if self.lengths is None:
-            return on_host(self._delays)
-        return on_host(self.lengths) / on_host(self.speed)
+        return self._timing.delays
 
     @property
-    def _timing(self) -> tuple[Any, Any, Any]:
-        """All that `delays` follows from."""
-        return self.lengths, self.speed, self._delays
-
-    def _bare(self, *, has_weights: bool) -> "Edges":
-        """The edges without the arrays that a compiled call does not read."""
-        weights = self.weights if has_weights else None
-        return replace(self, weights=weights, lengths=None, speed=None, _delays=None)
+    def _timing(self) -> Timing:
+        return Timing(self.lengths, self.speed, self._delays)
 
     def _names(self) -> tuple[str, ...]:
         return ("weights", "delays") + (() if self.lengths is None else ("lengths", "speed"))
 
     def _get(self, name: str) -> Any:
-        """A quantity in the shape it was given in. A matrix is 0 where there is no edge."""
+        """A quantity in the shape it was given in. A matrix is 0 where there is no edge.
+
+        SciPy cannot hold traced values, so those of a sparse matrix come as one for each edge.
+        """
         values, shape = getattr(self, name), self.topology.shape
-        if shape is None or values.ndim == 0:
+        if shape is None or values.ndim == 0 or (self.topology.is_sparse and is_traced(values)):
             return values
+        if self.topology.is_sparse:
+            return scipy.sparse.csr_array((values, (self.targets, self.sources)), shape)
         if is_traced(values):
             return jnp.zeros(shape, values.dtype).at[self.targets, self.sources].set(values)
         matrix = np.zeros(shape)

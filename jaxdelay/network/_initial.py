@@ -1,28 +1,35 @@
 """Builds the state at time 0."""
 
-import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
+from numpy.typing import ArrayLike
 
-from jaxdelay._base import as_node_values, as_numbers, check_fits, compiled, replace
-from jaxdelay.delays._lags import longest_lag
+from jaxdelay._base import (
+    Numbers,
+    as_node_values,
+    as_numbers,
+    check_fits,
+    compiled,
+    on_the_host,
+    replace,
+)
 from jaxdelay.models import AbstractModel
-from jaxdelay.network._ends import find
-from jaxdelay.network._memories import with_memories
-from jaxdelay.network._sizes import state_needs
+from jaxdelay.network._bounds import confine
+from jaxdelay.network._code import Code
+from jaxdelay.network._continuing import memories
+from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._names import find
+from jaxdelay.network._sizes import past_rows, state_needs
 from jaxdelay.network._state import State
+from jaxdelay.network._watches import Watch, for_program
 from jaxdelay.noise import uniform_array
 
-if TYPE_CHECKING:
-    from jaxdelay.network._network import Network
 
-
-def as_key(key: Any) -> PRNGKeyArray | None:
+def as_key(key: PyTree) -> PRNGKeyArray | None:
     """Checks a user's key, of either of JAX's two kinds."""
     dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
     if key is None or (shape == () and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)):
@@ -34,29 +41,14 @@ def as_key(key: Any) -> PRNGKeyArray | None:
     )
 
 
-def confine(model: AbstractModel, variable: str, value: Array, *, wrap: bool = True) -> Array:
-    """`value` within the variable's bounds or, for a phase, within one turn. NaN stays NaN."""
-    low, high = model.bounds.get(variable, (None, None))
-    if low is not None:
-        value = jnp.where(value < low, low, value)
-    if high is not None:
-        value = jnp.where(value > high, high, value)
-    if wrap and variable in model.phases:
-        value = value - 2 * math.pi * jnp.floor(value * (0.5 / math.pi))
-    return value
-
-
-def past_rows(net: "Network") -> dict[tuple[str, str], int]:
-    """How many steps of each variable's past the projections may read."""
-    rows: dict[tuple[str, str], int] = {}
-    for name, route in net._routes.items():
-        reach = longest_lag(net.projections[name].max_delay, net.dt) + 1
-        for variable in route.remembers:
-            rows[route.source, variable] = max(reach, rows.get((route.source, variable), 0))
-    return rows
-
-
-def initial_state(net: "Network", key: Any, initial: Mapping[str, Any], past: Any) -> State:
+def initial_state(
+    net: AbstractNetwork,
+    watches: Mapping[str, Watch],
+    code: Code,
+    key: PRNGKeyArray | None,
+    initial: Mapping[str, ArrayLike],
+    past: Mapping[str, ArrayLike] | str,
+) -> State:
     """See `Network.init`."""
     key = as_key(key)
     if not isinstance(past, Mapping) and not (
@@ -66,29 +58,36 @@ def initial_state(net: "Network", key: Any, initial: Mapping[str, Any], past: An
     if past == "random" and key is None:
         raise ValueError("A random `past` needs a key. Pass `key=jax.random.key(0)`.")
     given = _given(net, initial, past if isinstance(past, Mapping) else {})
-    state = _fresh(_without_edges(net), key, given, past == "random")
+    check_fits(state_needs(net), on_host=net._is_placed)
+    with on_the_host(net._is_placed):
+        state = _fresh(
+            _outline(net), for_program(watches, net.populations), code, key, given, past == "random"
+        )
     # The clock stays on the host, so that a run knows its records even under `jit`.
     return replace(state, key=key, step=np.int32(0))
 
 
-def _without_edges(net: "Network") -> "Network":
-    """`net` without the values of its edges, which may be huge, except weights that learn."""
+def _outline(net: AbstractNetwork) -> AbstractNetwork:
+    """`net` with only the number of its edges, and weights that learn, as a program's argument."""
     projections = {}
     for name, projection in net.projections.items():
-        edges = projection.edges._bare(has_weights=getattr(projection.coupling, "learns", False))
-        projections[name] = replace(projection, edges=edges)
-    return replace(net, projections=projections)
+        edges = projection.edges
+        weights = edges.weights if getattr(projection.coupling, "learns", False) else None
+        bare = dict.fromkeys(vars(edges)) | {"topology": range(len(edges.topology))}
+        projections[name] = replace(projection, edges=replace(edges, **bare | {"weights": weights}))
+    return replace(net, projections=projections, _runner=None)
 
 
 @compiled
 def _fresh(
-    net: "Network",
+    net: AbstractNetwork,
+    watches: Mapping[str, Watch],
+    code: Code,
     key: PRNGKeyArray | None,
-    given: dict[tuple[str, str], Any],
+    given: dict[tuple[str, str], Numbers],
     is_past_random: bool,
 ) -> State:
     """A state without a key or a clock, as one program rather than a dozen to compile and call."""
-    check_fits(state_needs(net))
     rows = past_rows(net)
     variables: dict[str, dict[str, Array]] = {}
     pasts: dict[str, dict[str, Array]] = {}
@@ -112,12 +111,12 @@ def _fresh(
             else:
                 earlier = jnp.broadcast_to(present, shape)
             pasts.setdefault(owner, {})[variable] = earlier
-    return with_memories(net, net._watches(), State(variables, pasts, None, None, net.dt))
+    return State(variables, pasts, None, np.int32(0), net.dt, memories(net, watches, {}))
 
 
 def _given(
-    net: "Network", initial: Mapping[str, Any], past: Mapping[str, Any]
-) -> dict[tuple[str, str], Any]:
+    net: AbstractNetwork, initial: Mapping[str, ArrayLike], past: Mapping[str, ArrayLike]
+) -> dict[tuple[str, str], Numbers]:
     """The user's values for each variable: a scalar, [node] or [time, node]."""
     if not isinstance(initial, Mapping):
         raise TypeError("`initial` needs the variables' names. Pass `{variable: values}`.")
@@ -142,7 +141,11 @@ def _given(
 
 
 def _draw(
-    model: AbstractModel, variable: str, key: Any, purpose: str, shape: tuple[int, ...]
+    model: AbstractModel,
+    variable: str,
+    key: PRNGKeyArray | None,
+    purpose: str,
+    shape: tuple[int, ...],
 ) -> Array:
     start = model.initial.get(variable, 0.0)
     if isinstance(start, str):

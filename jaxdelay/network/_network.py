@@ -2,25 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Literal, final
+from typing import Literal, final
 
-import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
+from numpy.typing import ArrayLike
 
-from jaxdelay._base import PlainModule, as_time, replace, summarised
+from jaxdelay._base import as_time, replace, summarised
 from jaxdelay.connectome import Connectome
 from jaxdelay.couplings import Coupling
-from jaxdelay.delays._lags import Interpolation
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import Monitor, Sample, Spikes
 from jaxdelay.network import _parameters as parameters
+from jaxdelay.network._code import code_of
+from jaxdelay.network._delays import Interpolation
+from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._edges import Edges
-from jaxdelay.network._ends import Route, Watch, route, watch
 from jaxdelay.network._initial import initial_state
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
+from jaxdelay.network._routes import route
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
 from jaxdelay.neurons import sends_spikes
@@ -29,7 +31,7 @@ from jaxdelay.stimuli import AbstractStimulus
 
 
 @final
-class Network(PlainModule):
+class Network(AbstractNetwork):
     """Populations, the projections between them, and what to record. It is an immutable pytree.
 
     Args:
@@ -37,18 +39,10 @@ class Network(PlainModule):
         projections: The projections by name.
         monitors: The monitors by name. By default every variable is sampled at every step, under
             its own name, and spikes under `"spikes"`; pass `{}` to record nothing.
-        dt: The step in ms.
+        dt: The step in ms. By default it is the least `default_dt` of the models, which is 0.1 ms
+            unless one needs less.
         solver: By default `solvers.Heun()`.
     """
-
-    populations: dict[str, Population]
-    projections: dict[str, Projection]
-    monitors: dict[str, Monitor]
-    dt: float = eqx.field(static=True)
-    solver: AbstractSolver = eqx.field(static=True)
-    _route_items: tuple[tuple[str, Route], ...] = eqx.field(static=True, repr=False)
-    # Set by `modules.place`, and then runs the network in place of `simulate`'s own loop.
-    _placement: Any = eqx.field(static=True, repr=False)
 
     def __init__(
         self,
@@ -56,16 +50,18 @@ class Network(PlainModule):
         projections: Mapping[str, Projection] | None = None,
         monitors: Mapping[str, Monitor] | None = None,
         *,
-        dt: float = 0.1,
+        dt: float | None = None,
         solver: AbstractSolver | None = None,
     ) -> None:
-        self.dt, self._placement = as_time("dt", dt), None
+        self._runner = None
         self.solver = Heun() if solver is None else solver
         if not isinstance(self.solver, AbstractSolver):
             raise TypeError(f"`solver` is {solver!r}. Pass an instance such as `solvers.Heun()`.")
         self.populations = by_name("populations", populations, Population)
         if not populations:
             raise ValueError("`populations` is empty. Pass at least one `Population`.")
+        asked = min(population.model.default_dt for population in populations.values())
+        self.dt = as_time("dt", asked if dt is None else dt)
         projections = by_name("projections", projections or {}, Projection)
         routes = {name: route(name, item, populations) for name, item in projections.items()}
         self._route_items = tuple(sorted(routes.items()))
@@ -94,9 +90,9 @@ class Network(PlainModule):
         model: AbstractModel,
         coupling: Coupling,
         *,
-        speed: Any = 3.0,
-        noise: Any = None,
-        dt: float = 0.1,
+        speed: ArrayLike = 3.0,
+        noise: PyTree = None,
+        dt: float | None = None,
         monitors: Mapping[str, Monitor] | None = None,
         solver: AbstractSolver | None = None,
         interpolation: Interpolation = "linear",
@@ -112,20 +108,24 @@ class Network(PlainModule):
         """
         edges = Edges.from_connectome(connectome, speed, dense=dense)
         nodes = Population(
-            model, connectome.size, noise=noise, stimuli=stimuli, labels=connectome.labels
+            model,
+            connectome.size,
+            noise=noise,
+            stimuli=stimuli,
+            labels=getattr(connectome, "_labels", None) or connectome.labels,
         )
         projection = Projection(
             "nodes", "nodes", edges, coupling, interpolation=interpolation, max_delay=max_delay
         )
         return cls({"nodes": nodes}, {"edges": projection}, monitors, dt=dt, solver=solver)
 
-    def get(self, name: str) -> Any:
+    def get(self, name: str) -> PyTree:
         """A parameter, by `"owner.name"` or by a bare name that is unique."""
         value = self.dt if name == "dt" else parameters.get(self, name)
         # Copies keep `value *= 2` from changing the network.
         return jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, value)
 
-    def set(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Network":
+    def set(self, values: Mapping[str, PyTree] | None = None, /, **named: PyTree) -> "Network":
         """A network with other parameters: `set(gain=0.2)` or `set({"nodes.omega": 0.3})`.
 
         Values may be traced, except those of `dt` and `max_delay`.
@@ -141,8 +141,8 @@ class Network(PlainModule):
         self,
         *,
         key: PRNGKeyArray | None = None,
-        initial: Mapping[str, Any] | None = None,
-        past: Mapping[str, Any] | Literal["constant", "random"] = "constant",
+        initial: Mapping[str, ArrayLike] | None = None,
+        past: Mapping[str, ArrayLike] | Literal["constant", "random"] = "constant",
     ) -> State:
         """The state at time 0.
 
@@ -153,7 +153,8 @@ class Network(PlainModule):
                 afresh. `{variable: [time, node]}` gives the values at steps of `dt`, oldest first
                 and ending with the initial value.
         """
-        return initial_state(self, key, {} if initial is None else initial, past)
+        watches, initial = self._watches(), {} if initial is None else initial
+        return initial_state(self, watches, code_of(self, watches), key, initial, past)
 
     def __repr__(self) -> str:
         return summarised(of_network, self).text()
@@ -161,18 +162,8 @@ class Network(PlainModule):
     def _repr_html_(self) -> str:
         return summarised(of_network, self).html()
 
-    @property
-    def _routes(self) -> dict[str, Route]:
-        return dict(self._route_items)
 
-    def _watches(self) -> dict[str, Watch]:
-        return {
-            name: watch(name, monitor, self.populations, self.projections, self.dt)
-            for name, monitor in sorted(self.monitors.items())
-        }
-
-
-def by_name(argument: str, items: Any, kind: Any) -> dict[str, Any]:
+def by_name(argument: str, items: PyTree, kind: PyTree) -> dict[str, PyTree]:
     """Checks that `items` is a dict of parts of one `kind`."""
     if not isinstance(items, Mapping) or not all(isinstance(name, str) for name in items):
         raise TypeError(f"`{argument}` needs a name for each item. Pass a dict with string keys.")

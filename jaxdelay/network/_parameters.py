@@ -1,9 +1,10 @@
 """Reads and replaces a network's parameters by name."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 
 import equinox as eqx
+from jaxtyping import PyTree
 
 from jaxdelay._base import (
     Module,
@@ -14,16 +15,17 @@ from jaxdelay._base import (
     unknown,
     with_node_parameters,
 )
-from jaxdelay.network._ends import find, watch
+from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._names import find
 from jaxdelay.network._population import Population, as_noise, as_stimulus
 from jaxdelay.network._projection import Projection
+from jaxdelay.network._watches import watch
 from jaxdelay.noise import AbstractNoise
 
-if TYPE_CHECKING:
-    from jaxdelay.network._network import Network
+Net = TypeVar("Net", bound=AbstractNetwork)
 
 
-def names(net: "Network") -> dict[str, tuple[str, ...]]:
+def names(net: AbstractNetwork) -> dict[str, tuple[str, ...]]:
     """The parameters of each owner."""
     found = {}
     for owner, population in net.populations.items():
@@ -34,17 +36,19 @@ def names(net: "Network") -> dict[str, tuple[str, ...]]:
     return found | {name: x for name, item in net.monitors.items() if (x := _fields(item))}
 
 
-def tunable_monitors(net: "Network") -> dict[str, Any]:
+def tunable_monitors(net: AbstractNetwork) -> dict[str, PyTree]:
     """The monitors that own parameters. The others may share a name with any part."""
     return {name: monitor for name, monitor in net.monitors.items() if _fields(monitor)}
 
 
-def resolve(net: "Network", name: str) -> tuple[str, str]:
+def resolve(net: AbstractNetwork, name: str) -> tuple[str, str]:
     """The owner and own name of a parameter. Only populations and projections lend bare names."""
     return _resolve(net, names(net), name)
 
 
-def _resolve(net: "Network", known: Mapping[str, tuple[str, ...]], name: str) -> tuple[str, str]:
+def _resolve(
+    net: AbstractNetwork, known: Mapping[str, tuple[str, ...]], name: str
+) -> tuple[str, str]:
     for owner, items in known.items():
         if str(name).startswith(f"{owner}.") and name[len(owner) + 1 :] in items:
             return owner, name[len(owner) + 1 :]
@@ -55,7 +59,7 @@ def _resolve(net: "Network", known: Mapping[str, tuple[str, ...]], name: str) ->
     raise ValueError(unknown("parameter", name, [*full, "dt"]))
 
 
-def get(net: "Network", name: str) -> Any:
+def get(net: AbstractNetwork, name: str) -> PyTree:
     """The value of a parameter."""
     owner, item = resolve(net, name)
     if owner in net.projections:
@@ -72,9 +76,9 @@ def get(net: "Network", name: str) -> Any:
     )
 
 
-def update(net: "Network", values: Mapping[str, Any]) -> "Network":
+def update(net: Net, values: Mapping[str, PyTree]) -> Net:
     """`net` with other values for some parameters."""
-    changes: dict[str, dict[str, Any]] = {}
+    changes: dict[str, dict[str, PyTree]] = {}
     known = names(net)
     for name, value in values.items():
         owner, item = _resolve(net, known, name)
@@ -98,7 +102,7 @@ def update(net: "Network", values: Mapping[str, Any]) -> "Network":
                 pair for pair in populations.items() if owner in pair[1].stimuli
             )
             stimulus = _with_fields(population.stimuli[owner], items)
-            stimulus = as_stimulus(owner, stimulus, population.model, population.size)
+            stimulus = as_stimulus(owner, stimulus, population.model, population._labels)
             populations[host] = replace(population, stimuli=population.stimuli | {owner: stimulus})
     return replace(net, populations=populations, projections=projections, monitors=monitors)
 
@@ -109,7 +113,7 @@ def _fields(module: eqx.Module) -> tuple[str, ...]:
     return tuple(name for name in (*parameter_names(module), *nested) if name[0] != "_")
 
 
-def _with_fields(module: Module, items: Mapping[str, Any]) -> Module:
+def _with_fields(module: Module, items: Mapping[str, PyTree]) -> Module:
     numeric = parameter_names(module)
     checked = {name: as_numbers(name, v) if name in numeric else v for name, v in items.items()}
     return rechecked(replace(module, **checked))
@@ -118,7 +122,7 @@ def _with_fields(module: Module, items: Mapping[str, Any]) -> Module:
 def _noise_paths(population: Population) -> dict[str, tuple[str | None, str]]:
     """The variable and field behind names such as `noise.tau`, `noise.x` and `noise.x.tau`."""
     noise = population.noise
-    kinds: Mapping[Any, AbstractNoise] = (
+    kinds: Mapping[PyTree, AbstractNoise] = (
         {None: noise} if isinstance(noise, AbstractNoise) else noise or {}
     )
     paths = {}
@@ -129,8 +133,8 @@ def _noise_paths(population: Population) -> dict[str, tuple[str | None, str]]:
     return {name: path for name, path in paths.items() if name != "noise"}
 
 
-def _get_from_population(population: Population, item: str) -> Any:
-    noise: Any = population.noise
+def _get_from_population(population: Population, item: str) -> PyTree:
+    noise: PyTree = population.noise
     if item == "noise":
         if isinstance(noise, dict):
             return {variable: kind.sigma for variable, kind in noise.items()}
@@ -141,7 +145,7 @@ def _get_from_population(population: Population, item: str) -> Any:
     return getattr(population.model, item)
 
 
-def _update_population(population: Population, items: dict[str, Any]) -> Population:
+def _update_population(population: Population, items: dict[str, PyTree]) -> Population:
     model, noise = population.model, population.noise
     of_noise = {item: x for item, x in items.items() if item.partition(".")[0] == "noise"}
     if of_model := {item: x for item, x in items.items() if item not in of_noise}:
@@ -151,8 +155,8 @@ def _update_population(population: Population, items: dict[str, Any]) -> Populat
     return replace(population, model=model, noise=noise)
 
 
-def _updated_noise(population: Population, items: dict[str, Any]) -> Any:
-    noise: Any = population.noise
+def _updated_noise(population: Population, items: dict[str, PyTree]) -> PyTree:
+    noise: PyTree = population.noise
     if "noise" in items:
         noise = _with_sigma(noise, items["noise"])
     for item, (variable, field) in _noise_paths(population).items():
@@ -162,7 +166,7 @@ def _updated_noise(population: Population, items: dict[str, Any]) -> Any:
     return noise
 
 
-def _with_sigma(noise: Any, sigma: Any) -> Any:
+def _with_sigma(noise: PyTree, sigma: PyTree) -> PyTree:
     """Plain numbers change the strength of noise, and keep its kind and its variables."""
     if noise is None or sigma is None or isinstance(sigma, AbstractNoise):
         return sigma
@@ -174,7 +178,7 @@ def _with_sigma(noise: Any, sigma: Any) -> Any:
     return replace(noise, sigma=sigma)
 
 
-def _update_projection(projection: Projection, items: dict[str, Any], size: int) -> Projection:
+def _update_projection(projection: Projection, items: dict[str, PyTree], size: int) -> Projection:
     if "delays" in items and "lengths" in items:
         raise ValueError("`delays` follow from `lengths`. Set only one of the two.")
     edges = projection.edges

@@ -2,11 +2,19 @@
 
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
+from jaxtyping import PyTree
 
-from jaxdelay._base import PlainModule, as_node_values, replace, unknown, with_node_parameters
+from jaxdelay._base import (
+    Labels,
+    PlainModule,
+    as_node_values,
+    replace,
+    unknown,
+    with_node_parameters,
+)
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import check_model
 from jaxdelay.neurons import AbstractSource, AbstractStepper, Spiking, check_stepper
@@ -33,7 +41,7 @@ class Population(PlainModule):
     noise: Noise
     stimuli: dict[str, AbstractStimulus]
     size: int = eqx.field(static=True)
-    labels: tuple[str, ...] = eqx.field(static=True, repr=False)
+    _labels: Labels = eqx.field(static=True, repr=False)
     _derived: tuple[str, ...] = eqx.field(static=True, repr=False)
 
     def __init__(
@@ -41,7 +49,7 @@ class Population(PlainModule):
         model: AbstractModel,
         size: int,
         *,
-        noise: Any = None,
+        noise: PyTree = None,
         stimuli: Mapping[str, AbstractStimulus] | AbstractStimulus | None = None,
         labels: Iterable[object] | None = None,
     ) -> None:
@@ -49,10 +57,15 @@ class Population(PlainModule):
             raise TypeError(f"`model` is {model!r}. Pass an instance such as `models.Kuramoto()`.")
         if not isinstance(size, numbers.Integral) or size < 1:
             raise ValueError(f"`size` is {size!r}. Pass the number of nodes, 1 or more.")
+        if int(size) >= 2**31:
+            raise ValueError(
+                f"`size` is {size:,}, but nodes are numbered with 32 bits. Use under 2**31 nodes "
+                "in a population."
+            )
         self.size = size = int(size)
-        self.labels = tuple(map(str, range(size) if labels is None else labels))
-        if len(self.labels) != size:
-            raise ValueError(f"There are {len(self.labels)} `labels`. Give one a node: {size}.")
+        self._labels = Labels(size if labels is None else labels)
+        if len(self._labels) != size:
+            raise ValueError(f"There are {len(self._labels)} `labels`. Give one a node: {size}.")
         self.model = with_node_parameters(model, size)
         self._derived = check_model(self.model)
         if isinstance(self.model, AbstractStepper):
@@ -63,9 +76,14 @@ class Population(PlainModule):
         if not isinstance(stimuli, Mapping | None):
             raise TypeError("`stimuli` needs a name for each stimulus. Pass `{name: stimulus}`.")
         self.stimuli = {
-            name: as_stimulus(name, stimulus, model, size)
+            name: as_stimulus(name, stimulus, model, self._labels)
             for name, stimulus in (stimuli or {}).items()
         }
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The name of each node, by default its number."""
+        return tuple(self._labels)
 
     @property
     def _is_spiking(self) -> bool:
@@ -77,10 +95,10 @@ class Population(PlainModule):
         return self.noise or {}
 
 
-def as_noise(noise: Any, model: AbstractModel, size: int) -> Noise:
+def as_noise(noise: PyTree, model: AbstractModel, size: int) -> Noise:
     """Checks what a user passed as `noise`."""
 
-    def one(kind: Any) -> AbstractNoise:
+    def one(kind: PyTree) -> AbstractNoise:
         kind = kind if isinstance(kind, AbstractNoise) else Additive(kind)
         sigma = as_node_values("noise", kind.sigma, size, minimum=0.0)
         return with_node_parameters(replace(kind, sigma=sigma), size)
@@ -95,7 +113,9 @@ def as_noise(noise: Any, model: AbstractModel, size: int) -> Noise:
     return {variable: one(kind) for variable, kind in noise.items()}
 
 
-def as_stimulus(name: str, stimulus: Any, model: AbstractModel, size: int) -> AbstractStimulus:
+def as_stimulus(
+    name: str, stimulus: AbstractStimulus, model: AbstractModel, labels: Labels
+) -> AbstractStimulus:
     """Checks a stimulus, and settles what it goes onto."""
     if not isinstance(stimulus, AbstractStimulus):
         raise TypeError(f"Stimulus {name!r} is {stimulus!r}. Pass one from `jaxdelay.stimuli`.")
@@ -103,5 +123,4 @@ def as_stimulus(name: str, stimulus: Any, model: AbstractModel, size: int) -> Ab
     onto = choices[0] if stimulus.onto is None else stimulus.onto
     if onto not in choices:
         raise ValueError(f"In `onto` of {name!r}: {unknown('input or variable', onto, choices)}")
-    weights = as_node_values(f"{name}.weights", stimulus.weights, size)
-    return replace(stimulus, onto=onto, weights=weights)
+    return replace(stimulus._placed(name, labels), onto=onto)

@@ -1,8 +1,9 @@
 """Edges from one population to another, with what they do."""
 
-from typing import Any, final, get_args
+from typing import final, get_args
 
 import equinox as eqx
+from jaxtyping import PyTree
 
 from jaxdelay._base import (
     PlainModule,
@@ -13,7 +14,7 @@ from jaxdelay._base import (
     with_node_parameters,
 )
 from jaxdelay.couplings import Coupling
-from jaxdelay.delays._lags import Interpolation
+from jaxdelay.network._delays import Interpolation
 from jaxdelay.network._edges import Edges
 from jaxdelay.synapses import AbstractSynapse
 
@@ -39,7 +40,7 @@ class Projection(PlainModule):
     source: str = eqx.field(static=True)
     target: str = eqx.field(static=True)
     edges: Edges
-    coupling: Any
+    coupling: PyTree
     interpolation: Interpolation = eqx.field(static=True)
     max_delay: float = eqx.field(static=True)
 
@@ -74,7 +75,7 @@ class Projection(PlainModule):
                 raise ValueError("`gradient_width` is an array. Pass one time in ms.")
         return replace(self, coupling=with_node_parameters(self.coupling, size))
 
-    def _with_edges(self, edges: Edges, max_delay: Any = None) -> "Projection":
+    def _with_edges(self, edges: Edges, max_delay: float | None = None) -> "Projection":
         """Unless `max_delay` is given, it stays while the delays fit, and otherwise grows."""
         longest = _longest(edges)
         if max_delay is None and _fits(longest, self.max_delay):
@@ -93,7 +94,7 @@ def _fits(longest: float | None, max_delay: float) -> bool:
     return longest is None or longest <= max_delay * (1 + 1e-6)
 
 
-def _checked_max_delay(longest: float | None, max_delay: Any) -> float:
+def _checked_max_delay(longest: float | None, max_delay: float | None) -> float:
     if max_delay is None:
         if longest is None:
             raise ValueError(

@@ -2,18 +2,26 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from jaxdelay._base import Need, float_bytes
-from jaxdelay.delays._lags import longest_lag, queue_slots
 from jaxdelay.monitors import Spikes, raster_bits
+from jaxdelay.network._delays import longest_lag, queue_slots
+from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._watches import Watch
 from jaxdelay.synapses import reads_at_arrival
 
-if TYPE_CHECKING:
-    from jaxdelay.network._network import Network
+
+def past_rows(net: AbstractNetwork) -> dict[tuple[str, str], int]:
+    """How many steps of each variable's past the projections may read."""
+    rows: dict[tuple[str, str], int] = {}
+    for name, route in net._routes.items():
+        reach = longest_lag(net.projections[name].max_delay, net.dt) + 1
+        for variable in route.remembers:
+            rows[route.source, variable] = max(reach, rows.get((route.source, variable), 0))
+    return rows
 
 
-def queue_shape(net: "Network", name: str) -> tuple[int, int]:
+def queue_shape(net: AbstractNetwork, name: str) -> tuple[int, int]:
     """The slots and columns of a queue. A column is a target, or an edge if it reads on arrival."""
     projection = net.projections[name]
     slots = queue_slots(projection.max_delay, net.dt)
@@ -22,8 +30,11 @@ def queue_shape(net: "Network", name: str) -> tuple[int, int]:
     return slots, net.populations[net._routes[name].target].size
 
 
-def state_needs(net: "Network") -> Iterator[Need]:
-    """The pasts and the queues. A past that several projections read counts once."""
+def state_needs(net: AbstractNetwork) -> Iterator[Need]:
+    """The variables, the pasts and the queues. A past that several projections read counts once."""
+    for owner, population in net.populations.items():
+        size = 2 * len(population.model.variables) * population.size * float_bytes()
+        yield Need(size, f"The {population.size:,} nodes of {owner!r}", "Lower its `size`.")
     pasts: dict[tuple[str, str], Need] = {}
     for name, route in net._routes.items():
         projection = net.projections[name]
@@ -42,10 +53,10 @@ def state_needs(net: "Network") -> Iterator[Need]:
     yield from pasts.values()
 
 
-def record_bytes(net: "Network") -> dict[str, int]:
+def record_bytes(net: AbstractNetwork, watches: Mapping[str, Watch]) -> dict[str, int]:
     """The size of one record of each monitor. An axis without labels counts as one entry."""
     sizes = {}
-    for name, watch in net._watches().items():
+    for name, watch in watches.items():
         monitor = net.monitors[name]
         if isinstance(monitor, Spikes):
             sizes[name] = -(-raster_bits(watch.signal) // 8)
@@ -55,9 +66,11 @@ def record_bytes(net: "Network") -> dict[str, int]:
     return sizes
 
 
-def record_needs(net: "Network", counts: Mapping[str, int]) -> Iterator[Need]:
+def record_needs(
+    net: AbstractNetwork, watches: Mapping[str, Watch], counts: Mapping[str, int]
+) -> Iterator[Need]:
     """The records of the monitors in `counts`, which says how many each makes."""
-    sizes = record_bytes(net)
+    sizes = record_bytes(net, watches)
     for name, count in counts.items():
         finer = "" if isinstance(net.monitors[name], Spikes) else "raise its `period`, "
         remedy = (

@@ -2,28 +2,30 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from numpy.typing import ArrayLike
 
-from jaxdelay._base import PlainModule, as_node_values, as_time, on_host, replace, summarised
-from jaxdelay.delays._lags import longest_lag
-from jaxdelay.network._ends import find
-from jaxdelay.network._summaries import of_state
+from jaxdelay._base import (
+    Numbers,
+    PlainModule,
+    Summary,
+    as_node_values,
+    as_time,
+    is_traced,
+    on_host,
+    replace,
+    summarised,
+    value_range,
+)
+from jaxdelay.network._delays import longest_lag
+from jaxdelay.network._memory import AbstractMemory
+from jaxdelay.network._names import find
 
-# The anchor that holds the steps since a synapse's last event. No variable can have this name.
-SINCE = "steps since"
-
-
-def anchored(synapses: dict[str, Array], shape: tuple[int, ...]) -> dict[str, Array]:
-    """The anchors of synapses whose present variables are `synapses`, each of that `shape`."""
-    return synapses | {SINCE: jnp.zeros(shape)}
-
-
-def _hidden() -> Any:
-    return eqx.field(default_factory=dict, repr=False)
+Fields = dict[str, dict[str, Float[Array, "..."]]]
 
 
 @final
@@ -40,53 +42,40 @@ class State(PlainModule):
         key: The key of the noise.
         step: The number of steps of `dt` since time 0.
         dt: The step in ms.
+        memory: Whatever else a population, a projection or a monitor has to remember, by owner.
     """
 
     variables: dict[str, dict[str, Float[Array, " node"]]]
     past: dict[str, dict[str, Float[Array, "time node"]]]
     key: PRNGKeyArray | None
-    step: Any
+    step: PyTree
     dt: float = eqx.field(static=True)
-    _noise: dict[str, dict[str, PyTree]] = _hidden()
-    _monitors: dict[str, PyTree] = _hidden()
-    _pools: dict[str, PyTree] = _hidden()
-    # Each neuron's `spikes` in the last step, and the steps `since` its latest.
-    _neurons: dict[str, dict[str, Array]] = _hidden()
-    _synapses: dict[str, dict[str, Float[Array, " edge"]]] = _hidden()
-    # The same as they were after each synapse's last event, from which a run decays them.
-    _anchors: dict[str, dict[str, Float[Array, " edge"]]] = _hidden()
-    # Row k is due k steps from now. A column is a target, or an edge if it reads on arrival.
-    _queues: dict[str, Float[Array, "slot column"]] = _hidden()
-    # What each monitor was, so that another one of the same name does not inherit its memory.
-    _watched: tuple[tuple[str, str], ...] = eqx.field(default=(), static=True, repr=False)
+    memory: dict[str, AbstractMemory]
     # The time of step 0, which a change of dt can move by less than a step, and the count of those.
     _origin: float = eqx.field(default=0.0, static=True, repr=False)
     _epoch: int = eqx.field(default=0, static=True, repr=False)
 
     @property
-    def time(self) -> Any:
+    def time(self) -> Numbers:
         """The time in ms."""
         return self._origin + on_host(self.step) * self.dt
 
     def __getitem__(self, name: str) -> Float[Array, " node"]:
         owner, variable = self._find(name)
-        return (self.variables | self._synapses)[owner][variable]
+        return self._named[owner][variable]
 
-    def set(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "State":
+    def set(self, values: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> "State":
         """A state with other present values, and the same past."""
-        variables = {
-            owner: dict(items) for owner, items in (self.variables | self._synapses).items()
-        }
-        anchors = dict(self._anchors)
+        variables, memory = dict(self.variables), dict(self.memory)
         for name, value in {**(values or {}), **named}.items():
             owner, variable = self._find(name)
-            old = variables[owner][variable]
-            new = as_node_values(name, value, old.shape[-1])
-            variables[owner][variable] = jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape)
-            if owner in anchors:
-                anchors[owner] = anchored(variables[owner], old.shape)
-        synapses = {owner: variables.pop(owner) for owner in self._synapses}
-        return replace(self, variables=variables, _synapses=synapses, _anchors=anchors)
+            old = self._named[owner][variable]
+            new = jnp.asarray(as_node_values(name, value, old.shape[-1]), old.dtype)
+            new = jnp.broadcast_to(new, old.shape)
+            memory[owner] = memory[owner].after_set(variable, new)
+            if owner in variables:
+                variables[owner] = variables[owner] | {variable: new}
+        return replace(self, variables=variables, memory=memory)
 
     def pad(self, max_delay: float) -> "State":
         """A state whose past reaches back `max_delay` ms, made up by repeating its oldest values.
@@ -105,14 +94,35 @@ class State(PlainModule):
         return replace(self, past=past)
 
     def __repr__(self) -> str:
-        return summarised(of_state, self).text()
+        return summarised(_summary, self).text()
 
     def _repr_html_(self) -> str:
-        return summarised(of_state, self).html()
+        return summarised(_summary, self).html()
+
+    @property
+    def _named(self) -> dict[str, Mapping[str, Array]]:
+        """The variables of populations and of synapses."""
+        return {o: m.variables for o, m in self.memory.items() if m.variables} | self.variables
 
     def _find(self, name: str) -> tuple[str, str]:
-        return find(
-            "variable",
-            name,
-            {o: tuple(items) for o, items in (self.variables | self._synapses).items()},
-        )
+        return find("variable", name, {o: tuple(items) for o, items in self._named.items()})
+
+
+def _summary(state: State) -> Summary:
+    """A row for each variable."""
+    rows = []
+    for owner, variables in state._named.items():
+        for variable, values in variables.items():
+            past = state.past.get(owner, {}).get(variable)
+            reach = "" if past is None else f"{past.shape[-2] * state.dt:g} ms of past"
+            rows.append(
+                (f"{owner}.{variable}", str(list(values.shape)), value_range(values), reach)
+            )
+    return Summary(f"State at {time_of(state)}", rows)
+
+
+def time_of(state: State) -> str:
+    """The time of a state, or of a batch of them, in words."""
+    if is_traced(state.step):
+        return "a traced time"
+    return value_range(state.time, "ms") if state.time.ndim else f"{state.time:.10g} ms"

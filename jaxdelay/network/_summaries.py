@@ -1,17 +1,14 @@
-"""What networks and states print as."""
+"""What a network prints as."""
 
-from typing import TYPE_CHECKING, Any
+import equinox as eqx
 
-from jaxdelay._base import Summary, counted, is_traced, parameter_names, value_range
-
-if TYPE_CHECKING:
-    from jaxdelay.network._network import Network
-    from jaxdelay.network._state import State
+from jaxdelay._base import Summary, counted, parameter_names, value_range
+from jaxdelay.network._description import AbstractNetwork
 
 _MOST_PARAMETERS = 4
 
 
-def of_network(net: "Network") -> Summary:
+def of_network(net: AbstractNetwork) -> Summary:
     """A row for each population, stimulus, projection and monitor."""
     rows = []
     for name, population in net.populations.items():
@@ -38,27 +35,7 @@ def of_network(net: "Network") -> Summary:
     return Summary(f"Network with dt = {net.dt:g} ms and {type(net.solver).__name__}", rows)
 
 
-def of_state(state: "State") -> Summary:
-    """A row for each variable."""
-    rows = []
-    for owner, variables in (state.variables | state._synapses).items():
-        for variable, values in variables.items():
-            past = state.past.get(owner, {}).get(variable)
-            reach = "" if past is None else f"{past.shape[-2] * state.dt:g} ms of past"
-            rows.append(
-                (f"{owner}.{variable}", str(list(values.shape)), value_range(values), reach)
-            )
-    return Summary(f"State at {time_of(state)}", rows)
-
-
-def time_of(state: "State") -> str:
-    """The time of a state, or of a batch of them, in words."""
-    if is_traced(state.step):
-        return "a traced time"
-    return value_range(state.time, "ms") if state.time.ndim else f"{state.time:.10g} ms"
-
-
-def _part(part: Any) -> str:
+def _part(part: eqx.Module) -> str:
     names = [name for name in parameter_names(part) if name[0] != "_"]
     shown = [f"{name}={value_range(getattr(part, name))}" for name in names[:_MOST_PARAMETERS]]
     return f"{type(part).__name__}({', '.join(shown + ['...'] * (len(names) > len(shown)))})"

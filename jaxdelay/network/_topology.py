@@ -2,12 +2,12 @@
 
 import functools
 import hashlib
-from typing import Any, final
+from typing import final
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxdelay._base import is_traced
-from jaxdelay.delays._events import Groups
 
 
 @final
@@ -16,13 +16,18 @@ class Topology:
 
     Attributes:
         shape: The [target, source] shape of the matrix that the edges came from, if any.
-        memo: Arrays that were derived for a run and are worth keeping for the next.
+        is_sparse: Whether that matrix was a sparse one.
     """
 
-    def __init__(self, sources: Any, targets: Any, shape: tuple[int, int] | None = None) -> None:
+    def __init__(
+        self,
+        sources: ArrayLike,
+        targets: ArrayLike,
+        shape: tuple[int, int] | None = None,
+        is_sparse: bool = False,
+    ) -> None:
         self.sources, self.targets = _as_ends("sources", sources), _as_ends("targets", targets)
-        self.shape = shape
-        self.memo: dict[Any, Any] = {}
+        self.shape, self.is_sparse = shape, is_sparse
         if len(self.sources) != len(self.targets):
             raise ValueError(
                 f"There are {len(self.sources)} `sources` and {len(self.targets)} `targets`. "
@@ -39,30 +44,25 @@ class Topology:
         return hash(self._identity)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Topology) and self._identity == other._identity
-
-    def by_source(self, size: int) -> Groups:
-        """The edges by their `size` sources. `edges` is `None` if they stand in that order."""
-        if size not in self.memo:
-            is_sorted = not (self.sources[1:] < self.sources[:-1]).any()
-            self.memo[size] = (Groups.of_sorted if is_sorted else Groups.of)(self.sources, size)
-        return self.memo[size]
+        return self is other or (isinstance(other, Topology) and self._identity == other._identity)
 
     @functools.cached_property
-    def labels(self) -> tuple[str, ...]:
-        """A name for each edge."""
-        return tuple(f"{s}->{t}" for s, t in zip(self.sources, self.targets, strict=True))
+    def highest(self) -> dict[str, int]:
+        """The highest node among the `"sources"` and among the `"targets"`."""
+        return {end: int(getattr(self, end).max(initial=0)) for end in ("sources", "targets")}
 
     @functools.cached_property
-    def _identity(self) -> tuple[bytes, tuple[int, int] | None]:
+    def _identity(self) -> tuple[bytes, tuple[int, int] | None, bool]:
         digest = hashlib.sha256(self.sources.data)
         digest.update(self.targets.data)
-        return digest.digest(), self.shape
+        return digest.digest(), self.shape, self.is_sparse
 
 
-def _as_ends(name: str, value: Any) -> np.ndarray:
+def _as_ends(name: str, value: ArrayLike) -> np.ndarray:
     if is_traced(value):
         raise TypeError(f"`{name}` is traced, but the set of edges is fixed. Pass a NumPy array.")
+    if np.ma.is_masked(value):
+        raise ValueError(f"`{name}` has masked entries. Leave those edges out.")
     ends = np.asarray(value)
     if ends.ndim != 1 or (ends.size and not np.issubdtype(ends.dtype, np.integer)):
         raise ValueError(

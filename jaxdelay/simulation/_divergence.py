@@ -5,9 +5,11 @@ import warnings
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxdelay._base import is_traced
-from jaxdelay.network import Network, State
+from jaxdelay.monitors import AbstractPool
+from jaxdelay.network import MonitorMemory, Network, State
 from jaxdelay.simulation._pieces import Course
 
 _MOST_NAMED = 3
@@ -15,6 +17,7 @@ _MOST_NAMED = 3
 
 def report_divergence(course: Course, end: State) -> None:
     """Warns of variables that are no longer finite. Traced ones are left to the caller."""
+    _report_monitors(course, end)
     # Synapses can be too many to look at after every run, and soon pass their NaN on to a neuron.
     variables = jax.tree.leaves(end.variables)
     if is_traced(variables) or all(np.isfinite(values).all() for values in variables):
@@ -31,6 +34,15 @@ def report_divergence(course: Course, end: State) -> None:
         )
     ended = ", ".join(f"{owner}.{variable}" for owner, variable in _not_finite(end))
     warnings.warn(f"The run diverged in {ended}. {found}", RuntimeWarning, stacklevel=3)
+
+
+def _report_monitors(course: Course, end: State) -> None:
+    for name, watch in course.watches.items():
+        monitor = course.net.monitors[name]
+        source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+        memory: PyTree = end.memory[MonitorMemory.owner(name)]
+        if not is_traced(memory) and (fault := source._fault(memory.nodes, watch.signal)):
+            warnings.warn(f"Monitor {name!r} records NaN. {fault}", RuntimeWarning, stacklevel=4)
 
 
 def _first_bad(course: Course, end: State) -> State:
@@ -54,7 +66,7 @@ def _not_finite(state: State) -> dict[tuple[str, str], np.ndarray]:
     """The nodes or edges at which each variable is NaN or infinite."""
     return {
         (owner, variable): np.flatnonzero(~is_finite)
-        for owner, items in (state.variables | state._synapses).items()
+        for owner, items in state._named.items()
         for variable, values in items.items()
         if not (is_finite := np.isfinite(values)).all()
     }
@@ -65,7 +77,7 @@ def _places(net: Network, found: dict[tuple[str, str], np.ndarray]) -> str:
     for (owner, variable), indices in found.items():
         named = list(map(str, indices[:_MOST_NAMED]))
         if population := net.populations.get(owner):
-            labels = (population.labels[index] for index in indices[:_MOST_NAMED])
+            labels = (population._labels[index] for index in indices[:_MOST_NAMED])
             named = [i if i == x else f"{i} ({x})" for i, x in zip(named, labels, strict=True)]
         noun = ("node" if population else "edge") + "s" * (len(indices) > 1)
         more = f" and {len(indices) - len(named)} more" if len(indices) > len(named) else ""

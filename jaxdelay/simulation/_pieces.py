@@ -1,24 +1,31 @@
-"""Cuts a run into pieces on the host, to compact spikes, show progress and stream to a file."""
+"""Cuts a run into pieces on the host, to heed Ctrl-C, compact spikes, show progress or store it."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, PyTree
 
-from jaxdelay._base import Need, check_fits, is_traced, progress_bar, replace
-from jaxdelay.engines._carry import Feeds
-from jaxdelay.monitors import Spikes, pools_after_transient, raster_bits
+from jaxdelay._base import Need, compiled, progress_bar, replace
+from jaxdelay.engines import Feeds, Job, after_transient, even_length, rows_of
+from jaxdelay.monitors import Spikes, raster_bits
 from jaxdelay.network import Network, State, Watch, record_bytes, record_needs
 from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._results import Run
 from jaxdelay.simulation._spikes import SpikeRecording, join_spikes
 
 _RASTER_BITS = 2**29
-# A run that is watched or stored has about so many pieces, within these limits on each.
-_PIECES, _LEAST_STEPS, _MOST_BYTES = 100, 1000, 2**26
+# Python sees Ctrl-C only between compiled calls, so none should take longer than this.
+_MOST_SECONDS = 1.0
+# A run that is watched or stored has about so many pieces.
+_PIECES = 100
+# But its pieces have at least so many steps, and at most so many bytes of records.
+_LEAST_STEPS = 1000
+_MOST_BYTES = 2**26
 
 
 class Course(NamedTuple):
@@ -31,10 +38,18 @@ class Course(NamedTuple):
     run_for: Callable[[State, Feeds, int, int], Run]
     net: Network
     watches: dict[str, Watch]
-    state: State
-    feeds: Feeds
+    job: Job
     skipped: int
     steps: int
+    seconds_per_step: float
+
+    @property
+    def state(self) -> State:
+        return self.job.state
+
+    @property
+    def feeds(self) -> Feeds:
+        return self.job.feeds
 
     @property
     def total(self) -> int:
@@ -47,30 +62,32 @@ class Course(NamedTuple):
 
     @property
     def is_traced(self) -> bool:
-        # Under `jit`, even a new constant is traced.
-        return is_traced((self.net, self.state, self.feeds, jnp.zeros(())))
+        return self.job.is_traced or bool(self.job.plan.code.closures)
 
     def dense_needs(self) -> Iterator[Need]:
         """The memory of all records but spikes, whose number is unknown."""
         monitors, counts = self.net.monitors, self.counts.items()
         dense = {name: n for name, n in counts if not isinstance(monitors[name], Spikes)}
-        return record_needs(self.net, dense)
+        return record_needs(self.net, self.watches, dense)
 
     def piece(self, state: State, done: int, count: int) -> Run:
         """Records the `count` steps that follow the first `done`, which led to `state`."""
-        feeds = jax.tree.map(lambda rows: rows[done : done + count], self.feeds)
-        return self.run_for(state, feeds, 0, count)
+        return self.run_for(state, rows_of(self.feeds, done, count), 0, count)
 
     def pieces(self, state: State, done: int, length: int) -> Iterator[tuple[int, Run]]:
         """Goes on after `done` steps, and gives each piece with the steps done at its end."""
+        previous = 0
         while done < self.total:
             end = min(done + length, self.skipped if done < self.skipped else self.total)
-            run = self.piece(state, done, end - done)
+            started, count = time.perf_counter(), end - done
+            run = self.piece(state, done, count)
             state, done = jax.block_until_ready(run.state), end
+            # The first piece of each length includes its compilation.
+            if count == previous and time.perf_counter() - started > 2 * _MOST_SECONDS:
+                length = self._rounded(length // 4)
+            previous = count
             if done == self.skipped:
-                state = replace(
-                    state, _pools=pools_after_transient(self.net.monitors, state._pools)
-                )
+                state = after_transient(self.job.plan, state)
             yield done, replace(run, state=state)
 
     def piece_length(self, *, is_watched: bool) -> int:
@@ -78,26 +95,29 @@ class Course(NamedTuple):
         watches, monitors = self.watches, self.net.monitors
         spiking = [w for name, w in watches.items() if isinstance(monitors[name], Spikes)]
         length = _RASTER_BITS // max(sum(raster_bits(watch.signal) for watch in spiking), 1)
+        length = min(length, int(_MOST_SECONDS / self.seconds_per_step))
         if is_watched:
-            sizes = record_bytes(self.net)
+            sizes = record_bytes(self.net, watches)
             per_step = sum(sizes[name] / watch.record_steps for name, watch in watches.items())
             most = int(_MOST_BYTES / max(per_step, 1))
             length = min(length, most, max(-(-self.total // _PIECES), _LEAST_STEPS))
+        return self._rounded(length)
+
+    def _rounded(self, length: int) -> int:
         unit = 1
-        for every in sorted(watch.record_steps for watch in watches.values()):
+        for every in sorted(watch.record_steps for watch in self.watches.values()):
             unit = math.lcm(unit, every) if math.lcm(unit, every) <= length else unit
-        return max(length // unit * unit, 1)
+        common, most = math.gcd(self.skipped, self.steps), max(length // unit, 1)
+        if common % unit or common < most * unit:
+            return most * unit
+        return even_length(common // unit, most) * unit
 
 
 def in_pieces(course: Course, *, progress: bool) -> Run:
     """The whole run in memory, without ever holding a long raster."""
-    net = course.net
-    has_spikes = any(isinstance(monitor, Spikes) for monitor in net.monitors.values())
-    length = course.piece_length(is_watched=progress) if has_spikes or progress else course.steps
-    is_short = course.steps == 0 or (course.steps <= length and not progress)
-    if is_short or course.is_traced:
+    length = course.piece_length(is_watched=progress)
+    if course.total == 0 or (course.total <= length and not progress) or course.is_traced:
         return course.run_for(course.state, course.feeds, course.skipped, course.steps)
-    check_fits(course.dense_needs())
     runs: list[Run] = []
     try:
         with progress_bar("simulate", course.total, "step", shown=progress) as bar:
@@ -105,6 +125,7 @@ def in_pieces(course: Course, *, progress: bool) -> Run:
                 if done > course.skipped:
                     runs[-1:] = [*(replace(last, state=None) for last in runs[-1:]), run]
                 bar.update(done - bar.n)
+        runs = runs or [course.piece(run.state, done, 0)]
     except KeyboardInterrupt:
         if not (progress and runs):
             raise
@@ -116,7 +137,14 @@ def in_pieces(course: Course, *, progress: bool) -> Run:
     return replace(runs[-1], _recordings={name: _join([r[name] for r in runs]) for name in runs[0]})
 
 
-def _join(parts: Sequence[Any]) -> Any:
+def _join(parts: Sequence[PyTree]) -> PyTree:
+    if len(parts) == 1:
+        return parts[0]
     if isinstance(parts[0], SpikeRecording):
         return join_spikes(parts)
-    return replace(parts[0], values=jnp.concatenate([part.values for part in parts]))
+    return replace(parts[0], values=_concatenated([part.values for part in parts]))
+
+
+@compiled
+def _concatenated(parts: list[Array]) -> Array:
+    return jnp.concatenate(parts)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._base import (
+    Labels,
     PlainModule,
     Summary,
     assembled,
@@ -20,7 +21,7 @@ from jaxdelay._base import (
     unknown,
 )
 from jaxdelay.monitors import Monitor, Spikes
-from jaxdelay.network import Labels, State, Watch, time_of
+from jaxdelay.network import State, Watch, time_of
 from jaxdelay.simulation._spikes import SpikeRecording, spike_recording
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ class Recording(PlainModule):
     @property
     def labels(self) -> tuple[str, ...] | None:
         """The labels along the last axis, such as the names of the regions, if it has any."""
-        return self._axes[-1][1] if self._axes else None
+        labels = self._axes[-1][1] if self._axes else None
+        return None if labels is None else tuple(labels)
 
     def to_xarray(self) -> "xr.DataArray":
         """The values, labelled with times and names. Axes added by `vmap` are named `batch_0`..."""
@@ -139,7 +141,7 @@ def _of_run(run: Run) -> Summary:
     for name, item in run._recordings.items():
         if isinstance(item, SpikeRecording):
             spikes = "a raster" if item._listed is None else counted(len(item.indices), "spike")
-            rows.append((name, f"{spikes} of {counted(len(item.labels), 'neuron')}"))
+            rows.append((name, f"{spikes} of {counted(len(item._labels), 'neuron')}"))
         else:
             axes = ["batch"] * np.ndim(item._before) + ["time", *dict(item._axes)]
             shape = ", ".join(

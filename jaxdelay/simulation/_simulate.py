@@ -5,17 +5,35 @@ from collections.abc import Mapping
 from typing import get_args
 
 import jax
+import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from jaxdelay._base import as_time, assembled, check_mesh, is_traced, replace, whole_steps
-from jaxdelay.engines._carry import Feeds
-from jaxdelay.engines._choice import EngineName
-from jaxdelay.engines._run import Span
-from jaxdelay.network import Network, State, as_key
+from jaxdelay._base import (
+    as_time,
+    assembled,
+    check_fits,
+    check_mesh,
+    is_traced,
+    replace,
+    whole_steps,
+)
+from jaxdelay.engines import EngineName, Feeds, Job, Span, is_differentiated, is_tracing
+from jaxdelay.lowering import lower
+from jaxdelay.monitors import Spikes
+from jaxdelay.network import (
+    Network,
+    State,
+    Watch,
+    as_key,
+    code_of,
+    fitted_state,
+    initial_state,
+    record_needs,
+    state_needs,
+)
+from jaxdelay.partition import prepare_on_one_device
 from jaxdelay.simulation import _checks as checks
-from jaxdelay.simulation._compiled import run_compiled
 from jaxdelay.simulation._divergence import report_divergence
-from jaxdelay.simulation._events import prepare
 from jaxdelay.simulation._pieces import Course, in_pieces
 from jaxdelay.simulation._results import Run, recording
 
@@ -69,27 +87,30 @@ def simulate(
         horizon = max(round(as_time("gradient_horizon", gradient_horizon) / net.dt), 1)
 
     watches = net._watches()
-    if state is None:
-        state = net.init(key=key)
+    checks.checked_start(np.int32(0), skipped + steps)
+    if store is None:
+        _check_memory(net, watches, steps)
     else:
-        state = checks.fitted_state(net, watches, state)
+        check_mesh(None, net, store)
+    code = code_of(net, watches)
+    if state is None:
+        state = initial_state(net, watches, code, key, {}, "constant")
+    else:
+        state = fitted_state(net, watches, state)
         state = state if key is None else replace(state, key=as_key(key))
     state = replace(state, step=checks.checked_start(state.step, skipped + steps))
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
     checks.check_noise_has_key(net, state, feeds)
-    lags = checks.checked_lags(net, state)
-    bare, events = prepare(net, state)
-    if store is not None:
-        check_mesh(None, net, store)
-    runner = run_compiled if net._placement is None else net._placement.runner(net)
+    job = Job(lower(net, state, watches, code), state, feeds, engine, _platform(state))
+    prepared = net._runner.prepare(job) if net._runner else prepare_on_one_device(job)
+    used = prepared.engine
+    if prepared.gradient_engine != used and is_differentiated(job):
+        used = prepared.gradient_engine
 
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
         start = state.step + skipped
-        counts = checks.count_records(watches, start, steps)
-        spans = Span(skipped, {}, horizon), Span(steps, counts, horizon)
-        after, records, used = runner(
-            bare, lags, events, state, feeds, spans, engine, _platform(state)
-        )
+        span = Span(skipped, steps, checks.count_records(watches, start, steps), horizon)
+        after, records = prepared.run(prepared.arrays, state, feeds, span)
         # A concrete clock stays concrete under `jit`, so that the next run knows its records.
         after = replace(after, step=start + steps)
         recordings = {
@@ -98,7 +119,7 @@ def simulate(
         }
         return assembled(Run, _recordings=recordings, state=after, engine=used)
 
-    course = Course(run_for, net, watches, state, feeds, skipped, steps)
+    course = Course(run_for, net, watches, job, skipped, steps, prepared.seconds_per_step)
     if store is None:
         run = in_pieces(course, progress=progress)
     else:
@@ -107,6 +128,16 @@ def simulate(
         run = streamed(course, store, progress=progress)
     report_divergence(course, run.state)
     return run
+
+
+def _check_memory(net: Network, watches: Mapping[str, Watch], steps: int) -> None:
+    """Spikes count only under `jit`. Elsewhere their raster is never held whole."""
+    counts = {
+        name: steps // watch.record_steps
+        for name, watch in watches.items()
+        if not isinstance(net.monitors[name], Spikes) or is_traced(net) or is_tracing()
+    }
+    check_fits([*state_needs(net), *record_needs(net, watches, counts)], on_host=net._is_placed)
 
 
 def _as_steps(name: str, time: float, dt: float) -> int:

@@ -30,18 +30,22 @@ class SpikeRecording(PlainModule):
 
     Attributes:
         name: The monitor's name.
-        labels: The name of each neuron.
         dt: The step in ms.
     """
 
     name: str = eqx.field(static=True)
-    labels: tuple[str, ...] = eqx.field(static=True, repr=False)
     dt: float = eqx.field(static=True)
+    _labels: Sequence[str] = eqx.field(static=True, repr=False)
     _origin: float = eqx.field(static=True, repr=False)
     _length: int = eqx.field(static=True, repr=False)
     _start: Any = eqx.field(repr=False)
     _packed: Any = eqx.field(repr=False)
     _listed: Any = eqx.field(default=None, repr=False)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The name of each neuron."""
+        return tuple(self._labels)
 
     @property
     def steps(self) -> np.ndarray:
@@ -69,14 +73,14 @@ class SpikeRecording(PlainModule):
         """The number of spikes of each neuron."""
         if self._listed is None:
             return self._unpacked().sum(axis=-2, dtype=int)
-        return np.bincount(self.indices, minlength=len(self.labels))
+        return np.bincount(self.indices, minlength=len(self._labels))
 
     @property
     def raster(self) -> Bool[Array, "... step neuron"]:
         """Whether each neuron fired in each step of the run."""
         if self._listed is None:
             return self._unpacked().astype(bool)
-        return jnp.zeros((self._length, len(self.labels)), bool).at[self._listed].set(True)
+        return jnp.zeros((self._length, len(self._labels)), bool).at[self._listed].set(True)
 
     def to_xarray(self) -> "xr.DataArray":
         """The neuron of each spike, with its time as a coordinate."""
@@ -89,7 +93,7 @@ class SpikeRecording(PlainModule):
     def _unpacked(self) -> Array:
         if self._packed.dtype != np.uint8:
             return jnp.asarray(self._packed)
-        return jnp.unpackbits(self._packed, axis=-1, count=len(self.labels))
+        return jnp.unpackbits(self._packed, axis=-1, count=len(self._labels))
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         if self._listed is not None:
@@ -110,7 +114,7 @@ def spike_recording(
     return assembled(
         SpikeRecording,
         name=name,
-        labels=signal.labels,
+        _labels=signal.labels,
         dt=signal.dt,
         _origin=origin,
         _length=steps,

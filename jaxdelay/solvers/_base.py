@@ -31,3 +31,7 @@ class AbstractSolver(eqx.Module):
             dt: The step in ms.
             kick: What noise adds over the whole step.
         """
+
+    def change(self, start: Array, slopes: Sequence[Array], dt: float, kick: Array) -> Array:
+        """What `advance` adds to `start`. Override it to keep the digits that a sum rounds off."""
+        return self.advance(start, slopes, dt, kick) - start

@@ -3,13 +3,22 @@
 from collections.abc import Sequence
 from typing import final
 
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdelay.solvers._base import AbstractSolver
 
 
+class AbstractRungeKutta(AbstractSolver):
+    """A method whose change to a variable follows from the slopes alone."""
+
+    def change(self, start: Array, slopes: Sequence[Array], dt: float, kick: Array) -> Array:
+        # Adding to -0.0 changes no number, so a compiler leaves that addition out.
+        return self.advance(jnp.asarray(-0.0), slopes, dt, kick)
+
+
 @final
-class Euler(AbstractSolver):
+class Euler(AbstractRungeKutta):
     """The Euler-Maruyama method: first order, and the cheapest step."""
 
     fractions = (0.0,)
@@ -19,7 +28,7 @@ class Euler(AbstractSolver):
 
 
 @final
-class Heun(AbstractSolver):
+class Heun(AbstractRungeKutta):
     """Heun's method, the default: second order without noise, if delays are interpolated."""
 
     fractions = (0.0, 1.0)
@@ -31,7 +40,7 @@ class Heun(AbstractSolver):
 
 
 @final
-class RK4(AbstractSolver):
+class RK4(AbstractRungeKutta):
     """The classical Runge-Kutta method, with noise added after the last stage.
 
     It is fourth order in a node's own dynamics and over edges without delay. Delayed edges are

@@ -124,7 +124,7 @@ def test_arrivals_and_spikes_in_flight_add_up_to_those_sent(counting, engine, at
                 flying = [(due - 1, *rest) for due, *rest in flying if due > 0]
                 np.testing.assert_array_equal(found, arrived)
             state = run.state
-            queued = np.asarray(state._queues["feed"]).sum(axis=0)
+            queued = np.asarray(state.memory["feed"].queue).sum(axis=0)
             queued = np.bincount(post, weights * queued, size) if at_arrival else queued
             np.testing.assert_array_equal(state["v"] + queued, sent)
 

@@ -26,7 +26,7 @@ def engine_of(system, traced=None, **settings):
 def assert_split_and_flat_agree(system, **settings):
     runs = [jd.simulate(system, 24.0, key=KEY, engine=e, **settings) for e in ("auto", "xla")]
     assert [run.engine for run in runs] == ["fused+xla", "xla"]
-    assert_close(*((run["y"].values, run.state.variables, run.state._synapses) for run in runs))
+    assert_close(*((run["y"].values, run.state._named) for run in runs))
     return runs[0]
 
 

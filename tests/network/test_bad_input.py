@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import jaxdelay as jd
-from jaxdelay.simulation import _simulate
+from jaxdelay.engines import _job
 
 LINEAR, ONES = jd.couplings.Linear(1.0), np.ones((5, 5))
 
 
 @pytest.fixture(autouse=True)
 def _nothing_runs(monkeypatch):
-    monkeypatch.setattr(_simulate, "run_compiled", lambda *_: pytest.fail("The run was started."))
+    monkeypatch.setattr(_job, "_run", lambda *_: pytest.fail("The run was started."))
 
 
 def sample(*args, **options):

@@ -35,7 +35,7 @@ MISTAKES = {
     "`refractory` goes down to -1": lambda: network().set(refractory=-1.0),
     "`LIF.tau` is 0": lambda: network().set(tau=0.0),
     "`CurrentLIF.tau_inh` is -1": lambda: neurons.CurrentLIF(tau_inh=-1.0),
-    "`AdEx.slope` is 0": lambda: neurons.AdEx(slope=0.0),
+    "`AdEx.slope` goes down to -1": lambda: neurons.AdEx(slope=-1.0),
     "`rate` goes down to -1": lambda: neurons.Poisson(-1.0),
     "`rate` goes down to -2": lambda: jd.noise.Poisson(1.0, -2.0),
     "needs a `key`": lambda: run(network(model=neurons.Poisson(1.0))),
@@ -48,9 +48,6 @@ MISTAKES = {
     "no variable named 'g_exc'": lambda: network(synapse=synapses.Static("g_exc")),
     "under the one step": lambda: run(
         network(synapse=synapses.Static(before_threshold=True), delay=0.0)
-    ),
-    "belong to another projection": lambda: run(
-        network(synapse=synapses.STDP()), state=network().init()
     ),
     "`STDP.w_min` is above": lambda: synapses.STDP(w_min=2.0),
     "`release` goes up to 2": lambda: synapses.TsodyksMarkram(release=2.0),

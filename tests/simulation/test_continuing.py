@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxdelay as jd
-from jaxdelay.engines import _run
+from jaxdelay.engines import EngineBlocks
 
 xla_is_slow = pytest.mark.parametrize(
     "engine", ["fused", pytest.param("xla", marks=pytest.mark.slow)]
@@ -45,7 +45,7 @@ def test_splitting_a_noisy_run_changes_no_bit(net, key, engine, durations):
 def test_the_size_of_a_block_changes_no_bit(net, key, engine, monkeypatch):
     whole = jd.simulate(net, 200.0, key=key, engine=engine)
     lengths = []
-    monkeypatch.setattr(_run, "_block_length", lambda *_: lengths.append(37) or (37, None))
+    monkeypatch.setattr(EngineBlocks, "block_length", lambda *_: lengths.append(37) or 37)
     # Another `max_delay` of as many steps keeps the earlier compilation from being reused.
     assert_joins_up([jd.simulate(net.set(max_delay=3.01), 200.0, key=key, engine=engine)], whole)
     assert lengths

@@ -13,12 +13,17 @@ import scipy
 
 import jaxdelay as jd
 from jaxdelay._base._values import is_traced
+from jaxdelay.lowering import _cache, lower
 from jaxdelay.noise import _draws, _poisson
-from jaxdelay.simulation._checks import checked_lags
 
 
 def lags(net, state):
-    return np.stack(checked_lags(net, state)["edges"])
+    taps = checked_lags(net, state)["edges"]
+    return np.vstack([taps.lags, taps.weights])
+
+
+def checked_lags(net, state):
+    return lower(net, state).taps
 
 
 def test_new_values_compile_nothing(net, key, caplog):
@@ -36,13 +41,13 @@ def test_new_values_compile_nothing(net, key, caplog):
 def test_lags_are_kept_only_while_they_hold(build, net, key):
     state = net.init(key=key)
     kept = checked_lags(net, state)["edges"]
-    assert checked_lags(net.set(gain=0.1), state)["edges"] is kept
+    assert checked_lags(net.set(gain=0.1), state)["edges"].lags is kept.lags
     for values in ({"speed": 4.0}, {"dt": 0.2}):
         checked_lags(net, state)
         np.testing.assert_array_equal(lags(net.set(values), state), lags(build(**values), state))
     checked_lags(net, state)
     with jax.enable_x64(True):
-        assert checked_lags(net, state)["edges"].fractions.dtype == np.float64
+        assert checked_lags(net, state)["edges"].weights.dtype == np.float64
     checked_lags(net, state)
     short = eqx.tree_at(lambda state: state.past["nodes"]["theta"], state, np.zeros((3, 5)))
     with pytest.raises(ValueError, match="reach back further"):
@@ -62,7 +67,7 @@ def test_no_tracer_is_kept(build, key, name):
     net = build()
     state = net.init(key=key)
     jax.eval_shape(lambda value: checked_lags(net.set({name: value}), state), 3.0)
-    assert not is_traced(net.projections["edges"].edges.topology.memo)
+    assert not is_traced([entry.result for entry in _cache._entries.values()])
 
 
 @pytest.mark.parametrize(

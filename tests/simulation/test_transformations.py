@@ -8,7 +8,7 @@ import pytest
 from jax import lax
 
 import jaxdelay as jd
-from jaxdelay.engines import _run
+from jaxdelay.engines import EngineBlocks
 from jaxdelay.engines.xla import _lanes
 
 xla_is_slow = pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_gradients_through_several_blocks_agree_with_finite_differences(
 ):
     # Blocks shorter than the past, out of step with every monitor, and one that is left over.
     lengths = []
-    monkeypatch.setattr(_run, "_block_length", lambda *_: lengths.append(23) or (23, None))
+    monkeypatch.setattr(EngineBlocks, "block_length", lambda *_: lengths.append(23) or 23)
     net = build(speed=3.1).set(omega=np.linspace(0.2, 0.3, 5), lengths=connectome.lengths + 0.01)
     rng = np.random.default_rng(0)
 

@@ -11,11 +11,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxdelay.delays._events import Groups, on_grid
-from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._loops import Listing, at_once, in_chunks, over_ranges
 from jaxdelay.engines.xla._queue import Ring
 from jaxdelay.engines.xla._synapses import Anchors, Rule
+from jaxdelay.lowering import Groups, Plan, on_grid
 
 _SCANNED_AT_ONCE = 2**16
 
@@ -45,10 +44,10 @@ class Memory(NamedTuple):
 class EventSynapses:
     """See `Synapses`."""
 
-    def __init__(self, plan: Plan, name: str, groups: tuple[Groups, Groups]) -> None:
+    def __init__(self, plan: Plan, name: str, by_age: Groups, by_target: Groups) -> None:
         self.rule, link = Rule(plan, name), plan.spike_links[name]
-        self._by_age, self._by_target = groups
-        self._count, self._sources = len(link.topology), plan.size(link.route.source)
+        self._by_age, self._by_target = by_age, by_target
+        self._count, self._sources = link.count, plan.size(link.route.source)
         self._ages = (len(self._by_age.starts) - 1) // self._sources
         self._first_age, self._chunk = int(link.is_early), at_once(self._count)
         self._targets = lax.optimization_barrier(self.rule.targets)

@@ -1,22 +1,26 @@
 """Runs a block as a `lax.scan` over its turns."""
 
+import dataclasses
 import functools
-from typing import Any, final
+from typing import final
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from jaxdelay.engines._block import REPLAYED, Block, Engine, RunBlock, past_depth
-from jaxdelay.engines._carry import Carry, Feeds, Signals, Taken, Transit
-from jaxdelay.engines._plan import Plan
+from jaxdelay._base import replace
+from jaxdelay.engines._block import REPLAYED, Block, past_depth
+from jaxdelay.engines._carry import Carry, Example, Feeds, Signals, Taken, Transit
+from jaxdelay.engines._engine import Engine, Runnable
 from jaxdelay.engines._signals import send
 from jaxdelay.engines._step import observe, speaking, step
+from jaxdelay.engines.xla._batching import Function
 from jaxdelay.engines.xla._lanes import scan_in_lanes
 from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep
 from jaxdelay.engines.xla._turns import Body, Scanned
+from jaxdelay.lowering import Link, Plan
 from jaxdelay.monitors import AbstractInstantMonitor
 
 # Below so many synapses, looking at them all is faster than finding those that have an event.
@@ -24,40 +28,49 @@ LEAST_FOR_EVENTS = {"cpu": 2**13, "gpu": 2**22}
 
 
 @final
+@dataclasses.dataclass(frozen=True)
 class XlaEngine:
-    """See `Engine`. The synapses of the projections `by_events` are run from their events."""
+    """See `Engine`. With `by_events`, large sets of synapses are run from their events."""
+
+    platform: str
+    by_events: bool = True
 
     name = "xla"
+    reads_tables = True
 
-    def __init__(self, plan: Plan, by_events: frozenset[str] = frozenset()) -> None:
-        self._plan, self._by_events = plan, by_events
-        self.twin: Engine | None = XlaEngine(plan) if by_events else None
+    def supports(self, plan: Plan, example: Example) -> str | None:
+        return None
 
-    @classmethod
-    def for_platform(cls, platform: str, plan: Plan) -> "XlaEngine":
-        """The engine that runs `plan` fastest there."""
-        least = LEAST_FOR_EVENTS["cpu" if platform == "cpu" else "gpu"]
-        large = (name for name, synapse in plan.parts.synapses.items() if synapse.size >= least)
-        return cls(plan, frozenset(name for name in large if plan.events[name].groups))
+    def gradient_engine(self, plan: Plan) -> Engine | None:
+        return XlaEngine(self.platform, by_events=False) if self._by_events(plan) else None
 
-    def bytes_per_step(self) -> int:
-        plan = self._plan
+    def seconds_per_step(self, plan: Plan) -> float:
+        synapses = sum(link.count for link in plan.spike_links.values())
+        work = self._bytes_per_step(plan) / 4 + synapses / 20
+        return 2e-5 + work * (4e-9 if self.platform == "cpu" else 5e-11)
+
+    def prepare(self, plan: Plan, example: Example) -> Runnable:
+        return Runnable(_Scan(plan, self._by_events(plan)).run, self._bytes_per_step(plan))
+
+    def _by_events(self, plan: Plan) -> frozenset[str]:
+        least = LEAST_FOR_EVENTS["cpu" if self.platform == "cpu" else "gpu"]
+        large = [name for name, synapse in plan.parts.synapses.items() if synapse.size >= least]
+        listed = (name for name in large if (x := plan.events[name].arrivals) and x.by_age)
+        return frozenset(listed if self.by_events else ())
+
+    def _bytes_per_step(self, plan: Plan) -> int:
+        by_events = self._by_events(plan)
         edges = sum(
-            len(link.topology) * link.channels * (8 if link.pairwise else 2 if plan.spiking else 1)
+            link.count * link.channels * (8 if link.pairwise else 2 if plan.spiking else 1)
             for link in plan.links.values()
         )
-        edges += 16 * sum(
-            s.size for n, s in plan.parts.synapses.items() if n not in self._by_events
-        )
+        edges += 16 * sum(s.size for n, s in plan.parts.synapses.items() if n not in by_events)
         edges += sum(
             len(watch.signal.labels) // watch.sample_steps
             for watch in plan.watches.values()
-            if watch.owner in self._by_events
+            if watch.owner in by_events
         )
         return 4 * (edges + 40 * sum(map(plan.size, plan.parts.models)))
-
-    def prepare(self, plan: Plan) -> RunBlock:
-        return _Scan(plan, self._by_events).run
 
 
 @final
@@ -69,11 +82,11 @@ class _Scan:
         self.pairwise = {name: PairwiseLine(plan, name) for name, link in links if link.pairwise}
 
     def run(self, carry: Carry, transit: Transit, block: Block) -> tuple[Carry, Transit, Taken]:
-        plan, depth = self.plan, past_depth(block.past)
+        plan = self.plan
         spike_lines = SpikeLines(plan, self._by_events, transit)
         of_synapses = [name for name, w in plan.watches.items() if w.owner in plan.spike_links]
 
-        def speak(loop: Any, scanned: Any) -> Signals:
+        def speak(loop: PyTree, scanned: PyTree) -> Signals:
             ((carry, _, _), _), ((_, _, flags, past_row, _), _, _) = loop, scanned
             variables = speaking(carry.variables, _read(block.past, past_row), flags)
             return {n: x for n, x in send(plan, plan.parts, variables).items() if n in self.split}
@@ -81,8 +94,8 @@ class _Scan:
         # Under `jit` it is traced once, for both its shapes and the loop.
         @functools.partial(jax.jit, inline=True)
         def take_turn(
-            carry: Carry, rings: Any, flight: Flight, turn: Any, sums: Signals
-        ) -> tuple[Any, Taken]:
+            carry: Carry, rings: PyTree, flight: Flight, turn: PyTree, sums: Signals
+        ) -> tuple[PyTree, Taken]:
             now, index, flags, past_row, feed_row = turn
             feeds = self._with_draws(_read(block.feeds, feed_row), block, index)
             spikes = SpikeStep(spike_lines, flight, feed_row)
@@ -91,7 +104,7 @@ class _Scan:
             carry, taken = step(plan, plan.parts, carry, past, feeds, flags, wires)
             return (carry, wires.rings, spikes.flight), taken
 
-        def listen(loop: Any, scanned: Any, sums: Signals) -> Any:
+        def listen(loop: PyTree, scanned: PyTree, sums: Signals) -> PyTree:
             ((carry, rings, flight), buffers), (turn, rows, ahead) = loop, scanned
             (carry, rings, flight), taken = take_turn(carry, rings, flight, turn, sums)
             samples, memories = dict(buffers.samples), dict(carry.monitors)
@@ -100,16 +113,24 @@ class _Scan:
             for name in of_synapses:
                 look = functools.partial(self._look, name, spike_lines, flight, ahead)
                 memories[name], samples[name] = look(memories[name], samples[name])
-            buffers = Taken(_write(rows.variables, buffers.variables, taken.variables), samples)
+            buffers = Taken(
+                {
+                    o: _write(row, buffers.variables[o], taken.variables[o])
+                    for o, row in rows.variables.items()
+                },
+                samples,
+            )
             return (carry._replace(monitors=memories), rings, flight), buffers
 
-        rings = self._rings(block, depth + REPLAYED)
+        rings = self._rings(block)
         silence, carry = carry.delayed, carry._replace(delayed=self.ahead(carry.delayed))
         start = carry, {name: rings.pop(name) for name in self.pairwise}, spike_lines.open(transit)
         times = jnp.arange(-REPLAYED, block.length + 1, dtype=jnp.int32)
-        clock = (depth + times) % (depth + REPLAYED)
-        turns = clock, block.steps, block.flags, block.past_rows, block.feed_rows
-        counts = Taken(block.kept, dict(block.slots))  # type: ignore[arg-type]
+        depths = {name: _depth(link, block) for name, link in plan.links.items()}
+        clocks = {name: (depth + times) % (depth + REPLAYED) for name, depth in depths.items()}
+        clock = {name: clocks.pop(name) for name in self.split}
+        turns = clocks, block.steps, block.flags, block.past_rows, block.feed_rows
+        counts = Taken(dict(block.kept), dict(block.slots))  # type: ignore[arg-type]
         rows = Taken(block.kept_rows, block.sample_rows)  # type: ignore[arg-type]
         # Synapses are looked at once a turn has changed them, on behalf of the next turn.
         ahead = jax.tree.map(lambda x: jnp.roll(x, -1), (times, block.flags, block.sample_rows))
@@ -123,12 +144,13 @@ class _Scan:
             lambda count, leaf: jnp.zeros((count + 1, *leaf.shape)), counts, shapes
         )
         reads = {name: line.reads for name, line in self.split.items()}
+        places = {name: plan.tables[name].places for name in self.split}
         # Each value that a gradient keeps costs a write in every turn, so it works out again all
         # that it can. With spikes that would take the whole queue of every turn.
         policy = None if plan.spiking else jax.checkpoint_policies.save_only_these_names(HEARD)
         (carry, _, flight), buffers = scan_in_lanes(
             Body(speak, self._relays, listen, policy),
-            Scanned((start, buffers), (turns, rows, ahead), rings, reads, clock),
+            Scanned((start, buffers), (turns, rows, ahead), rings, reads, places, clock),
             silence,
         )
         transit = spike_lines.close(flight, transit, block.length)
@@ -139,35 +161,42 @@ class _Scan:
         return {name: sums[name] for name, line in self.split.items() if line.instant}
 
     def _relays(
-        self, reads: dict[str, list[Reads]], rings: dict[str, Ring], is_batch: bool
+        self,
+        reads: dict[str, list[Reads]],
+        places: dict[str, Array | None],
+        rings: dict[str, Ring],
+        is_batch: bool,
     ) -> dict[str, Relay]:
         return {
-            name: line.relay(reads[name], rings[name].sent.shape[1], is_batch)
+            name: line.relay(reads[name], places[name], rings[name].sent.shape[1], is_batch)
             for name, line in self.split.items()
         }
 
     def _look(
-        self, name: str, lines: SpikeLines, flight: Flight, turn: Any, *memory_and_buffer: PyTree
+        self, name: str, lines: SpikeLines, flight: Flight, turn: PyTree, *memory_and_buffer: PyTree
     ) -> tuple[PyTree, PyTree]:
         """Shows synapses to their monitor, but only in the turns in which that matters."""
         plan, (time, flags, rows) = self.plan, turn
-        owner, quantity, *_ = plan.watches[name]
+        owner, quantity = plan.watches[name].owner, plan.watches[name].quantity
 
         def record(memory: PyTree, buffer: PyTree) -> tuple[PyTree, PyTree]:
             value = lines.present(flight, owner, time)[quantity]
             memory, sample = observe(plan, plan.parts, name, memory, value, flags)
             return memory, _write(rows[name], buffer, sample)
 
-        is_instant = isinstance(plan.parts.monitors[name].first, AbstractInstantMonitor)
+        is_instant = issubclass(plan.parts.monitors[name].kind, AbstractInstantMonitor)
         matters = flags.emitting[name] if is_instant else flags.observing
         return lax.cond(matters, record, lambda *kept: kept, *memory_and_buffer)
 
-    def _rings(self, block: Block, length: int) -> dict[str, Ring]:
+    def _rings(self, block: Block) -> dict[str, Ring]:
         plan, rings = self.plan, {}
-        if plan.links:
-            older = jax.tree.map(lambda rows: rows[:-REPLAYED], block.past)
-            for name, sent in jax.vmap(functools.partial(send, plan, plan.parts))(older).items():
-                rings[name] = Ring.of(sent, length, plan.size(plan.links[name].route.target))
+        for name, link in plan.links.items():
+            depth, source = _depth(link, block), link.route.source
+            older = {v: rows[-depth:-REPLAYED] for v, rows in block.past.get(source, {}).items()}
+            older = older or {"": jnp.zeros((0, plan.size(source)))}
+            alone = replace(plan, links={name: link})
+            sent = jax.vmap(functools.partial(send, alone, plan.parts))({source: older})[name]
+            rings[name] = Ring.of(sent, depth + REPLAYED, plan.size(link.route.target))
         return rings
 
     def _with_draws(self, feeds: Feeds, block: Block, index: Array) -> Feeds:
@@ -185,7 +214,12 @@ class _Wires:
     """The `Wires` of a step, whose split lines have given their `sums` already."""
 
     def __init__(
-        self, engine: _Scan, rings: dict[str, Ring], now: Array, sums: Signals, spikes: SpikeStep
+        self,
+        engine: _Scan,
+        rings: dict[str, Ring],
+        now: dict[str, Array],
+        sums: Signals,
+        spikes: SpikeStep,
     ) -> None:
         self.early, self.deliver = spikes.early, spikes.deliver
         self._engine, self.rings, self._now, self._sums = engine, rings, now, sums
@@ -196,12 +230,19 @@ class _Wires:
             heard[name] = line.instant(sent[name]) if line.instant else self._sums[name]
         for name, pairs in self._engine.pairwise.items():
             if stage == 0:
-                self.rings[name] = self.rings[name].write(self._now, sent[name])
-            heard[name] = pairs.total(self.rings[name], self._now, fraction, sent[name], own[name])
+                self.rings[name] = self.rings[name].write(self._now[name], sent[name])
+            heard[name] = pairs.total(
+                self.rings[name], self._now[name], fraction, sent[name], own[name]
+            )
         return heard
 
     def delayed(self) -> Signals:
         return self._engine.ahead(self._sums)
+
+
+def _depth(link: Link, block: Block) -> int:
+    """The steps of past in a projection's ring."""
+    return min(max(link.depth, REPLAYED), past_depth(block.past.get(link.route.source, {})))
 
 
 def _read(tree: PyTree, row: Array | int) -> PyTree:
@@ -216,6 +257,6 @@ def _write(row: Array, buffers: PyTree, values: PyTree) -> PyTree:
     )
 
 
-def _for_groups(function: Any, groups: PyTree, tree: PyTree) -> PyTree:
+def _for_groups(function: Function, groups: PyTree, tree: PyTree) -> PyTree:
     """`function(group, leaf)` for each leaf of `tree`, of which `groups` is a prefix."""
     return jax.tree.map(lambda g, part: jax.tree.map(lambda x: function(g, x), part), groups, tree)

@@ -6,9 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxdelay.engines._incoming import Incoming
 from jaxdelay.engines.xla._rows import take, unrolled_sum
-from jaxdelay.network import Topology
+from jaxdelay.lowering import Incoming, SortedEdges
 
 Values = Float[Array, "node channel"]
 
@@ -28,21 +27,21 @@ class Instant:
     def __init__(
         self,
         incoming: Incoming,
-        topology: Topology,
+        edges: SortedEdges,
         shape: tuple[int, int],
         is_instant: Bool[Array, " edge"],
         weights: Float[Array, " edge"],
     ) -> None:
         self._incoming, weights = incoming, jnp.where(is_instant, weights, 0)
         # Other edges read a row of zeros after the last node, since a weight of 0 lets NaN pass.
-        self._sources = incoming.arrange(jnp.where(is_instant, topology.sources, shape[1]))
+        self._sources = incoming.arrange(jnp.where(is_instant, edges.sources, shape[1]))
         self._weights = incoming.arrange(weights, pad_with_zeros=True)
         self._matrix = self._lists = None
-        if shape[0] * shape[1] <= 8 * len(topology):
-            at = lax.optimization_barrier((topology.targets, topology.sources))
+        if shape[0] * shape[1] <= 8 * len(weights):
+            at = lax.optimization_barrier((edges.targets, edges.sources))
             is_joined = jnp.zeros(shape, bool).at[at].max(is_instant)
             self._matrix = jnp.zeros(shape).at[at].add(weights), is_joined
-        if len(topology) >= _LEAST_TO_LIST:
+        if len(weights) >= _LEAST_TO_LIST:
             marks = incoming.arrange(is_instant.astype(jnp.float32), pad_with_zeros=True)
             self._lists = list(map(_listed, marks, self._sources, self._weights))
             self._fits = jnp.stack([(mark.sum(1) <= _room(mark)).all() for mark in marks]).all()

@@ -11,7 +11,6 @@ delays are alike, as in a sweep over speeds, their reads then fall into one line
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +19,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, PyTree
 
 from jaxdelay._base import usable_cores
-from jaxdelay.engines._twins import differentiated_as
+from jaxdelay.engines._gradient_engine import differentiated_as
 from jaxdelay.engines.xla._batching import (
     Function,
     axes_of,
@@ -63,7 +62,7 @@ def _with_rule(body: Body) -> Function:
     scan = custom_vmap(_without_rule(body))
 
     @scan.def_vmap
-    def rule(size: int, flags: list[Scanned], arrays: Scanned) -> tuple[Any, Any]:
+    def rule(size: int, flags: list[Scanned], arrays: Scanned) -> tuple[PyTree, PyTree]:
         """`given` says which of the arrays have the batch, and `made` which of the results."""
         (given,) = flags
         made = _, in_rings = batched_results(_without_rule(body), axes_of(given), arrays)
@@ -79,7 +78,7 @@ def _with_rule(body: Body) -> Function:
             return Fold(CHANNELS, size, given, made).scan(_with_rule, batch, arrays), made
         if (group := _cached_members(arrays.rings, given.rings)) < size:
             on_cpu = functools.partial(map_in_groups, one, given, made, group)
-        if size >= _LEAST_FOR_NEIGHBOURS and not given.clock:
+        if size >= _LEAST_FOR_NEIGHBOURS and not any(given.clock.values()):
             on_gpu = functools.partial(_with_neighbours, batch, size, given, made)
         if on_cpu is on_gpu:
             return at_once(arrays), made
@@ -94,7 +93,9 @@ def _cached_members(rings: PyTree, has_batch: PyTree) -> int:
     return usable_cores() * max(_RING_BYTES_PER_CORE // sum(jax.tree.leaves(sizes)), 1)
 
 
-def _with_neighbours(body: Body, size: int, given: Scanned, made: Any, arrays: Scanned) -> PyTree:
+def _with_neighbours(
+    body: Body, size: int, given: Scanned, made: PyTree, arrays: Scanned
+) -> PyTree:
     def reach(arrays: Scanned) -> Array:
         tables = [table for line in arrays.reads.values() for table in line]
         return jnp.array([table.rows.sum(dtype=float) for table in tables]).sum()

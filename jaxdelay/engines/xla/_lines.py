@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, final
+from typing import NamedTuple, final
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,9 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, Int
 
-from jaxdelay.couplings import Wire
-from jaxdelay.engines._incoming import Incoming
-from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._instant import Instant, Values
 from jaxdelay.engines.xla._rows import take, unrolled_sum
+from jaxdelay.lowering import Incoming, Plan
 
 # The name of the values that a gradient cannot work out again without the ring.
 HEARD = "heard"
@@ -63,7 +61,9 @@ _overwrite = jax.custom_jvp(_put)
 
 
 @_overwrite.defjvp
-def _add_and_clear_ahead(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _add_and_clear_ahead(
+    primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[Array, Array]:
     """A tangent is added to rows that the turn before has cleared, or that started as zero.
 
     Overwriting, run backwards, reads rows and then clears them, for which a CPU copies the ring.
@@ -129,22 +129,23 @@ class SplitLine:
         link, (lags, weights) = plan.links[name], plan.taps[name]
         shape = plan.size(link.route.target), plan.size(link.route.source)
         self._targets = shape[0]
-        self._incoming = incoming = Incoming(link.topology.targets, shape[0])
-        self.instant = None
-        if len(plan.exchanges) > 1 or isinstance(plan.parts.couplings[name].first, Wire):
+        incoming, self.instant = plan.tables[name], None
+        if len(plan.exchanges) > 1 or link.is_wire:
             is_instant = lags == 0
-            self.instant = Instant(incoming, link.topology, shape, is_instant, weights[0])
+            self.instant = Instant(incoming, plan.edges[name], shape, is_instant, weights[0])
             # For the next step every lag is one shorter. An instant edge has only its second tap.
             moved = jnp.concatenate([weights[1:], jnp.zeros_like(weights[:1])])
             lags, weights = jnp.maximum(lags - 1, 0), jnp.where(is_instant[None], moved, weights)
-        rows = incoming.arrange(link.topology.sources - lags * shape[1])
+        rows = incoming.arrange(plan.edges[name].sources - lags * shape[1])
         taps = zip(*(incoming.arrange(tap, pad_with_zeros=True) for tap in weights), strict=True)
         self.reads = [
             Reads(table.T, [tap.T for tap in tables])
             for table, tables in zip(rows, taps, strict=True)
         ]
 
-    def relay(self, reads: list[Reads], channels: int, is_batch: bool) -> Relay:
+    def relay(
+        self, reads: list[Reads], places: Array | None, channels: int, is_batch: bool
+    ) -> Relay:
         """What writes to a ring and gives a sum. The second tap reuses the last step's read."""
         summers = [table.summer(channels, is_batch) for table in reads]
 
@@ -154,18 +155,20 @@ class SplitLine:
                 # On a GPU, XLA would put time last.
                 ring = Ring(with_layout_constraint(ring.sent, Layout((0, 1))), ring.owed)
             tables = [summer(ring, now * len(sent)) for summer in summers]
-            first, *second = (self._joined(tap, ring.owed) for tap in zip(*tables, strict=True))
+            first, *second = (
+                self._joined(tap, places, ring.owed) for tap in zip(*tables, strict=True)
+            )
             if second:
                 ring, first = Ring(ring.sent, second[0]), first + ring.owed
             return ring, checkpoint_name(first, HEARD)
 
         return relay
 
-    def _joined(self, sums: tuple[Values, ...], like: Values) -> Values:
+    def _joined(self, sums: tuple[Values, ...], places: Array | None, like: Values) -> Values:
         """The tables' sums in the order of the nodes, each of which may stand for a few members."""
         members = len(like) // self._targets
         by_node = [x.reshape(len(x) // members, members, x.shape[1]) for x in sums]
-        return self._incoming.join(by_node).reshape(like.shape)
+        return Incoming([], [], places).join(by_node).reshape(like.shape)
 
 
 @final
@@ -174,11 +177,9 @@ class PairwiseLine:
 
     def __init__(self, plan: Plan, name: str) -> None:
         self._link, self._coupling = plan.links[name], plan.parts.couplings[name]
-        topology, (lags, weights) = self._link.topology, plan.taps[name]
-        self._incoming = incoming = Incoming(topology.targets, self._coupling.size)
-        columns = [
-            incoming.arrange(values) for values in (topology.sources, topology.targets, lags)
-        ]
+        edges, (lags, weights) = plan.edges[name], plan.taps[name]
+        self._incoming = incoming = plan.tables[name]
+        columns = [incoming.arrange(values) for values in (edges.sources, edges.targets, lags)]
         taps = [incoming.arrange(tap, pad_with_zeros=True) for tap in weights]
         self._tables = list(zip(*columns, *taps, strict=True))
 

@@ -1,17 +1,17 @@
 """The spike queue of one projection, as a ring of slots."""
 
 import functools
-from typing import Any, final
+from typing import final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
-from jaxdelay.delays._events import Events, lag_slopes
 from jaxdelay.engines.xla._loops import at_once, over_ranges
+from jaxdelay.lowering import Events, lag_slopes
 
 Ring = Float[Array, "slot column"]
 _MOST_MATRIX_ENTRIES = 2**26
@@ -24,12 +24,9 @@ class Queue:
     Args:
         shape: The [slot, column] shape of the ring.
         is_early: Whether every delay is at least a step.
-        width: Over how many steps the gradient for a delay looks.
     """
 
-    def __init__(
-        self, events: Events, shape: tuple[int, ...], is_early: bool, width: Array
-    ) -> None:
+    def __init__(self, events: Events, shape: tuple[int, ...], is_early: bool) -> None:
         self._events, (slots, columns) = events, shape
         count, size = len(events.places), len(events.starts) - 1
         sources = jnp.repeat(jnp.arange(size), jnp.diff(events.starts), total_repeat_length=count)
@@ -38,10 +35,11 @@ class Queue:
         if events.delays is not None:
             moved = (events.delays - lax.stop_gradient(events.delays)) * lax.stop_gradient(whole)
             spread = (
-                lag_slopes(slots, int(is_early), lax.stop_gradient(width))[:, lags] * moved[None]
+                lag_slopes(slots, int(is_early), lax.stop_gradient(events.width))[:, lags]
+                * moved[None]
             )
         # Only a derivative reads these. XLA drops them from a plain run.
-        self._linear: dict[str, Any] = {
+        self._linear: dict[str, PyTree] = {
             "whole": whole,
             "spread": spread,
             "at": (lags, targets, sources),
@@ -57,7 +55,7 @@ class Queue:
         """`ring` with the `spikes` of step `now` added."""
         if not len(self._events.places):
             return ring
-        events = lax.stop_gradient(self._events._replace(delays=None, groups=None))
+        events = lax.stop_gradient(self._events._replace(delays=None, arrivals=None))
         return _push(ring, spikes, self._linear, now % len(ring), events)
 
     @staticmethod
@@ -71,7 +69,7 @@ class Queue:
 
 
 @jax.custom_jvp
-def _push(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -> Ring:
+def _push(ring: Ring, spikes: Array, linear: PyTree, slot: Array, events: Events) -> Ring:
     starts, places, amounts = events.starts, events.places, events.amounts
     slots, count = map(np.int32, ring.shape)
     width = min(max(len(places) // len(spikes) // 4, 4), 128)
@@ -88,16 +86,16 @@ def _push(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -
 
 
 @jax.custom_jvp
-def _push_densely(ring: Ring, spikes: Array, linear: Any, slot: Array, events: Events) -> Ring:
+def _push_densely(ring: Ring, spikes: Array, linear: PyTree, slot: Array, events: Events) -> Ring:
     """The same bits, since the weights sum exactly. It batches better than a loop over events."""
     sent = jnp.einsum("lts,s->lt", linear["plain"], spikes, precision="highest")
     return ring + jnp.roll(sent, slot, axis=0)
 
 
-def _push_jvp(primals: Any, tangents: Any) -> tuple[Ring, Ring]:
+def _push_jvp(primals: PyTree, tangents: PyTree) -> tuple[Ring, Ring]:
     (ring, spikes, linear, slot, _), (d_ring, d_spikes, d_linear, *_) = primals, tangents
 
-    def is_live(tangent: Any) -> bool:
+    def is_live(tangent: PyTree) -> bool:
         return tangent is not None and not isinstance(tangent, SymbolicZero)
 
     added = jnp.zeros_like(ring)
@@ -105,7 +103,7 @@ def _push_jvp(primals: Any, tangents: Any) -> tuple[Ring, Ring]:
     for table, fired in ((linear[name], d_spikes), (d_linear[name], spikes)):
         if is_live(table) and is_live(fired):
             if name == "matrix":
-                added = added + jnp.einsum("lts,s->lt", table, fired)
+                added = added + jnp.einsum("lts,s->lt", table, fired, precision="highest")
             else:
                 lags, targets, sources = linear["at"]
                 added = added.at[lags, targets].add(table * fired[sources])

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, final
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdelay._base import replace
 from jaxdelay.engines._carry import Transit
 from jaxdelay.engines._firing import Columns
-from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._arrivals import EventSynapses
 from jaxdelay.engines.xla._queue import Queue, Ring
 from jaxdelay.engines.xla._synapses import DenseSynapses, Synapses
+from jaxdelay.lowering import Plan
 from jaxdelay.network import SINCE
 
 
@@ -28,12 +29,12 @@ class SpikeLines:
     def __init__(self, plan: Plan, by_events: frozenset[str], transit: Transit) -> None:
         self.links = plan.spike_links
         self.queues = {
-            name: Queue(plan.events[name], transit.queues[name].shape, link.is_early, link.width)
+            name: Queue(plan.events[name], transit[name].queue.shape, link.is_early)
             for name, link in self.links.items()
         }
         self.synapses: dict[str, Synapses[Any]] = {
-            name: EventSynapses(plan, name, groups)
-            if name in by_events and (groups := plan.events[name].groups)
+            name: EventSynapses(plan, name, x.by_age, x.by_target)
+            if name in by_events and (x := plan.events[name].arrivals) and x.by_age
             else DenseSynapses(plan, name)
             for name in plan.parts.synapses
         }
@@ -41,10 +42,10 @@ class SpikeLines:
     def open(self, transit: Transit) -> Flight:
         """The flight at the start of a block."""
         memories = {
-            name: synapses.open(transit.anchors.get(name, {}), transit.queues[name])
+            name: synapses.open(transit[name].at_last_event, transit[name].queue)
             for name, synapses in self.synapses.items()
         }
-        return Flight(transit.queues, memories)
+        return Flight({name: memory.queue for name, memory in transit.items()}, memories)
 
     def present(self, flight: Flight, name: str, time: Any) -> Columns:
         """The variables and the weights of a projection's synapses, `time` steps into the block."""
@@ -53,14 +54,16 @@ class SpikeLines:
 
     def close(self, flight: Flight, before: Transit, steps: int) -> Transit:
         """What has become of `before` in a block of `steps`."""
-        variables, anchors = {}, {}
-        for name, old in before.synapses.items():
-            present = self.present(flight, name, steps)
-            variables[name] = {variable: present[variable] for variable in old}
-            anchors[name] = dict(self.synapses[name].anchors(flight.memories[name]))
-            anchors[name][SINCE] += steps
-        queues = {name: jnp.roll(ring, -steps, axis=0) for name, ring in flight.rings.items()}
-        return Transit(queues, variables, anchors)
+        after = {}
+        for name, old in before.items():
+            after[name] = replace(old, queue=jnp.roll(flight.rings[name], -steps, axis=0))
+            if old.at_last_event:
+                present = self.present(flight, name, steps)
+                last = dict(self.synapses[name].anchors(flight.memories[name]))
+                last[SINCE] += steps
+                variables = {variable: present[variable] for variable in old.synapses}
+                after[name] = replace(after[name], synapses=variables, at_last_event=last)
+        return after
 
 
 @final

@@ -10,14 +10,11 @@ from typing import Any, Protocol, TypeVar, final
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdelay.delays._events import on_grid, quanta
-from jaxdelay.engines._incoming import Incoming
-from jaxdelay.engines._plan import Plan
 from jaxdelay.engines.xla._queue import Queue, Ring
+from jaxdelay.lowering import Plan, on_grid, quanta
 from jaxdelay.models import Values
 from jaxdelay.network import SINCE
 from jaxdelay.synapses import AbstractPlasticSynapse
@@ -36,9 +33,8 @@ class Rule:
     def __init__(self, plan: Plan, name: str) -> None:
         link, self._dt = plan.spike_links[name], plan.dt
         self._synapse, self._weights = plan.parts.synapses[name], plan.parts.strengths[name]
-        self.targets, self.size = link.topology.targets, plan.size(link.route.target)
-        self._degree = int(np.bincount(self.targets, minlength=1).max())
-        kind = type(self._synapse.first)
+        self.targets, self._degree, *_ = plan.events[name].arrivals  # type: ignore[misc]
+        self.size, kind = plan.size(link.route.target), self._synapse.kind
         self.is_plastic = issubclass(kind, AbstractPlasticSynapse)
         self.hears_target = self.is_plastic and kind.on_post is not AbstractPlasticSynapse.on_post
 
@@ -111,7 +107,7 @@ class DenseSynapses:
 
     def __init__(self, plan: Plan, name: str) -> None:
         self.rule = Rule(plan, name)
-        self._incoming = Incoming(self.rule.targets, self.rule.size)
+        self._incoming = plan.tables[name]
 
     def open(self, anchors: Anchors, ring: Ring) -> Anchors:
         return anchors

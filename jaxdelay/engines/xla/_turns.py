@@ -1,6 +1,6 @@
 """The plain scan over a block's turns, with the work on the rings kept apart from the nodes'."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from jax import lax
@@ -11,11 +11,11 @@ from jaxdelay.engines.xla._lines import Reads, Ring
 
 
 class Body(NamedTuple):
-    """What is done for each `turn` of the turns, and `now` of the clock:
+    """What is done for each `turn` of the turns, and `now` of each ring's clock:
 
         sent = speak(loop, turn)
-        for name, relay in relays(reads, rings, is_batch).items():
-            rings[name], sums[name] = relay(rings[name], now, sent[name])
+        for name, relay in relays(reads, places, rings, is_batch).items():
+            rings[name], sums[name] = relay(rings[name], now[name], sent[name])
         loop = listen(loop, turn, sums)
 
     Attributes:
@@ -39,23 +39,24 @@ class Scanned(NamedTuple):
     turns: PyTree
     rings: dict[str, Ring]
     reads: dict[str, list[Reads]]
-    clock: Array
+    places: dict[str, Array | None]
+    clock: dict[str, Array]
     for_speak: PyTree = ()
     for_listen: PyTree = ()
 
 
 def scan_turns(body: Body, arrays: Scanned) -> tuple[PyTree, PyTree]:
     """The last `loop` and the last rings."""
-    relays = body.relays(arrays.reads, arrays.rings, body.is_batch)
+    relays = body.relays(arrays.reads, arrays.places, arrays.rings, body.is_batch)
 
-    def take_turn(carry: Any, scanned: Any) -> tuple[Any, None]:
+    def take_turn(carry: PyTree, scanned: PyTree) -> tuple[PyTree, None]:
         (loop, rings), (turn, now) = carry, scanned
         # On a GPU the barrier gives this a kernel of its own. XLA puts a turn into a CUDA graph
         # only from five kernels on, and launching four one by one takes twice as long.
         sent = lax.optimization_barrier(body.speak(arrays.for_speak, loop, turn))
         rings, sums = dict(rings), {}
         for name, relay in relays.items():
-            rings[name], sums[name] = relay(rings[name], now, sent[name])
+            rings[name], sums[name] = relay(rings[name], now[name], sent[name])
         return (body.listen(arrays.for_listen, loop, turn, sums), rings), None
 
     if body.policy:

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxdelay._base import arguments_read
+from jaxdelay._base import arguments_read, replace
 from jaxdelay.engines._block import REPLAYED, Block, past_depth
 from jaxdelay.engines._carry import Carry, Flags, Signals, Taken, Transit
 from jaxdelay.engines._firing import Columns
-from jaxdelay.engines._plan import Parts, Plan
 from jaxdelay.engines._step import step
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused.program._packing import Packing, are_shared, one_node, pad_nodes, spread
 from jaxdelay.engines.fused.program._program import FIRST_FLAG, Given, Made, Program, Queue, Stream
+from jaxdelay.lowering import Parts, Plan
 
 
 @final
@@ -34,7 +34,7 @@ class Forward:
     def __init__(self, plan: Plan, carry: Carry, transit: Transit, block: Block) -> None:
         self.nodes = max(map(plan.size, plan.parts.models))
         taps = max([1, *(len(tap.weights) for tap in plan.taps.values())])
-        self._plan = plan = plan.with_arrays((one_node(plan.parts), {}, {}, {}))
+        self._plan = plan = replace(plan.abstract(), parts=one_node(plan.parts))
         self._split = [name for name, link in plan.links.items() if not link.pairwise]
         self._pairwise = [name for name, link in plan.links.items() if link.pairwise]
         has_lines = bool(plan.links) or not plan.spiking
@@ -76,7 +76,7 @@ class Forward:
             queues=tuple(
                 Queue(plan.size(link.route.source), columns, slots, link.is_early)
                 for name, link in plan.spike_links.items()
-                for slots, columns in [transit.queues[name].shape]
+                for slots, columns in [transit[name].queue.shape]
             ),
         )
 
@@ -100,7 +100,9 @@ class Forward:
         self, parts: Parts, carry: Carry, block: Block
     ) -> tuple[Array, list[Array], list[Array], Array]:
         """The carry, fixed values, input streams and noise keys of a block."""
-        past = self._past.pack_rows(block.past, self.nodes, past_depth(block.past))
+        depth = past_depth(block.past)
+        past = jax.tree.map(lambda x: jnp.pad(x, ((depth - len(x), 0), (0, 0)), "edge"), block.past)
+        past = self._past.pack_rows(past, self.nodes, depth)
         feeds = [
             (feed if feed.shape[1] == 1 else pad_nodes(feed, self.nodes))[:, None]
             for feed in jax.tree.leaves(block.feeds)
@@ -114,7 +116,10 @@ class Forward:
         flags = self._flags(block.flags)
         unusual = [flag != quiet for flag, quiet in zip(flags, self.program.quiet, strict=True)]
         rows = [block.sample_rows[name] for name in self._plan.watches]
-        columns = [block.past_rows, block.feed_rows, block.kept_rows, *rows]
+        none = jnp.full_like(block.steps, -1)
+        past = jnp.where(block.flags.replaying, past_depth(block.past) + block.past_rows, none)
+        kept = block.kept_rows[max(block.kept, key=lambda x: x[1])[0]] if block.kept else none
+        columns = [past, block.feed_rows, kept, *rows]
         busy = functools.reduce(jnp.logical_or, unusual)
         turns = jnp.stack([block.steps, busy, *flags, *columns], axis=1, dtype=jnp.int32)
         older = jnp.arange(past_depth(block.past) - REPLAYED, dtype=jnp.int32)[:, None]
@@ -123,7 +128,9 @@ class Forward:
 
     def output_rows(self, block: Block) -> tuple[int, ...]:
         """The length of each output stream."""
-        return block.kept, *(dict(block.slots)[name] for name in self._plan.watches)
+        return max([1, *dict(block.kept).values()]), *(
+            dict(block.slots)[name] for name in self._plan.watches
+        )
 
     def results(self, carry: Array, outputs: list[Array]) -> tuple[Carry, Taken]:
         """What the kernel made, as pytrees."""

@@ -12,8 +12,7 @@ from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxdelay._base import replace
-from jaxdelay.engines._nodewise import Nodewise
-from jaxdelay.engines._plan import Parts
+from jaxdelay.lowering import Nodewise, Parts
 
 
 def pad_nodes(values: Array, nodes: int) -> Array:

@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import final
 
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 from jaxtyping import Array
 
-from jaxdelay.engines._link import Taps
-from jaxdelay.engines._plan import Plan
+from jaxdelay.lowering import Groups, Plan, SortedEdges, Taps
 
 
 @final
@@ -22,17 +19,36 @@ class Wiring:
     """
 
     def __init__(self, plan: Plan, lines: Sequence[str | None], nodes: int, depth: int) -> None:
-        self.synapses = sum(len(link.topology) for link in plan.spike_links.values())
-        self._names = [name for name in lines if name is not None]
+        self.synapses = sum(link.count for link in plan.spike_links.values())
+        self._lines, self._names = lines, [name for name in lines if name is not None]
         self.nodes, self.rows, self.depth = nodes, nodes * len(lines), depth
-        ends = [np.zeros((2, 0), np.int32)]
-        for name in self._names:
-            topology = plan.links[name].topology
-            ends.append(np.stack([topology.sources, topology.targets]) + lines.index(name) * nodes)
-        self.sources, self.targets = np.concatenate(ends, axis=1)
+        self._count = sum(link.count for link in plan.links.values())
 
     def __len__(self) -> int:
-        return len(self.sources)
+        return self._count
+
+    def ends(self, edges: Mapping[str, SortedEdges]) -> SortedEdges:
+        """The edges of all lines, between rows."""
+        columns: list[list[Array]] = [[jnp.zeros(0, jnp.int32)] for _ in range(5)]
+        before = 0
+        for line, name in enumerate(self._lines):
+            if name is None:
+                for column in columns[0], columns[3]:
+                    column.append(jnp.zeros(self.nodes, jnp.int32))
+                continue
+            starts, sources, targets, (back, order) = edges[name]
+            starts, back = (
+                jnp.pad(x, (0, self.nodes + 1 - len(x)), "edge")[:-1] for x in (starts, back)
+            )
+            rows = line * self.nodes
+            parts = starts + before, sources + rows, targets + rows, back + before, order + before
+            for column, part in zip(columns, parts, strict=True):
+                column.append(part)
+            before += len(sources)
+        for column in columns[0], columns[3]:
+            column.append(jnp.full(1, before, jnp.int32))
+        starts, sources, targets, back, order = map(jnp.concatenate, columns)
+        return SortedEdges(starts, sources, targets, Groups(back, order))
 
     def join(self, taps: Mapping[str, Taps], count: int) -> Taps:
         """The taps of all edges, with `count` weights each."""
@@ -44,15 +60,10 @@ class Wiring:
             )
         return Taps(jnp.concatenate(lags), jnp.concatenate(weights, axis=1))
 
-    def compress(self, taps: Taps, *, transpose: bool = False) -> list[Array | np.ndarray]:
+    @staticmethod
+    def compress(ends: SortedEdges, taps: Taps, *, transpose: bool = False) -> list[Array]:
         """Where each row's edges start, and their sources, lags and weights, sorted by source."""
-        sources, targets = (
-            (self.targets, self.sources) if transpose else (self.sources, self.targets)
-        )
-        starts = np.concatenate([[0], np.cumsum(np.bincount(targets, minlength=self.rows))])
-        ranks = targets.astype(np.int64) * self.rows + sources
-        if (np.diff(ranks) < 0).any():
-            order = np.argsort(ranks, kind="stable").astype(np.int32)
-            sources, order = sources[order], lax.optimization_barrier(order)
-            taps = Taps(taps.lags[order], taps.weights[:, order])
-        return [starts.astype(np.int32), sources, *taps]
+        if not transpose:
+            return [ends.starts, ends.sources, *taps]
+        starts, order = ends.by_source
+        return [starts, ends.targets[order], taps.lags[order], taps.weights[:, order]]

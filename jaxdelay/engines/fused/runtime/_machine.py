@@ -10,12 +10,12 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxdelay._base import arguments_read
-from jaxdelay.engines._link import Taps
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused.program._program import Program
 from jaxdelay.engines.fused.program._reverse import Wanted, pick, reverse, taping
 from jaxdelay.engines.fused.program._wiring import Wiring
 from jaxdelay.engines.fused.runtime._backend import Backend, Kernel
+from jaxdelay.lowering import SortedEdges, Taps
 
 # The last carry, and the output streams followed by the content of each queue.
 Results = tuple[Array, list[Array]]
@@ -31,6 +31,7 @@ class Arguments(NamedTuple):
     schedule: Int[Array, "turn column"]
     taps: Taps
     queues: list[tuple[Array, Array, Array, Array]]
+    ends: SortedEdges
 
 
 @jax.tree_util.register_static
@@ -73,7 +74,7 @@ class Machine:
         self, program: Program, args: Arguments, rows: tuple[int, ...], recalled: int
     ) -> Results:
         wiring, dtype = self.wiring, program.dtype
-        edges = wiring.compress(args.taps, transpose=program.recalling is None)
+        edges = wiring.compress(args.ends, args.taps, transpose=program.recalling is None)
         fixed = jnp.concatenate([jnp.zeros((0, wiring.nodes), dtype), *args.fixed])
         streams = zip(rows, program.outputs, strict=True)
         shapes: list[Any] = [(count, stream.width, wiring.nodes) for count, stream in streams]
@@ -134,7 +135,7 @@ class Machine:
         for_weights = self._for_weights(args, recalled, *outputs) if wanted.weights else None
         none: Any = None
         for_taps = Taps(none, for_weights)  # type: ignore[arg-type]
-        return (Arguments(for_carry, for_fixed, for_inputs, none, none, for_taps, []),)  # type: ignore[arg-type]
+        return (Arguments(for_carry, for_fixed, for_inputs, none, none, for_taps, [], none),)  # type: ignore[arg-type]
 
     def _recall(self, fixed: list[Array], past: Array) -> Array:
         """What one node sends for one row of its past."""
@@ -166,17 +167,21 @@ class Machine:
         sent = jnp.concatenate([jnp.zeros_like(newer[:2]), older, newer])
         ages = lags[None] + jnp.arange(-1, program.taps - 1, dtype=jnp.int32)[:, None]
         starts = jnp.where(ages < 0, -1, (recalled + 2 - ages) * channels)
-        delayed = self._dots(by_row(sent), by_row(for_delayed), starts)
-        instant = self._dots(by_row(said), by_row(for_heard), jnp.where(lags == 0, 0, -1)[None])
+        delayed = self._dots(args.ends, by_row(sent), by_row(for_delayed), starts)
+        instant = self._dots(
+            args.ends, by_row(said), by_row(for_heard), jnp.where(lags == 0, 0, -1)[None]
+        )
         return delayed.at[0].add(instant[0])
 
-    def _dots(self, sent: Array, cotangents: Array, starts: Int[Array, "tap edge"]) -> Array:
+    def _dots(
+        self, ends: SortedEdges, sent: Array, cotangents: Array, starts: Int[Array, "tap edge"]
+    ) -> Array:
         wiring, dtype = self.wiring, self.program.dtype
         if not len(wiring):
             return jnp.zeros(starts.shape, dtype)
         kernel: Kernel = self.backend.lagged_dots(dtype)
         return kernel(
-            [sent, cotangents, wiring.sources, wiring.targets, starts.astype(jnp.int32)],
+            [sent, cotangents, ends.sources, ends.targets, starts.astype(jnp.int32)],
             [jax.ShapeDtypeStruct(starts.shape, dtype)],
             [sent.shape[1], cotangents.shape[1], len(wiring), len(starts)],
         )[0]

@@ -1,1 +1,0 @@
-"""From delays in ms to whole steps."""

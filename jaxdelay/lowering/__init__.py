@@ -1,0 +1,36 @@
+"""From a network to a `Plan`. All work on edges that the host can do is done here, and cached."""
+
+from jaxdelay.lowering._cache import cached
+from jaxdelay.lowering._continuous import SortedEdges, Taps
+from jaxdelay.lowering._delays import lag_slopes, round_delays, split_delays
+from jaxdelay.lowering._events import Arrivals, Events
+from jaxdelay.lowering._groups import Groups, wired_ports
+from jaxdelay.lowering._incoming import Incoming, incoming
+from jaxdelay.lowering._links import Link, SpikeLink
+from jaxdelay.lowering._lower import lower
+from jaxdelay.lowering._nodewise import Nodewise
+from jaxdelay.lowering._plan import Parts, Plan
+from jaxdelay.lowering._sums import on_grid, quanta
+
+__all__ = [
+    "Arrivals",
+    "Events",
+    "Groups",
+    "Incoming",
+    "Link",
+    "Nodewise",
+    "Parts",
+    "Plan",
+    "SortedEdges",
+    "SpikeLink",
+    "Taps",
+    "cached",
+    "incoming",
+    "lag_slopes",
+    "lower",
+    "on_grid",
+    "quanta",
+    "round_delays",
+    "split_delays",
+    "wired_ports",
+]

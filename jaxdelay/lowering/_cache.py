@@ -1,0 +1,69 @@
+"""Keeps what is worked out on the host from a projection's edges, for as long as they live."""
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from jaxdelay._base import is_traced
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# A smaller array goes to the device with each call faster than by a call of its own.
+_LEAST_ON_DEVICE = 2**14
+
+
+class _Entry(NamedTuple):
+    arrays: list[weakref.ref]
+    settings: Hashable
+    result: PyTree
+
+
+# By the function, and the identities of its arrays.
+_entries: dict[tuple[Hashable, ...], _Entry] = {}
+
+
+def cached(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keeps the result of a function of arrays and settings until one of those arrays is freed.
+
+    Arrays are told apart by identity, so nothing is kept for those that are traced or can be
+    written to. For each set of arrays only the latest settings are kept. The result must not hold
+    an argument, which would then never be freed.
+    """
+
+    @functools.wraps(function)
+    def call(*args: PyTree) -> Result:
+        leaves, structure = jax.tree.flatten(args)
+        arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray | jax.Array)]
+        key = function, *map(id, arrays)
+        others = [leaf for leaf in leaves if not isinstance(leaf, np.ndarray | jax.Array)]
+        device = jax.config.jax_default_device  # type: ignore[attr-defined]
+        settings = structure, others, jax.dtypes.canonicalize_dtype(float), device
+        if (entry := _entries.get(key)) and entry.settings == settings:
+            return entry.result
+        if is_traced(arrays):
+            return function(*args)  # type: ignore[call-arg]
+        with jax.ensure_compile_time_eval():
+            result = jax.tree.map(_settled, function(*args))  # type: ignore[call-arg]
+        if not any(isinstance(array, np.ndarray) and array.flags.writeable for array in arrays):
+            forget = functools.partial(_entries.pop, key)
+            _entries[key] = _Entry([weakref.ref(x, forget) for x in arrays], settings, result)
+        return result
+
+    return call  # type: ignore[return-value]
+
+
+def _settled(leaf: PyTree) -> PyTree:
+    """A result that cannot change, and so can be a key in its turn."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    if leaf.size >= _LEAST_ON_DEVICE:
+        return jax.block_until_ready(jax.device_put(leaf))
+    leaf = np.array(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype))
+    leaf.setflags(write=False)
+    return leaf

@@ -1,0 +1,132 @@
+"""Turns a network into a plan, on the host wherever its values are concrete."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+
+from jaxdelay._base import (
+    Numbers,
+    array_module,
+    assembled,
+    is_traced,
+    on_the_host,
+    refusing,
+    replace,
+)
+from jaxdelay.couplings import Wire
+from jaxdelay.lowering._cache import cached
+from jaxdelay.lowering._continuous import lower_edges, strengths
+from jaxdelay.lowering._events import lower_synapses
+from jaxdelay.lowering._links import SpikeLink, link_of
+from jaxdelay.lowering._nodewise import Nodewise, per_node
+from jaxdelay.lowering._plan import Drive, Parts, Plan
+from jaxdelay.monitors import AbstractPool
+from jaxdelay.network import (
+    Code,
+    Network,
+    Population,
+    Route,
+    SpikeMemory,
+    State,
+    Watch,
+    checksum,
+    code_of,
+    for_program,
+)
+from jaxdelay.neurons import SpikeTimes
+from jaxdelay.synapses import reads_at_arrival
+
+
+def lower(
+    net: Network, state: State, watches: Mapping[str, Watch] | None = None, code: Code | None = None
+) -> Plan:
+    """The plan by which `net` goes on from `state`.
+
+    Args:
+        net: The network.
+        state: A state that has been fitted to it.
+        watches: What its monitors watch, if the caller knows already.
+        code: The `code_of` it, likewise.
+    """
+    watches = net._watches() if watches is None else watches
+    plan = assembled(
+        Plan,
+        dt=net.dt,
+        solver=net.solver,
+        code=code or code_of(net, watches),
+        parts=Parts({}, {}, {}, {}, {}, {}, {}),
+        watches=for_program(watches, net.populations),
+        **{field: {} for field in Plan.BY_OWNER if field != "watches"},
+    )
+    for owner, population in sorted(net.populations.items()):
+        _add_population(plan, owner, population, state)
+    with on_the_host(net._is_placed):
+        for name, route in net._route_items:
+            (_add_synapses if route.is_spiking else _add_coupling)(plan, name, route, net, state)
+    for name, watch in watches.items():
+        if isinstance(monitor := net.monitors[name], AbstractPool):
+            plan.pools[name], monitor = monitor, monitor.source
+        plan.parts.monitors[name] = Nodewise.of(monitor, len(watch.signal.labels))
+    return plan
+
+
+def _add_population(plan: Plan, owner: str, population: Population, state: State) -> None:
+    model, size = population.model, population.size
+    if isinstance(model, SpikeTimes):
+        model = replace(model, _listed=model._in_steps(owner, size, plan.dt, state._origin))
+    plan.parts.models[owner] = Nodewise.of(model, size)
+    kinds = population._noise_by_variable().items()
+    plan.parts.noise[owner] = {v: Nodewise.of(kind._sized(plan.dt), size) for v, kind in kinds}
+    for name, stimulus in sorted(population.stimuli.items()):
+        plan.stimuli[name], plan.waveforms[name] = Drive(owner, str(stimulus.onto)), stimulus
+        plan.parts.stimuli[name] = per_node(stimulus.weights, size)
+
+
+def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:
+    projection, shape = net.projections[name], (plan.size(route.target), plan.size(route.source))
+    edges, model = projection.edges, net.populations[route.target].model
+    if set(route.feeds) & set(model.inputs) and not is_traced(model):
+        model.check_coupling()
+    past = min((len(state.past[route.source][v]) for v in route.remembers), default=2**30)
+    plan.edges[name], plan.taps[name], depth = lower_edges(name, projection, shape, net.dt, past)
+    plan.parts.couplings[name] = coupling = Nodewise.of(projection.coupling, shape[0])
+    link, is_wire = link_of(coupling, plan.code), isinstance(projection.coupling, Wire)
+    plan.links[name] = dataclasses.replace(
+        link, route=route, count=len(edges.topology), depth=depth, is_wire=is_wire
+    )
+    summed = strengths(edges.weights, edges.targets, shape[0]) if any(link.constants) else 0.0
+    plan.parts.strengths[name] = per_node(summed, shape[0])
+
+
+def _add_synapses(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:
+    projection, shape = net.projections[name], (plan.size(route.target), plan.size(route.source))
+    synapse, count = projection.coupling, len(projection.edges.topology)
+    plan.spike_links[name] = SpikeLink(route, count, synapse.before_threshold)
+    plan.events[name] = events = lower_synapses(name, projection, shape, net.dt)
+    if not reads_at_arrival(synapse):
+        return
+    plan.parts.synapses[name] = Nodewise.of(synapse, count)
+    weights, memory = projection.edges.weights, state.memory[name]
+    plan.parts.strengths[name] = per_node(_as_floats(weights), count)
+    if isinstance(memory, SpikeMemory) and (first := memory.first_weights) is not None:
+        xp, given = array_module(weights, memory), _checksum(weights)
+        is_other = (xp.asarray(first) >= 0) & (xp.asarray(first) != given)
+        if is_traced(is_other) or is_other:
+            is_other &= xp.asarray(checksum(memory.synapses["weight"])) != given
+        message = (
+            f"The `weights` of {name!r} have changed since `state` began, but synapses that learn "
+            f"keep their weights in the state. Change them with `state.set({{'{name}.weight': "
+            "...}})`, or start again from `net.init()`."
+        )
+        plan.events[name] = events._replace(starts=refusing(events.starts, is_other, message))
+
+
+@cached
+def _checksum(weights: Numbers) -> Numbers:
+    return checksum(weights)
+
+
+@cached
+def _as_floats(weights: Numbers) -> Numbers:
+    return array_module(weights).array(weights, jnp.result_type(float))

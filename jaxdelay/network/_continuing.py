@@ -1,0 +1,148 @@
+"""Fits a state to the network that is to go on from it."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxdelay._base import array_module, is_traced, refusing, replace
+from jaxdelay.network._bounds import confine
+from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._memory import AbstractMemory, MonitorMemory, PopulationMemory, SpikeMemory
+from jaxdelay.network._sizes import past_rows, queue_shape
+from jaxdelay.network._state import Fields, State
+from jaxdelay.network._watches import Watch
+
+Memory = TypeVar("Memory", bound=AbstractMemory)
+
+
+def fitted_state(net: AbstractNetwork, watches: Mapping[str, Watch], state: State) -> State:
+    """`state` with exactly the pasts and memories that `net` uses."""
+    if not isinstance(state, State):
+        raise TypeError(f"`state` is a {type(state).__name__}. Pass `run.state` or `net.init()`.")
+    expected = {
+        f"{owner}.{variable}": (population.size,)
+        for owner, population in net.populations.items()
+        for variable in population.model.variables
+    }
+    found = {f"{o}.{v}": x.shape for o, items in state.variables.items() for v, x in items.items()}
+    if found != expected:
+        raise ValueError(
+            f"`state` holds {found}, but the network needs {expected}. "
+            "Use a state of this network, and `jax.vmap` for a batch of states."
+        )
+    state = _without_strays(net, state if state.dt == net.dt else _retimed(net, state))
+    past: Fields = {}
+    for owner, variable in past_rows(net):
+        known, size = state.past.get(owner, {}).get(variable), net.populations[owner].size
+        past.setdefault(owner, {})[variable] = jnp.zeros((0, size)) if known is None else known
+    return replace(state, past=past, memory=memories(net, watches, state.memory))
+
+
+def memories(
+    net: AbstractNetwork, watches: Mapping[str, Watch], known: Mapping[str, AbstractMemory]
+) -> dict[str, AbstractMemory]:
+    """A memory for each part of `net` that needs one, which goes on from the `known` one if any."""
+
+    def kept(owner: str, kind: type[Memory]) -> Memory | None:
+        return memory if isinstance(memory := known.get(owner), kind) else None
+
+    memory: dict[str, AbstractMemory] = {}
+    for owner, population in net.populations.items():
+        memory[owner] = PopulationMemory.start(population, kept(owner, PopulationMemory))
+    for name, (onto, shape) in _queues(net).items():
+        old = kept(name, SpikeMemory)
+        memory[name] = SpikeMemory.start(net.projections[name], onto, shape, old)
+    for name, watch in watches.items():
+        owner = MonitorMemory.owner(name)
+        memory[owner] = MonitorMemory.start(net.monitors[name], watch, kept(owner, MonitorMemory))
+    return memory
+
+
+def _queues(net: AbstractNetwork) -> dict[str, tuple[str, tuple[int, int]]]:
+    return {
+        name: (f"{route.target}.{route.feeds[0]}", queue_shape(net, name))
+        for name, route in net._route_items
+        if route.is_spiking
+    }
+
+
+def _without_strays(net: AbstractNetwork, state: State) -> State:
+    """Drops the memories of projections that `net` lacks, unless something would be lost."""
+    queues, memory, variables = _queues(net), dict(state.memory), dict(state.variables)
+    for name, old in state.memory.items():
+        if not isinstance(old, SpikeMemory):
+            continue
+        onto, (_, columns) = queues.get(name, ("", (0, 0)))
+        if (onto, columns) == (old.onto, old.queue.shape[1]):
+            continue
+        unknown = [other for other in queues if other == name or other not in state.memory]
+        if "weight" in old.synapses and any(_learns(net, other) for other in unknown):
+            raise ValueError(
+                f"The weights that {name!r} has learnt in `state` belong to another projection "
+                "than the network has. Keep its name, its target and its edges, or start again "
+                "from `net.init()`."
+            )
+        target = old.onto.partition(".")[0]
+        variables[target] = refusing(
+            variables[target],
+            array_module(old.queue).asarray(memory.pop(name).queue).any(),  # type: ignore[attr-defined]
+            f"The spikes in flight in `state` belong to another projection named {name!r}, and "
+            "would be lost. Keep its name, its target and its kind of synapse, with `weights=0` "
+            "to silence it, or start again from `net.init()`.",
+        )
+    return replace(state, variables=variables, memory=memory)
+
+
+def _learns(net: AbstractNetwork, name: str) -> bool:
+    return getattr(net.projections[name].coupling, "learns", False)
+
+
+def _retimed(net: AbstractNetwork, state: State) -> State:
+    """`state` at the same time, with its past resampled and its memories in the new steps."""
+    if is_traced(state.step):
+        raise ValueError(
+            f"`state` was made with dt = {state.dt:g} ms, and its traced clock cannot move to "
+            f"{net.dt:g} ms. Change `dt` outside `jit`, `vmap` and `scan`."
+        )
+    ratio, time = state.dt / net.dt, float(state.time)
+    step = math.floor(time / net.dt + 1e-6)
+    origin = time - step * net.dt if time / net.dt - step > 1e-6 else 0.0
+    if origin and any(population.stimuli for population in net.populations.values()):
+        raise ValueError(
+            f"The time is {time:g} ms, which is no multiple of the new dt of {net.dt:g} ms, so "
+            "stimuli would shift. Change `dt` at a time that is a multiple of it."
+        )
+    past: Fields = {}
+    for (owner, variable), rows in past_rows(net).items():
+        if variable in state.past.get(owner, {}):
+            model = net.populations[owner].model
+            known = jnp.concatenate(
+                [state.past[owner][variable], state.variables[owner][variable][None]]
+            )
+            known = jnp.unwrap(known, axis=0) if variable in model.phases else known
+            past.setdefault(owner, {})[variable] = confine(
+                model, variable, _resample(known, rows, ratio)
+            )
+    return replace(
+        state,
+        past=past,
+        step=np.int64(step),
+        dt=net.dt,
+        memory={owner: memory.retimed(ratio) for owner, memory in state.memory.items()},
+        _origin=origin,
+        _epoch=state._epoch + 1,
+    )
+
+
+def _resample(known: Array, rows: int, ratio: float) -> Array:
+    """Up to `rows` values before the last, at the new spacing. Two spare rows may be made up."""
+    last = len(known) - 1
+    ages = np.arange(min(rows, math.floor(last * ratio) + 2), 0, -1) / ratio
+    places = np.maximum(last - ages, 0)
+    before = np.floor(places).astype(int)
+    share = jnp.asarray(places - before)[:, None]
+    return (1 - share) * known[before] + share * known[np.minimum(before + 1, last)]

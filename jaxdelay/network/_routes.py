@@ -1,0 +1,130 @@
+"""Works out what the names in a projection refer to."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jaxdelay._base import unknown
+from jaxdelay.network._model_checks import variables_behind
+from jaxdelay.network._population import Population
+from jaxdelay.network._projection import Projection
+from jaxdelay.neurons import (
+    AbstractSource,
+    AbstractStepper,
+    sends_spikes,
+    spike_targets,
+)
+from jaxdelay.synapses import AbstractSynapse
+
+Populations = Mapping[str, Population]
+
+
+class Route(NamedTuple):
+    """What a projection reads and where it delivers, one entry for each signal that it carries.
+
+    Attributes:
+        reads: The quantities of the source.
+        compares: The quantities of the target that the coupling sees as `target`.
+        feeds: The inputs of the target, or variables whose derivative is driven.
+        remembers: The variables of the source whose past is needed.
+        is_spiking: Whether it carries spikes, which make the one variable in `feeds` jump.
+    """
+
+    source: str
+    target: str
+    reads: tuple[str, ...]
+    compares: tuple[str, ...]
+    feeds: tuple[str, ...]
+    remembers: tuple[str, ...]
+    is_spiking: bool = False
+
+
+def route(name: str, projection: Projection, populations: Populations) -> Route:
+    """Checks the ends of a projection, and pairs the source's outputs with the target's inputs."""
+    is_spiking = isinstance(projection.coupling, AbstractSynapse)
+    ends = (_spiking_route if is_spiking else _continuous_route)(name, projection, populations)
+    source, target = ends.source, ends.target
+    for end, owner in (("sources", source), ("targets", target)):
+        highest, size = projection.edges.topology.highest[end], populations[owner].size
+        if highest >= size:
+            raise ValueError(
+                f"The `{end}` of {name!r} go up to node {highest}, but {owner!r} has {size} "
+                "nodes. Number them from 0."
+            )
+    shape, sizes = projection.edges.topology.shape, (populations[o].size for o in (target, source))
+    if shape not in (None, expected := tuple(sizes)):
+        raise ValueError(
+            f"The `weights` of {name!r} have shape {shape}. Pass [target, source]: {expected}."
+        )
+    return ends
+
+
+def _spiking_route(name: str, projection: Projection, populations: Populations) -> Route:
+    source, (target, _, onto) = projection.source, str(projection.target).partition(".")
+    for end, owner in (("source", source), ("target", target)):
+        if owner not in populations:
+            raise ValueError(
+                f"In the {end} of {name!r}: {unknown('population', owner, populations)}"
+            )
+    if not sends_spikes(populations[source].model):
+        raise ValueError(
+            f"{name!r} has a synapse, but its source {source!r} does not spike. Use a coupling, or "
+            "let the signal drive a population of `neurons.Poisson`."
+        )
+    model, chosen = populations[target].model, projection.coupling.onto
+    is_early = projection.coupling.before_threshold
+    if isinstance(model, AbstractSource | AbstractStepper) and not is_early:
+        kind = "source" if isinstance(model, AbstractSource) else "stepper"
+        raise ValueError(
+            f"{target!r} is a {kind}, and takes no spikes after it has fired. Give {name!r} "
+            "another target, or a synapse with `before_threshold=True`."
+        )
+    if onto and chosen and onto != chosen:
+        raise ValueError(f"{name!r} goes onto both {onto!r} and {chosen!r}. Name one variable.")
+    choices = spike_targets(model)
+    onto = onto or chosen or choices[0]
+    if onto not in choices:
+        raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, choices)}")
+    return Route(source, target, (), (), (onto,), (), is_spiking=True)
+
+
+def _continuous_route(name: str, projection: Projection, populations: Populations) -> Route:
+    source, reads = _end(name, "source", projection.source, populations)
+    target, feeds = _end(name, "target", projection.target, populations)
+    reads, feeds = reads[: len(feeds)], feeds[: len(reads)]
+    compares = tuple(
+        _compared(populations[target], read, feed) for read, feed in zip(reads, feeds, strict=True)
+    )
+    for quantity in compares:
+        variables_behind(populations[target].model, quantity)
+    behind = [v for read in reads for v in variables_behind(populations[source].model, read)]
+    return Route(source, target, reads, compares, feeds, tuple(dict.fromkeys(behind)))
+
+
+def _end(name: str, end: str, text: str, populations: Populations) -> tuple[str, tuple[str, ...]]:
+    owner, _, item = str(text).partition(".")
+    if owner not in populations:
+        raise ValueError(f"In the {end} of {name!r}: {unknown('population', owner, populations)}")
+    model = populations[owner].model
+    if end == "source":
+        defaults, choices = model.outputs, (*model.variables, *populations[owner]._derived)
+    else:
+        defaults, choices = model.inputs, (*model.inputs, *model.variables)
+    if item and item not in choices:
+        raise ValueError(f"In the {end} of {name!r}: {unknown('quantity', item, choices)}")
+    if not item and not defaults:
+        raise ValueError(
+            f"The model of {owner!r} declares no {'outputs' if end == 'source' else 'inputs'}. "
+            f"Name the {end} of {name!r} in full, such as '{owner}.{choices[0]}'."
+        )
+    return owner, (item,) if item else tuple(defaults)
+
+
+def _compared(target: Population, read: str, feed: str) -> str:
+    """The target's counterpart of what the source sends."""
+    model = target.model
+    if read in (*model.variables, *target._derived):
+        return read
+    if feed in model.variables:
+        return feed
+    outputs = model.outputs or model.variables
+    return outputs[min(model.inputs.index(feed), len(outputs) - 1)]

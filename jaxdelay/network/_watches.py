@@ -1,0 +1,83 @@
+"""Works out what a monitor watches, and how often."""
+
+import dataclasses
+from collections.abc import Container, Mapping
+from typing import final
+
+import jax
+
+from jaxdelay._base import Labels, whole_steps
+from jaxdelay.monitors import AbstractPool, Monitor, Signal
+from jaxdelay.network._names import find
+from jaxdelay.network._population import Population
+from jaxdelay.network._projection import Projection
+from jaxdelay.neurons import AbstractNeuron
+from jaxdelay.synapses import AbstractPlasticSynapse
+
+
+@final
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Watch:
+    """What a monitor watches, and the steps between its `emit`s, samples and records."""
+
+    owner: str
+    quantity: str
+    signal: Signal
+    emit_steps: int
+    sample_steps: int
+    record_steps: int
+
+
+def watch(
+    name: str,
+    monitor: Monitor,
+    populations: Mapping[str, Population],
+    projections: Mapping[str, Projection],
+    dt: float,
+) -> Watch:
+    """Checks a monitor's variable and periods."""
+    if not isinstance(monitor, Monitor):
+        raise TypeError(f"Monitor {name!r} is {monitor!r}. Pass one from `jaxdelay.monitors`.")
+    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    quantities = {}
+    for owner, population in populations.items():
+        model = population.model
+        spikes = ("spikes",) * isinstance(model, AbstractNeuron)
+        quantities[owner] = (*model.variables, *model.inputs, *population._derived, *spikes)
+    for owner, projection in projections.items():
+        if isinstance(projection.coupling, AbstractPlasticSynapse):
+            quantities[owner] = (*projection.coupling.initial, "weight")
+    owner, quantity = find("quantity to monitor", source.variable, quantities)
+    if owner in populations:
+        model, labels = populations[owner].model, populations[owner]._labels
+        signal = Signal(dt, quantity in model.phases, labels, not isinstance(model, AbstractNeuron))
+    else:
+        edges = projections[owner].edges
+        signal = Signal(dt, False, Labels(edges.sources, edges.targets))
+    monitor._check(signal)
+
+    def steps(period: float | None) -> int:
+        if period is not None and not period > 0:
+            raise ValueError(f"The `period` of {name!r} is {period}. Use a time above 0, in ms.")
+        return 1 if period is None else whole_steps(f"{name}.period", period, dt)
+
+    record, sample = steps(monitor.period), steps(source.period)
+    emit = steps(source.interval(signal))
+    for longer, shorter in ((record, sample), (sample, emit)):
+        if longer % shorter:
+            raise ValueError(
+                f"The `period` of {name!r} is {longer * dt:g} ms, but it is fed every "
+                f"{shorter * dt:g} ms. Use a multiple of that."
+            )
+    return Watch(owner, quantity, signal, emit, sample, record)
+
+
+def for_program(watches: Mapping[str, Watch], populations: Container[str]) -> dict[str, Watch]:
+    """`watches` with numbers for the labels of edges, which would keep the edges alive."""
+
+    def numbered(watch: Watch) -> Watch:
+        signal = dataclasses.replace(watch.signal, labels=Labels(len(watch.signal.labels)))
+        return dataclasses.replace(watch, signal=signal)
+
+    return {name: w if w.owner in populations else numbered(w) for name, w in watches.items()}
