@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxdelay as jd
+from jaxdelay._base import _programs
 from jaxdelay.engines import EngineBlocks
 
 xla_is_slow = pytest.mark.parametrize(
@@ -46,8 +47,9 @@ def test_the_size_of_a_block_changes_no_bit(net, key, engine, monkeypatch):
     whole = jd.simulate(net, 200.0, key=key, engine=engine)
     lengths = []
     monkeypatch.setattr(EngineBlocks, "block_length", lambda *_: lengths.append(37) or 37)
-    # Another `max_delay` of as many steps keeps the earlier compilation from being reused.
-    assert_joins_up([jd.simulate(net.set(max_delay=3.01), 200.0, key=key, engine=engine)], whole)
+    _programs._program.cache_clear()
+    assert_joins_up([jd.simulate(net, 200.0, key=key, engine=engine)], whole)
+    _programs._program.cache_clear()
     assert lengths
 
 

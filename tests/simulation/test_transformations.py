@@ -175,7 +175,7 @@ def test_gradients_through_several_blocks_agree_with_finite_differences(
             changed = [leaf + by if index == at else leaf for index, leaf in enumerate(leaves)]
             return score(eqx.combine(jax.tree.unflatten(structure, changed), rest))[0]
 
-        if "_monitors" not in (name := jax.tree_util.keystr(path)):
+        if ".memory" not in (name := jax.tree_util.keystr(path)):
             difference = (moved(step) - moved(-step)) / 2
             assert difference != 0, name
             np.testing.assert_allclose((gradient * step).sum(), difference, 1e-5, err_msg=name)
