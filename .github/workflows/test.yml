@@ -29,6 +29,19 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make test
 
+  # Windows has only the xla engine, and so runs the tests that do not ask for the fused one.
+  windows:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install ".[dev]"
+      - run: >-
+          pytest -q -n 2 -m "not slow" -k "not fused" -W "ignore:The slower xla engine"
+          tests/_base tests/conformance tests/connectome tests/readers tests/network tests/store
+
   manual-and-package:
     runs-on: ubuntu-latest
     steps:

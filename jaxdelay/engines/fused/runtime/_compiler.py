@@ -21,6 +21,8 @@ Command = tuple[str, ...]
 # -ffast-math would hide NaN. GCC's visible inline variables would keep a library from unloading.
 _FLAGS = "-std=c++17 -O2 -shared -fPIC -w -fopenmp-simd -ffp-contract=off -fvisibility=hidden"
 _FLAGS += " -fno-math-errno -fno-trapping-math -fno-exceptions -fno-threadsafe-statics"
+# GCC does this unasked only from 12 on, and before that it can forget an inlined `omp simd`.
+_FLAGS += " -ftree-vectorize"
 _TRIAL = "#include <stdlib.h>\nvoid trial() { if constexpr (true) abort(); }\n"
 _INSTALL = (
     "Install g++ or clang++ with C++17, or jaxdelay's `compiler` extra, or name a compiler in $CXX."
@@ -57,24 +59,28 @@ def compile_library(command: Command, source: str) -> Path:
 @functools.cache
 def _first_that_works(compilers: tuple[Command, ...]) -> Command:
     """An old cluster's `c++` has no C++17, and a new Mac's only offers to install itself."""
-    errors = []
+    errors = {}
     for compiler in compilers:
         for tuning in _tunings():
             command = (*compiler, *_FLAGS.split(), *tuning.split())
             try:
                 compile_library(command, _TRIAL)
             except UnavailableError as error:
-                errors.append(error)
+                errors[compiler] = error
             else:
                 return command
-    raise errors[0]
+    raise errors[compilers[0]]
 
 
 def _tunings() -> list[str]:
-    """The flags that suit the code to this processor, and then fewer for older compilers."""
+    """The flags for this processor, and then fewer and fewer, since not every compiler has all."""
     if platform.machine().lower() in ("x86_64", "amd64"):
-        return ["-march=native -mprefer-vector-width=512", "-march=native"]
-    return ["-mcpu=native", ""] if platform.system() == "Linux" else [""]
+        flags = ["-march=native", "-mprefer-vector-width=512"]
+    else:
+        flags = ["-mcpu=native"] if platform.system() == "Linux" else []
+    # This keeps GCC from vectorising short loops that did not ask for it.
+    flags.append("-fvect-cost-model=very-cheap")
+    return [" ".join(flags[:count]) for count in range(len(flags), -1, -1)]
 
 
 def _compile(command: Command, source: str) -> bytes:
