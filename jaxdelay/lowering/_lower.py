@@ -3,39 +3,30 @@
 import dataclasses
 from collections.abc import Mapping
 
-import jax.numpy as jnp
-
 from jaxdelay._base import (
-    Numbers,
-    array_module,
     assembled,
     is_traced,
     on_the_host,
-    refusing,
     replace,
 )
 from jaxdelay.couplings import Wire
-from jaxdelay.lowering._cache import cached
 from jaxdelay.lowering._continuous import lower_edges, strengths
-from jaxdelay.lowering._events import lower_synapses
-from jaxdelay.lowering._links import SpikeLink, link_of
+from jaxdelay.lowering._links import link_of
 from jaxdelay.lowering._nodewise import Nodewise, per_node
 from jaxdelay.lowering._plan import Drive, Parts, Plan
+from jaxdelay.lowering._synapses import add_synapses
 from jaxdelay.monitors import AbstractPool
 from jaxdelay.network import (
     Code,
     Network,
     Population,
     Route,
-    SpikeMemory,
     State,
     Watch,
-    checksum,
     code_of,
     for_program,
 )
 from jaxdelay.neurons import SpikeTimes
-from jaxdelay.synapses import reads_at_arrival
 
 
 def lower(
@@ -63,7 +54,7 @@ def lower(
         _add_population(plan, owner, population, state)
     with on_the_host(net._is_placed):
         for name, route in net._route_items:
-            (_add_synapses if route.is_spiking else _add_coupling)(plan, name, route, net, state)
+            (add_synapses if route.is_spiking else _add_coupling)(plan, name, route, net, state)
     for name, watch in watches.items():
         if isinstance(monitor := net.monitors[name], AbstractPool):
             plan.pools[name], monitor = monitor, monitor.source
@@ -97,36 +88,3 @@ def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: Stat
     )
     summed = strengths(edges.weights, edges.targets, shape[0]) if any(link.constants) else 0.0
     plan.parts.strengths[name] = per_node(summed, shape[0])
-
-
-def _add_synapses(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:
-    projection, shape = net.projections[name], (plan.size(route.target), plan.size(route.source))
-    synapse, count = projection.coupling, len(projection.edges.topology)
-    plan.spike_links[name] = SpikeLink(route, count, synapse.before_threshold)
-    plan.events[name] = events = lower_synapses(name, projection, shape, net.dt)
-    if not reads_at_arrival(synapse):
-        return
-    plan.parts.synapses[name] = Nodewise.of(synapse, count)
-    weights, memory = projection.edges.weights, state.memory[name]
-    plan.parts.strengths[name] = per_node(_as_floats(weights), count)
-    if isinstance(memory, SpikeMemory) and (first := memory.first_weights) is not None:
-        xp, given = array_module(weights, memory), _checksum(weights)
-        is_other = (xp.asarray(first) >= 0) & (xp.asarray(first) != given)
-        if is_traced(is_other) or is_other:
-            is_other &= xp.asarray(checksum(memory.synapses["weight"])) != given
-        message = (
-            f"The `weights` of {name!r} have changed since `state` began, but synapses that learn "
-            f"keep their weights in the state. Change them with `state.set({{'{name}.weight': "
-            "...}})`, or start again from `net.init()`."
-        )
-        plan.events[name] = events._replace(starts=refusing(events.starts, is_other, message))
-
-
-@cached
-def _checksum(weights: Numbers) -> Numbers:
-    return checksum(weights)
-
-
-@cached
-def _as_floats(weights: Numbers) -> Numbers:
-    return array_module(weights).array(weights, jnp.result_type(float))

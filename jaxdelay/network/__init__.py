@@ -7,14 +7,7 @@ from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
 from jaxdelay.network._description import Runner
 from jaxdelay.network._edges import Edges, Timing
 from jaxdelay.network._initial import as_key, initial_state
-from jaxdelay.network._memory import (
-    SINCE,
-    AbstractMemory,
-    MonitorMemory,
-    PopulationMemory,
-    SpikeMemory,
-    checksum,
-)
+from jaxdelay.network._memory import AbstractMemory, MonitorMemory, PopulationMemory
 from jaxdelay.network._names import find
 from jaxdelay.network._network import Network, by_name
 from jaxdelay.network._parameters import names as parameters_of, resolve
@@ -22,6 +15,7 @@ from jaxdelay.network._population import Noise, Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import Route, route
 from jaxdelay.network._sizes import past_rows, record_bytes, record_needs, state_needs
+from jaxdelay.network._spike_memory import SINCE, SpikeMemory, checksum
 from jaxdelay.network._state import Fields, State, time_of
 from jaxdelay.network._topology import Topology
 from jaxdelay.network._watches import Watch, for_program

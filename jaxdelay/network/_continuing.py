@@ -11,8 +11,9 @@ from jaxtyping import Array
 from jaxdelay._base import array_module, is_traced, refusing, replace
 from jaxdelay.network._bounds import confine
 from jaxdelay.network._description import AbstractNetwork
-from jaxdelay.network._memory import AbstractMemory, MonitorMemory, PopulationMemory, SpikeMemory
+from jaxdelay.network._memory import AbstractMemory, MonitorMemory, PopulationMemory
 from jaxdelay.network._sizes import past_rows, queue_shape
+from jaxdelay.network._spike_memory import SpikeMemory
 from jaxdelay.network._state import Fields, State
 from jaxdelay.network._watches import Watch
 

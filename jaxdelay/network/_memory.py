@@ -1,4 +1,4 @@
-"""What populations, projections and monitors remember beside the variables and their past."""
+"""What populations and monitors remember beside the variables and their past."""
 
 from collections.abc import Callable, Mapping
 from typing import Self, final
@@ -6,20 +6,15 @@ from typing import Self, final
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from jaxdelay._base import Numbers, PlainModule, array_module, parameter_names, replace
+from jaxdelay._base import PlainModule, parameter_names, replace
 from jaxdelay.monitors import AbstractPool, Monitor
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._population import Population
-from jaxdelay.network._projection import Projection
 from jaxdelay.network._watches import Watch
 from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper
-from jaxdelay.synapses import AbstractPlasticSynapse
 
-# In `at_last_event`, the steps since that event. No variable can have this name.
-SINCE = "steps since"
 _LONG_AGO = 1e30
 
 
@@ -87,68 +82,6 @@ class PopulationMemory(AbstractMemory):
 
 
 @final
-class SpikeMemory(AbstractMemory):
-    """The memory of a projection that carries spikes.
-
-    Attributes:
-        queue: Row k is due k steps from now. A column is a target, or an edge if it reads its
-            weight on arrival.
-        synapses: The present variables of plastic synapses.
-        at_last_event: The same as they were after each synapse's last event, from which a run
-            decays them, and under `SINCE` the steps since then.
-        first_weights: The `checksum` of the weights from which learning started, or -1 if the
-            user has set others since. It is `None` for synapses that do not learn.
-        onto: The variable that the queue is for, as `"population.variable"`.
-    """
-
-    queue: Float[Array, "slot column"]
-    synapses: dict[str, Float[Array, " edge"]]
-    at_last_event: dict[str, Float[Array, " edge"]]
-    first_weights: Float[Array, ""] | None
-    onto: str = eqx.field(static=True)
-
-    @classmethod
-    def start(
-        cls, projection: Projection, onto: str, shape: tuple[int, int], kept: Self | None
-    ) -> Self:
-        """What is `kept`, with room for a queue of `shape`, and a fresh start for the rest."""
-        old = kept or cls(jnp.zeros(shape), {}, {}, None, onto)
-        queue, synapse, edges = old.queue, projection.coupling, projection.edges
-        if len(queue) < shape[0]:
-            queue = jnp.pad(queue, ((0, shape[0] - len(queue)), (0, 0)))
-        if not isinstance(synapse, AbstractPlasticSynapse):
-            return replace(old, queue=queue, synapses={}, at_last_event={}, first_weights=None)
-        starts = dict(synapse.initial) | ({"weight": edges.weights} if synapse.learns else {})
-        if set(starts) == set(old.synapses) and old.at_last_event:
-            return replace(old, queue=queue)
-        count, first = len(edges.topology), old.first_weights if synapse.learns else None
-        synapses = {v: old.synapses.get(v, jnp.full(count, x, float)) for v, x in starts.items()}
-        if synapse.learns and first is None:
-            first = jnp.asarray(checksum(edges.weights))
-        return cls(queue, synapses, synapses | {SINCE: jnp.zeros(count)}, first, onto)
-
-    @property
-    def variables(self) -> Mapping[str, Array]:
-        return self.synapses
-
-    def after_set(self, variable: str, values: Array) -> Self:
-        synapses, first = self.synapses | {variable: values}, self.first_weights
-        if variable == "weight" and first is not None:
-            first = jnp.full_like(first, -1)
-        now = synapses | {SINCE: jnp.zeros_like(values)}
-        return replace(self, synapses=synapses, at_last_event=now, first_weights=first)
-
-    def retimed(self, ratio: float) -> Self:
-        slots = np.floor(np.arange(len(self.queue)) * ratio + 0.5).astype(int)
-        queue = jnp.zeros((slots[-1] + 1, self.queue.shape[1])).at[slots].add(self.queue)
-        last = {name: x * ratio if name == SINCE else x for name, x in self.at_last_event.items()}
-        return replace(self, queue=queue, at_last_event=last)
-
-    def cut(self, stop: Callable[[Array], Array]) -> Self:
-        return replace(self, queue=stop(self.queue))
-
-
-@final
 class MonitorMemory(AbstractMemory):
     """The memory of a monitor.
 
@@ -188,16 +121,6 @@ class MonitorMemory(AbstractMemory):
         if isinstance(monitor, AbstractPool):
             pool = jax.tree.map(jnp.asarray, monitor.start(jnp.zeros(jax.eval_shape(record).shape)))
         return cls(_for_each(start, size), pool, identity)
-
-
-def checksum(weights: Numbers) -> Numbers:
-    """A whole number below 2**24 that changes with any weight, the same in NumPy and in JAX."""
-    xp = array_module(weights)
-    plain = weights if xp is np else jax.lax.stop_gradient(weights)
-    bits = xp.asarray(plain, np.float32).view(np.uint32)
-    mixed = (bits ^ (bits >> 15)) * (2 * xp.arange(len(bits), dtype=np.uint32) + 0x3779B9)
-    total = (mixed ^ (mixed >> 13)).sum(dtype=np.uint32)
-    return (total % np.uint32(2**24 - 3)).astype(jnp.result_type(float))
 
 
 def _settings(monitor: Monitor) -> tuple[str, list[tuple[str, float]]]:
