@@ -27,17 +27,19 @@ class Tabulated(jd.models.AbstractModel):
         return {"x": jnp.interp(inputs["drive"], knots, np.tanh(knots)) - level * state["x"]}
 
 
-def network(model, rule, nodes, edges, longest, **options):
+def network(name, model, rule, nodes, edges, longest, **options):
     rng = np.random.default_rng(0)
     ends = rng.integers(nodes, size=(2, edges))
     wiring = jd.Edges(*ends, rng.random(edges), rng.uniform(longest / 10, longest, edges))
     return jd.Network(
-        {"nodes": jd.Population(model, nodes, **options)},
-        {"edges": jd.Projection("nodes", "nodes", wiring, rule)},
+        {name: jd.Population(model, nodes, **options)},
+        {"edges": jd.Projection(name, name, wiring, rule)},
     )
 
 
-def trace_every_kind():
+def trace_every_kind(name):
+    """A network of a new `name` gets no kernel from the library's caches."""
+
     def total(net):
         variables = jd.simulate(net, 10.0, key=KEY, engine="fused").state.variables
         return sum(values.sum() for values in jax.tree.leaves(variables))
@@ -49,12 +51,12 @@ def trace_every_kind():
         jax.eval_shape(jax.grad(lambda w: total(net.set(weights=w))), net.get("weights"))
 
     phases = jd.models.Kuramoto(0.25), jd.couplings.Sine(0.1)
-    differentiate(network(*phases, 76, 5000, 50.0, noise=0.1))
-    run(network(jd.neurons.LIF(), jd.synapses.Static(), 3000, 30000, 2.0))
+    differentiate(network(name, *phases, 76, 5000, 50.0, noise=0.1))
+    run(network(name, jd.neurons.LIF(), jd.synapses.Static(), 3000, 30000, 2.0))
     pairwise = jd.couplings.Custom(lambda u, x: jnp.tanh(u - x))
-    run(network(Tabulated(), pairwise, 30, 200, 5.0))
+    run(network(name, Tabulated(), pairwise, 30, 200, 5.0))
     with jax.enable_x64(True):
-        run(network(*phases, 400, 60000, 40.0))
+        run(network(name, *phases, 400, 60000, 40.0))
 
 
 def static_shared_bytes(cubin):
@@ -87,11 +89,7 @@ def test_every_kind_of_kernel_compiles_and_fits(architecture, monkeypatch):
     monkeypatch.setattr(_cuda, "_real_gpu", lambda: gpu)
     monkeypatch.setattr(_cuda, "register_kernel", register)
     monkeypatch.setattr(_engine, "backend_for", lambda _: backend_for("gpu"))
-    jax.clear_caches()
-    try:
-        trace_every_kind()
-    finally:
-        jax.clear_caches()
+    trace_every_kind(f"sm_{architecture}")
 
     folder = importlib.resources.files("jaxdelay.engines.fused") / "kernels" / "gpu"
     expected = {"common/dots.h", *(f"gpu/{file.name}" for file in folder.iterdir())}
