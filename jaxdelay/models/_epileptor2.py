@@ -19,7 +19,8 @@ class Epileptor2(AbstractModel):
 
     $\dot z = tt\,r (h - z - \text{drive})$, where $h = 4 (x_1 - x_0)$
 
-    Seizures spread through `couplings.Difference` with a positive gain.
+    Seizures spread through `couplings.Difference` with a positive gain. The default `x0` is
+    that of `Epileptor`. `Epileptor2D` is TVB's form of this reduction.
 
     Attributes:
         x0: The excitability. Above about -2.06 a node has seizures on its own.

@@ -15,6 +15,8 @@ class FitzHughNagumo(AbstractModel):
 
     $\tau \dot W = V + a - b W$
 
+    `a` and `b` are FitzHugh's. `tau` is the usual 1 / 0.08 of textbooks, where he has $c^2 = 9$.
+
     Attributes:
         a, b: The offset and the leak of the recovery.
         tau: The time constant of the recovery in ms.

@@ -15,7 +15,8 @@ class Generic2dOscillator(AbstractModel):
 
     $\dot W = (d / \tau) (a + b V + c V^2 - \beta W)$
 
-    By default a node spirals to rest at about 10 Hz. With `a=2` it keeps oscillating.
+    The defaults are TVB's, not FitzHugh's: a node spirals to rest at about 10 Hz. With `a=2` it
+    keeps oscillating. The derived quantities are `V_plus_W` and `V_minus_W`.
 
     Attributes:
         tau: Makes `V` faster and `W` slower, by this factor.
@@ -53,3 +54,6 @@ class Generic2dOscillator(AbstractModel):
             "V": self.d * self.tau * (cubic + self.alpha * W + current),
             "W": self.d / self.tau * (self.a + (self.b + self.c * V) * V - self.beta * W),
         }
+
+    def derived(self, state: Values, inputs: Values) -> Values:
+        return {"V_plus_W": state["V"] + state["W"], "V_minus_W": state["V"] - state["W"]}

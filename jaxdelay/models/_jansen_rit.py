@@ -27,6 +27,9 @@ class JansenRit(AbstractModel):
     `rate` in kHz. An EEG sees the potential and projections carry it, usually through
     `couplings.SigmoidalJansenRit`. The input is a rate in kHz.
 
+    The default `v0` of 5.52 mV is TVB's. The paper has 6 mV, which its alpha rhythm needs: pass
+    `v0=6.0`. Where `mu` is constant, the paper draws it between 0.12 and 0.32 kHz.
+
     Attributes:
         A, B: The excitatory and inhibitory synaptic gains in mV.
         a, b: The rates of those synapses in 1/ms.

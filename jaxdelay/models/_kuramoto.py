@@ -14,7 +14,7 @@ class Kuramoto(AbstractModel):
     $\dot\theta = \omega + \text{drive}$
 
     Attributes:
-        omega: The natural frequency in rad/ms. 40 Hz is `2 * pi * 0.040`.
+        omega: The natural frequency in rad/ms. 40 Hz is `2 * pi * 0.040`. The default is TVB's.
         wrap: Keep `theta` between 0 and 2 pi. Without this, float32 loses the frequency
             within minutes of model time.
     """

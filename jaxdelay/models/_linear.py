@@ -12,7 +12,8 @@ class Linear(AbstractModel):
     $\dot x = \gamma x + \text{drive}$
 
     Attributes:
-        gamma: The growth rate in 1/ms, negative for decay.
+        gamma: The growth rate in 1/ms, negative for decay. The default is TVB's. Its time
+            constant is a single default step, so use a finer `dt` to follow that decay itself.
     """
 
     gamma: float = -10.0

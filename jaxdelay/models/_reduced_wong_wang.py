@@ -18,6 +18,8 @@ class ReducedWongWang(AbstractModel):
 
     The derived quantities are `current`, $u$ in nA, and `rate`, $H$ in kHz.
 
+    The defaults of `w` and `I_o` are TVB's. Deco et al. have 0.9 and 0.3 nA.
+
     Attributes:
         a: The slope of the rate in kHz/nA.
         b: Its threshold in kHz.

@@ -12,6 +12,8 @@ class SupHopf(AbstractModel):
     With $z = x + iy$:
     $\dot z = (a + i\omega - \text{cubic}\,|z|^2) z + \text{drive}_x + i\,\text{drive}_y$
 
+    The defaults are TVB's. The paper has `a` near 0, and frequencies of 0.04 to 0.07 Hz.
+
     Attributes:
         a: The growth rate in 1/ms. Above 0 the node oscillates with radius `sqrt(a / cubic)`.
         omega: The frequency in rad/ms.

@@ -23,7 +23,11 @@ class WilsonCowan(AbstractModel):
 
     $S_k(u) = c_k (\sigma(a_k (u - b_k)) - \sigma(-a_k b_k))$, with the logistic function $\sigma$
 
-    A projection carries `E` to `drive_e`; a second one may end on `drive_i`.
+    A projection carries `E` to `drive_e`; a second one may end on `drive_i`. The derived
+    quantities are `E_plus_I` and `E_minus_I`.
+
+    The defaults are TVB's. The paper has several sets of weights, and takes for `k_e` and `k_i`
+    the largest value of the shifted response, a little under 1.
 
     Attributes:
         c_ee, c_ei, c_ie, c_ii: The local weights; `c_ei` is from `I` onto `E`.
@@ -75,6 +79,9 @@ class WilsonCowan(AbstractModel):
             "E": ((self.k_e - self.r_e * e) * response_e - e) / self.tau_e,
             "I": ((self.k_i - self.r_i * i) * response_i - i) / self.tau_i,
         }
+
+    def derived(self, state: Values, inputs: Values) -> Values:
+        return {"E_plus_I": state["E"] + state["I"], "E_minus_I": state["E"] - state["I"]}
 
     def _response(self, total: Array, slope: float, midpoint: float) -> Array:
         response = sigmoid(slope * (total - midpoint))
