@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Mapping
 
+import numpy as np
+
 from jaxdelay._base import (
     assembled,
     is_traced,
@@ -77,8 +79,9 @@ def _add_population(plan: Plan, owner: str, population: Population, state: State
 def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:
     projection, shape = net.projections[name], (plan.size(route.target), plan.size(route.source))
     edges, model = projection.edges, net.populations[route.target].model
-    if set(route.feeds) & set(model.inputs) and not is_traced(model):
-        model.check_coupling()
+    # A gain of 0 is a control, in which the coupling is meant to do nothing.
+    if is_traced(gain := getattr(projection.coupling, "gain", 1.0)) or np.any(np.asarray(gain)):
+        model.check_coupling(route.feeds)
     past = min((len(state.past[route.source][v]) for v in route.remembers), default=2**30)
     plan.edges[name], plan.taps[name], depth = lower_edges(name, projection, shape, net.dt, past)
     plan.parts.couplings[name] = coupling = Nodewise.of(projection.coupling, shape[0])

@@ -1,6 +1,7 @@
 """What a node does: neural masses and oscillators."""
 
 from jaxdelay.models._aln import ALN
+from jaxdelay.models._aln_tables import ALNTables as ALNTables
 from jaxdelay.models._base import AbstractModel, Values as Values
 from jaxdelay.models._coombes_byrne import CoombesByrne, CoombesByrne2D
 from jaxdelay.models._deco_balanced_exc_inh import DecoBalancedExcInh
