@@ -22,6 +22,7 @@ from jaxtyping import Array, PyTree
 from jaxdelay._base import TracedConstantError, fingerprint, is_traced
 from jaxdelay.network import _methods as methods
 from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._routes import route
 from jaxdelay.network._watches import Watch
 
 _LIBRARY = str(Path(__file__).parents[1])
@@ -58,7 +59,20 @@ def code_of(net: AbstractNetwork, watches: Mapping[str, Watch] | None = None) ->
             code.append(functions if is_ours else _traced(part, call, is_traced(net)))
         except TracedConstantError:
             closures.append((type(part), object()))
-    return Code(tuple(code), tuple(closures))
+    _check_routes(net, parts := tuple(code))
+    return Code(parts, tuple(closures))
+
+
+def _check_routes(net: AbstractNetwork, code: Hashable) -> None:
+    """A model whose code has changed must still send what the network keeps a past of."""
+    if not (seen := _seen((code, net._route_items))):
+        for name, known in net._route_items:
+            if route(name, net.projections[name], net.populations) != known:
+                raise ValueError(
+                    f"A model at an end of {name!r} has changed what it sends or takes since the "
+                    "network was built. Build the network again."
+                )
+        seen.append(True)
 
 
 def _classes_within(value: object) -> Iterator[type | None]:
@@ -114,8 +128,8 @@ def _traced(part: eqx.Module, call: methods.Call, has_derivative: bool) -> str:
 
 
 @functools.lru_cache(1024)
-def _seen(code: str) -> list[bool]:
-    """Holds something once `code` is known to repeat."""
+def _seen(code: Hashable) -> list[bool]:
+    """Holds something once `code` has passed its checks."""
     return []
 
 

@@ -72,7 +72,7 @@ def _with_rule(body: Body) -> Function:
         one = _without_rule(batch)
         on_cpu = on_gpu = at_once = jax.vmap(one, (axes_of(given),), axes_of(made))
         # A ring that the members share needs no lanes, and each group would fill it again.
-        if not (fills_rings and batch.is_batch):
+        if not (size and fills_rings and batch.is_batch):
             return at_once(arrays), made
         if not any(jax.tree.leaves((given.reads, given.clock))):
             return Fold(CHANNELS, size, given, made).scan(_with_rule, batch, arrays), made

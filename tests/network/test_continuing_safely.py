@@ -1,0 +1,94 @@
+"""Going on from a state loses nothing, and ignores nothing, in silence."""
+
+import jax
+import numpy as np
+import pytest
+import scipy
+
+import jaxdelay as jd
+
+
+@pytest.fixture
+def relay(counting):
+    def relay(name="feed", synapse=None, weight=0.25, onto="cells"):
+        net = counting(jd.Edges([0], [0], weight, 6.0), synapse=synapse)
+        populations = net.populations | {"others": net.populations["cells"]}
+        feed = net.projections["feed"]
+        links = {name: jd.Projection("input", onto, feed.edges, feed.coupling)} if name else {}
+        return jd.Network(populations, links, {})
+
+    return relay
+
+
+def test_spikes_in_flight_are_never_dropped(relay):
+    flying = jd.simulate(relay(), 4.0).state
+    for other in (relay("axon"), relay(None), relay(onto="others")):
+        with pytest.raises(ValueError, match=r"spikes in flight.*'feed'.*weights=0"):
+            jd.simulate(other, 4.0, state=flying)
+    arrived = jd.simulate(relay(), 4.0, state=flying).state
+    assert arrived["cells.v"][0] == 0.25
+    assert jd.simulate(relay("axon"), 4.0, state=arrived).state["cells.v"][0] == 0.25
+
+
+def test_weights_that_learn_are_neither_ignored_nor_overwritten(relay):
+    net = relay(synapse=jd.synapses.STDP())
+    state = net.init()
+    with pytest.raises(ValueError, match=r"state\.set\(\{'feed\.weight'"):
+        jd.simulate(net.set(weights=0.75), 7.0, state=state)
+    with pytest.raises(ValueError, match="has learnt"):
+        jd.simulate(relay("axon", jd.synapses.STDP()), 7.0, state=state)
+    run = jd.simulate(
+        net.set(weights=0.75), 7.0, state=state.set({"feed.weight": 0.75}), engine="xla"
+    )
+    assert run.state["cells.v"][0] == pytest.approx(0.75)
+
+
+def test_masked_entries_are_refused():
+    hidden = np.ma.masked_equal([1.0, -9999.0], -9999.0)
+    net = jd.Network({"cells": jd.Population(jd.models.Linear(), 2)})
+    for attempt in (
+        lambda: jd.Edges([0, 1], [1, 0], hidden),
+        lambda: jd.Edges(np.ma.masked_equal([0, 1], 1), [1, 0]),
+        lambda: jd.simulate(net, 0.1, inputs={"drive": hidden[None]}),
+        lambda: jd.simulate(net, 0.1, inputs={"drive": [hidden]}),
+        lambda: net.init(initial={"x": hidden}),
+        lambda: net.set(gamma=hidden),
+    ):
+        with pytest.raises(ValueError, match="masked"):
+            attempt()
+
+
+def test_a_network_takes_the_finest_step_that_its_models_ask_for():
+    class Fast(jd.models.AbstractModel):
+        variables, default_dt = ("x",), 0.025
+
+        def drift(self, state, inputs):
+            return {"x": -state["x"]}
+
+    slow, fast = jd.Population(jd.models.Linear(), 1), jd.Population(Fast(), 1)
+    assert jd.Network({"slow": slow}).dt == 0.1
+    assert jd.Network({"slow": slow, "fast": fast}).dt == 0.025
+    assert jd.Network({"slow": slow, "fast": fast}, dt=0.5).dt == 0.5
+
+
+def test_a_million_nodes_cost_neither_labels_nor_a_matrix():
+    size = 10**6
+    weights = scipy.sparse.csr_array(([2.0, 3.0], ([5, 7], [1, size - 1])), (size, size))
+    edges = jd.Edges.from_matrix(weights, 1.0)
+    loop = jd.Projection("cells", "cells", edges, jd.couplings.Linear(1.0))
+    net = jd.Network({"cells": jd.Population(jd.models.Linear(), size)}, {"loop": loop})
+    assert isinstance(net.populations["cells"]._labels._names, range)
+    assert (net.get("weights") != weights).nnz == 0
+    assert net.set(weights=2 * net.get("weights")).get("weights")[7, size - 1] == 6
+    traced = jax.eval_shape(lambda w: net.set(weights=w).get("weights"), np.ones(2))
+    assert traced.shape == (2,)
+
+
+def test_sizes_that_cannot_fit_are_refused_before_anything_is_allocated():
+    with pytest.raises(ValueError, match=r"10,000,000,000.*under 2\*\*31"):
+        jd.Population(jd.models.SupHopf(), size=10**10)
+    billion = jd.Population(jd.models.SupHopf(), 2**30)
+    huge = jd.Network({f"p{k}": billion for k in range(500)}, monitors={})
+    for attempt in (huge.init, lambda: jd.simulate(huge, 0.0)):
+        with pytest.raises(ValueError, match=r"1,073,741,824 nodes.*Lower its `size`"):
+            attempt()

@@ -1,0 +1,85 @@
+"""A process that runs one network after another stays bounded, and can be interrupted."""
+
+import gc
+import signal
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxdelay as jd
+from jaxdelay.lowering import _cache
+from jaxdelay.simulation import _pieces
+
+
+def drawn(seed, coupling, model, size=200, count=20_000):
+    rng = np.random.default_rng(seed)
+    ends, delays = rng.integers(size, size=(2, count)), rng.uniform(0.1, 1, count)
+    edges = jd.Edges(*ends, rng.random(count) / count, delays)
+    loop = jd.Projection("cells", "cells", edges, coupling, max_delay=1.0)
+    return jd.Network({"cells": jd.Population(model, size)}, {"loop": loop})
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        (jd.couplings.Difference(0.1), jd.models.Linear()),
+        pytest.param((jd.synapses.Static(), jd.neurons.LIF()), marks=pytest.mark.slow),
+        pytest.param((jd.synapses.STDP(), jd.neurons.LIF()), marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The slower xla engine")
+def test_other_edges_compile_nothing_and_are_freed_with_their_network(parts, engine, caplog):
+    engine = "auto" if engine == "fused" else engine
+    jd.simulate(drawn(0, *parts), 1.0, engine=engine)
+    gc.collect()
+    entries, arrays = len(_cache._entries), sum(x.nbytes for x in jax.live_arrays())
+    net = drawn(1, *parts)
+    sources = weakref.ref(net.projections["loop"].edges.sources)
+    with jax.log_compiles():
+        jd.simulate(net, 1.0, engine=engine)
+    assert "Compiling" not in caplog.text
+    assert len(_cache._entries) > entries
+    del net
+    gc.collect()
+    assert sources() is None
+    assert len(_cache._entries) == entries
+    assert sum(x.nbytes for x in jax.live_arrays()) <= arrays
+
+
+def test_a_long_run_is_cut_into_pieces_that_change_no_bit(net, key, monkeypatch):
+    whole, lengths = jd.simulate(net, 20.0, key=key, transient=20.0), []
+    piece = _pieces.Course.piece
+    monkeypatch.setattr(_pieces, "_MOST_SECONDS", 3e-4)
+    monkeypatch.setattr(_pieces.Course, "piece", lambda *a: lengths.append(a[-1]) or piece(*a))
+    cut = jd.simulate(net, 20.0, key=key, transient=20.0)
+    assert len(lengths) > 1
+    for name in whole:
+        np.testing.assert_array_equal(cut[name].values, whole[name].values)
+        np.testing.assert_array_equal(cut[name].times, whole[name].times)
+
+
+@pytest.mark.slow
+def test_ctrl_c_stops_a_run_of_hours():
+    script = """
+import numpy as np, jaxdelay as jd
+from jaxdelay.simulation import _pieces
+piece = _pieces.Course.piece
+_pieces.Course.piece = lambda *args: (piece(*args), print(flush=True))[0]
+brain = jd.Connectome(np.ones((300, 300)), 30.0)
+parts = jd.models.Kuramoto(), jd.couplings.Sine(0.001)
+jd.simulate(jd.Network.from_connectome(brain, *parts, monitors={}), 1e8)
+"""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command, root = [sys.executable, "-c", script], Path(jd.__file__).parents[1]
+    with subprocess.Popen(command, cwd=root, **options) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        try:
+            assert "KeyboardInterrupt" in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
