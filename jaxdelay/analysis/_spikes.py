@@ -76,4 +76,4 @@ def checked(spikes: object) -> SpikeRecording:
 
 def chosen(spikes: SpikeRecording, nodes: Nodes | None) -> np.ndarray:
     """The indices of `nodes`, by default those of all neurons."""
-    return node_indices(nodes, spikes.labels, spikes.name, "neuron")
+    return node_indices(nodes, spikes._labels, spikes.name, "neuron")

@@ -130,13 +130,15 @@ def _kicks(
     for owner, kinds in parts.noise.items():
         before, after = carry.memory[owner].noise, {}
         for name, kind in kinds.items():
-            value = carry.variables[owner][name]
-            after[name], kicks[owner][name] = kind.map(
+            variable = name.partition(".")[0]
+            value = carry.variables[owner][variable]
+            after[name], kick = kind.map(
                 lambda noise, *args: noise.kick(*args, plan.dt),
                 before.get(name, ()),
                 value,
                 draws.get(owner, {}).get(name, jnp.zeros_like(value)),
             )
+            kicks = add_fields(kicks, {owner: {variable: kick}})
         memory[owner] = replace(carry.memory[owner], noise={name: after[name] for name in before})
     return memory, kicks
 

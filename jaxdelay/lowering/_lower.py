@@ -6,9 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxdelay._base import (
+    array_module,
     assembled,
     is_traced,
     on_the_host,
+    refusing,
     replace,
 )
 from jaxdelay.couplings import Wire
@@ -22,13 +24,14 @@ from jaxdelay.network import (
     Code,
     Network,
     Population,
+    PopulationMemory,
     Route,
     State,
     Watch,
     code_of,
     for_program,
 )
-from jaxdelay.neurons import SpikeTimes
+from jaxdelay.neurons import Listed, SpikeTimes
 
 
 def lower(
@@ -67,13 +70,29 @@ def lower(
 def _add_population(plan: Plan, owner: str, population: Population, state: State) -> None:
     model, size = population.model, population.size
     if isinstance(model, SpikeTimes):
-        model = replace(model, _listed=model._in_steps(owner, size, plan.dt, state._origin))
+        model = replace(model, _listed=_listed_from_now(owner, model, size, state))
     plan.parts.models[owner] = Nodewise.of(model, size)
     kinds = population._noise_by_variable().items()
     plan.parts.noise[owner] = {v: Nodewise.of(kind._sized(plan.dt), size) for v, kind in kinds}
     for name, stimulus in sorted(population.stimuli.items()):
         plan.stimuli[name], plan.waveforms[name] = Drive(owner, str(stimulus.onto)), stimulus
         plan.parts.stimuli[name] = per_node(stimulus.weights, size)
+
+
+def _listed_from_now(owner: str, model: SpikeTimes, size: int, state: State) -> Listed:
+    """The spikes in steps. A neuron may list none that are past, or those that it has fired."""
+    listed, memory = model._in_steps(owner, size, state.dt, state._origin), state.memory[owner]
+    is_fresh = not is_traced(state.step) and state.step == 0
+    if is_fresh or not isinstance(memory, PopulationMemory) or not len(listed.times):
+        return listed
+    found = model._passed(listed, size, state.step)
+    fired = array_module(found, memory.passed).asarray(memory.passed)
+    return refusing(
+        listed,
+        (fired >= 0) & (found > 0) & (fired != found),
+        f"{owner!r} has new `times` that are already past for this `state`, and would never fire. "
+        "Times count from time 0: list only those from `state.time` on.",
+    )
 
 
 def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:

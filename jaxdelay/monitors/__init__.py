@@ -18,11 +18,13 @@ from jaxdelay.monitors._covariance import (
 from jaxdelay.monitors._kernel_bold import KernelBold
 from jaxdelay.monitors._lead_field import LeadField
 from jaxdelay.monitors._port_monitor import PortMonitor as PortMonitor
+from jaxdelay.monitors._resampled import Resampled
 from jaxdelay.monitors._sample import (
     AbstractInstantMonitor as AbstractInstantMonitor,
     OrderParameter,
     Sample,
 )
+from jaxdelay.monitors._spatial_average import SpatialAverage as SpatialAverage
 from jaxdelay.monitors._spikes import Spikes, raster_bits as raster_bits
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "LeadField",
     "OrderParameter",
     "PopulationRate",
+    "Resampled",
     "Sample",
     "Signal",
     "SpikeCount",

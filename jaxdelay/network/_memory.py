@@ -13,7 +13,7 @@ from jaxdelay.monitors import AbstractPool, Monitor
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._population import Population
 from jaxdelay.network._watches import Watch
-from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper
+from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper, SpikeTimes
 
 _LONG_AGO = 1e30
 
@@ -48,12 +48,15 @@ class PopulationMemory(AbstractMemory):
         noise: The state of each variable's noise, if it has one.
         spikes: Whether each neuron fired in the last step.
         since: The steps since each neuron's latest spike.
+        passed: For `SpikeTimes`, a checksum of the times that each neuron has left behind, or -1
+            before the first run.
     """
 
     errors: dict[str, Float[Array, " node"]]
     noise: dict[str, PyTree]
     spikes: Float[Array, " node"] | None
     since: Float[Array, " node"] | None
+    passed: Float[Array, " node"] | None = None
 
     @classmethod
     def start(cls, population: Population, kept: Self | None) -> Self:
@@ -71,7 +74,10 @@ class PopulationMemory(AbstractMemory):
         if isinstance(model, AbstractNeuron):
             fresh = old.spikes is None
             spikes, since = _for_each((0.0, _LONG_AGO), size) if fresh else (old.spikes, old.since)
-        return replace(old, errors=errors, noise=noise, spikes=spikes, since=since)
+        passed = None
+        if isinstance(model, SpikeTimes):
+            passed = _for_each(-1.0, size) if old.passed is None else old.passed
+        return replace(old, errors=errors, noise=noise, spikes=spikes, since=since, passed=passed)
 
     def after_set(self, variable: str, values: Array) -> Self:
         errors = {v: jnp.zeros_like(x) if v == variable else x for v, x in self.errors.items()}

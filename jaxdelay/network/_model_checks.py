@@ -1,15 +1,17 @@
 """Tries a model on one abstract node, so that mistakes show before anything is compiled."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxdelay._base import Module, arguments_read, parameter_names, replace, unknown
 from jaxdelay.models import AbstractModel
-from jaxdelay.neurons import AbstractNeuron
+from jaxdelay.neurons import AbstractNeuron, AbstractStepper
+from jaxdelay.synapses import AbstractPlasticSynapse
 
 
 def first_node(module: Module) -> Module:
@@ -18,14 +20,26 @@ def first_node(module: Module) -> Module:
     return replace(module, **{n: v[0] for n, v in values.items() if getattr(v, "ndim", 0) == 1})
 
 
-def scalars(names: tuple[str, ...]) -> dict[str, Any]:
+def scalars(names: tuple[str, ...]) -> dict[str, jax.ShapeDtypeStruct]:
     """An abstract float for each name."""
     return dict.fromkeys(names, jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(float)))
+
+
+def check_settings(part: eqx.Module) -> None:
+    """A field that is declared as `int` or `bool` is the same for all nodes."""
+    for field in dataclasses.fields(part):
+        if field.type in (int, bool, "int", "bool") and np.ndim(getattr(part, field.name)):
+            raise ValueError(
+                f"`{type(part).__name__}.{field.name}` has several values, but its type makes it "
+                f"one setting for all nodes. Declare it as `{field.name}: float`."
+            )
 
 
 def check_model(model: AbstractModel) -> tuple[str, ...]:
     """Checks the declarations and results of `model`, and gives its derived quantities' names."""
     title = type(model).__name__
+    if not isinstance(model, AbstractStepper):
+        check_settings(model)
     for group in ("variables", "inputs", "outputs"):
         if isinstance(getattr(model, group), str):
             raise TypeError(f"`{title}.{group}` is a string. Write a tuple, such as `('x',)`.")
@@ -68,21 +82,27 @@ def check_model(model: AbstractModel) -> tuple[str, ...]:
 
 def _check_neuron(neuron: AbstractNeuron, names: tuple[str, ...]) -> None:
     title, variables = type(neuron).__name__, neuron.variables
-    excess, changes, moved = eqx.filter_eval_shape(
+    excess, stays, changes, moved = eqx.filter_eval_shape(
         lambda state, inputs: (
             neuron.threshold(state),
+            neuron.stays_refractory(state),
             neuron.reset(state),
             neuron.step(state, inputs, 0.1, jnp.bool(False)),
         ),
         scalars(variables),
         scalars(neuron.inputs),
     )
-    if excess.shape or excess.dtype == bool:
+    if _kind_of(excess) not in ("f", "i"):
         raise ValueError(
             f"`{title}.threshold` must return one number that is above 0 when the neuron fires, "
             "such as `state['v'] - 20`, and not a comparison."
         )
-    for group, given in (("reset", changes), ("held", neuron.held), ("step", moved)):
+    if _kind_of(stays) != "b":
+        raise ValueError(
+            f"`{title}.stays_refractory` must return one comparison, such as `state['v'] > -40`."
+        )
+    declared = {"held": neuron.held, "conductances": neuron.conductances}
+    for group, given in {"reset": changes, "step": moved, **declared}.items():
         for name in given:
             if name not in variables:
                 raise ValueError(f"In `{title}.{group}`: {unknown('variable', name, variables)}")
@@ -90,6 +110,49 @@ def _check_neuron(neuron: AbstractNeuron, names: tuple[str, ...]) -> None:
         raise ValueError(f"`{title}.step` gives only {tuple(moved)}. Return all of {variables}.")
     if "spikes" in names:
         raise ValueError(f"`{title}` uses the name 'spikes', which every neuron has. Rename it.")
+
+
+def _kind_of(value: object) -> str | None:
+    """NumPy's letter for the type of a single number, abstract or not."""
+    if isinstance(value, jax.ShapeDtypeStruct | np.ndarray | np.generic):
+        return None if value.shape else value.dtype.kind
+    return np.dtype(type(value)).kind if type(value) in (bool, int, float) else None
+
+
+def check_rule(synapse: AbstractPlasticSynapse) -> None:
+    """Each method of a plastic synapse must give changes to variables that the synapse keeps."""
+    title, known = type(synapse).__name__, (*synapse.initial, "weight")
+
+    def check(rule: AbstractPlasticSynapse, state: dict[str, jax.Array]) -> None:
+        arrival = rule.on_pre(dict(state))
+        if not isinstance(arrival, tuple | list) or len(arrival) != 2:
+            raise ValueError(
+                f"`{title}.on_pre` must return the changes and what the target gets, such as "
+                "`{}, state['weight']`."
+            )
+        others = {
+            "decay": rule.decay(dict(state), jnp.ones(())),
+            "on_post": rule.on_post(dict(state)),
+        }
+        for method, changes in {"on_pre": arrival[0], **others}.items():
+            if not isinstance(changes, Mapping):
+                raise ValueError(f"`{title}.{method}` must give its changes as a dict, or `{{}}`.")
+            for name, value in changes.items():
+                if name not in known:
+                    raise ValueError(f"In `{title}.{method}`: {unknown('variable', name, known)}")
+                if name == "weight" and value is not state[name] and not rule.learns:
+                    raise ValueError(
+                        f"`{title}.{method}` changes 'weight', which the rule does not keep. "
+                        "Add `learns = True` to the class."
+                    )
+
+    eqx.filter_eval_shape(check, _first_edge(synapse), scalars(known))
+
+
+def _first_edge(synapse: Module) -> Module:
+    """Like `first_node`, but abstract, since a projection may have no edge at all."""
+    names = [name for name in parameter_names(synapse) if np.ndim(getattr(synapse, name)) == 1]
+    return replace(synapse, **scalars(tuple(names)))
 
 
 def variables_behind(model: AbstractModel, name: str) -> tuple[str, ...]:

@@ -9,7 +9,15 @@ import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 from numpy.typing import ArrayLike
 
-from jaxdelay._base import as_time, replace, summarised
+from jaxdelay._base import (
+    array_module,
+    as_numbers,
+    as_time,
+    is_traced,
+    replace,
+    summarised,
+    unknown,
+)
 from jaxdelay.connectome import Connectome
 from jaxdelay.couplings import Coupling
 from jaxdelay.models import AbstractModel
@@ -23,11 +31,13 @@ from jaxdelay.network._initial import initial_state
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import route
+from jaxdelay.network._soundness import check_projection
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
-from jaxdelay.stimuli import AbstractStimulus
+from jaxdelay.stimuli import AbstractStimulus, Nodes, node_indices
+from jaxdelay.synapses import AbstractSynapse
 
 
 @final
@@ -69,6 +79,8 @@ class Network(AbstractNetwork):
             name: item._checked(populations[routes[name].target].size)
             for name, item in projections.items()
         }
+        for name, item in self.projections.items():
+            check_projection(name, item, routes[name], populations)
         monitors = _every_variable(populations) if monitors is None else monitors
         self.monitors = by_name("monitors", monitors, Monitor)
 
@@ -88,9 +100,11 @@ class Network(AbstractNetwork):
         cls,
         connectome: Connectome,
         model: AbstractModel,
-        coupling: Coupling,
+        coupling: Coupling | AbstractSynapse,
         *,
         speed: ArrayLike = 3.0,
+        delays: ArrayLike | None = None,
+        weight_scale: float = 1.0,
         noise: PyTree = None,
         dt: float | None = None,
         monitors: Mapping[str, Monitor] | None = None,
@@ -102,11 +116,22 @@ class Network(AbstractNetwork):
     ) -> "Network":
         """A population named `nodes`, joined to itself by a projection named `edges`.
 
-        `speed` is in mm/ms, as one value or one for each edge. `dense=True` makes an edge of every
-        pair of nodes, so that zero weights can be set or fitted. The other arguments are those of
-        `Population`, `Projection` and `Network`.
+        `speed` is in mm/ms, as one value or one for each edge. `delays`, in ms, take the place of
+        the connectome's lengths. `weight_scale` multiplies its weights, such as by the mV of one
+        synapse. `dense=True` makes an edge of every pair of nodes, so that zero weights can be set
+        or fitted. With a synapse for the `coupling`, only `"spikes"` are recorded by default. The
+        other arguments are those of `Population`, `Projection` and `Network`.
         """
-        edges = Edges.from_connectome(connectome, speed, dense=dense)
+        if delays is not None and isinstance(connectome, Connectome) and connectome.lengths is None:
+            edges = Edges.from_connectome(Connectome(connectome.weights, 0.0), speed, dense=dense)
+        else:
+            edges = Edges.from_connectome(connectome, speed, dense=dense)
+        if delays is not None:
+            edges = edges._set("delays", delays)
+        if is_traced(weight_scale) or np.any(weight_scale != 1):
+            edges = edges._set("weights", edges.weights * as_numbers("weight_scale", weight_scale))
+        if monitors is None and isinstance(coupling, AbstractSynapse):
+            monitors = {"spikes": Spikes("nodes")}
         nodes = Population(
             model,
             connectome.size,
@@ -136,6 +161,33 @@ class Network(AbstractNetwork):
             net = replace(self, dt=as_time("dt", values.pop("dt")))
             net._watches()
         return parameters.update(net, values)
+
+    def silence(self, nodes: Nodes, *, population: str | None = None) -> "Network":
+        """A network in which no node hears these `nodes`: their outgoing weights are 0.
+
+        Args:
+            nodes: Indices, labels or IDs.
+            population: The population that they belong to, if the network has several.
+        """
+        if population is None and len(self.populations) == 1:
+            (population,) = self.populations
+        if population is None or population not in self.populations:
+            raise ValueError(
+                f"In `population`: {unknown('population', population, self.populations)}"
+            )
+        is_silent = np.zeros(self.populations[population].size, bool)
+        is_silent[node_indices(nodes, self.populations[population]._labels, population)] = True
+        weights = {}
+        for name in (name for name, ends in self._route_items if ends.source == population):
+            edges, coupling = self.projections[name].edges, self.projections[name].coupling
+            if getattr(coupling, "learns", False):
+                raise ValueError(
+                    f"{name!r} learns, so its weights would not stay at 0. Hold the neurons back "
+                    "with a negative stimulus on these `nodes` instead."
+                )
+            xp = array_module(edges.weights)
+            weights[f"{name}.weights"] = xp.where(is_silent[edges.sources], 0.0, edges.weights)
+        return self.set(weights)
 
     def init(
         self,

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import (
     Module,
     as_numbers,
+    is_traced,
     parameter_names,
     rechecked,
     replace,
@@ -17,9 +19,11 @@ from jaxdelay._base import (
 )
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._names import find
-from jaxdelay.network._population import Population, as_noise, as_stimulus
+from jaxdelay.network._population import Population, as_noise, as_stimulus, is_several
 from jaxdelay.network._projection import Projection
+from jaxdelay.network._soundness import check_values
 from jaxdelay.network._watches import watch
+from jaxdelay.neurons import SpikeTimes
 from jaxdelay.noise import AbstractNoise
 
 Net = TypeVar("Net", bound=AbstractNetwork)
@@ -29,7 +33,7 @@ def names(net: AbstractNetwork) -> dict[str, tuple[str, ...]]:
     """The parameters of each owner."""
     found = {}
     for owner, population in net.populations.items():
-        found[owner] = (*_fields(population.model), "noise", *_noise_paths(population))
+        found[owner] = (*_fields(_holder(population.model)), "noise", *_noise_paths(population))
         found |= {name: _fields(stimulus) for name, stimulus in population.stimuli.items()}
     for owner, projection in net.projections.items():
         found[owner] = (*_fields(projection.coupling), *projection.edges._names(), "max_delay")
@@ -104,6 +108,9 @@ def update(net: Net, values: Mapping[str, PyTree]) -> Net:
             stimulus = _with_fields(population.stimuli[owner], items)
             stimulus = as_stimulus(owner, stimulus, population.model, population._labels)
             populations[host] = replace(population, stimuli=population.stimuli | {owner: stimulus})
+    for name, route in net._route_items:
+        if name in changes or (not route.is_spiking and {route.source, route.target} & {*changes}):
+            check_values(name, projections[name], route, populations)
     return replace(net, populations=populations, projections=projections, monitors=monitors)
 
 
@@ -111,6 +118,19 @@ def _fields(module: eqx.Module) -> tuple[str, ...]:
     """Numeric fields, and those that hold a module of their own, such as a neural network."""
     nested = [name for name, value in vars(module).items() if eqx.Module in type(value).__mro__]
     return tuple(name for name in (*parameter_names(module), *nested) if name[0] != "_")
+
+
+def _holder(model: eqx.Module) -> eqx.Module:
+    """What holds a model's parameters. Those of `SpikeTimes` belong to spikes, not to nodes."""
+    return model._listed if isinstance(model, SpikeTimes) else model
+
+
+def _with_spikes(model: SpikeTimes, items: Mapping[str, PyTree]) -> SpikeTimes:
+    """If all spikes come from one neuron, new `times` of any number do so too."""
+    times, indices = items.get("times", model._listed.times), model._listed.indices
+    if not is_traced(indices) and len(neurons := np.unique(indices)) == 1:
+        indices = np.full(np.shape(times), neurons[0])
+    return SpikeTimes(times, items.get("indices", indices))
 
 
 def _with_fields(module: Module, items: Mapping[str, PyTree]) -> Module:
@@ -142,14 +162,17 @@ def _get_from_population(population: Population, item: str) -> PyTree:
     if item in (paths := _noise_paths(population)):
         variable, field = paths[item]
         return getattr(noise if variable is None else noise[variable], field)
-    return getattr(population.model, item)
+    return getattr(_holder(population.model), item)
 
 
 def _update_population(population: Population, items: dict[str, PyTree]) -> Population:
     model, noise = population.model, population.noise
     of_noise = {item: x for item, x in items.items() if item.partition(".")[0] == "noise"}
     if of_model := {item: x for item, x in items.items() if item not in of_noise}:
-        model = with_node_parameters(_with_fields(model, of_model), population.size)
+        if isinstance(model, SpikeTimes):
+            model = _with_spikes(model, of_model)
+        else:
+            model = with_node_parameters(_with_fields(model, of_model), population.size)
     if of_noise:
         noise = as_noise(_updated_noise(population, of_noise), model, population.size)
     return replace(population, model=model, noise=noise)
@@ -168,7 +191,7 @@ def _updated_noise(population: Population, items: dict[str, PyTree]) -> PyTree:
 
 def _with_sigma(noise: PyTree, sigma: PyTree) -> PyTree:
     """Plain numbers change the strength of noise, and keep its kind and its variables."""
-    if noise is None or sigma is None or isinstance(sigma, AbstractNoise):
+    if noise is None or sigma is None or isinstance(sigma, AbstractNoise) or is_several(sigma):
         return sigma
     if isinstance(sigma, Mapping):
         kinds = noise if isinstance(noise, dict) else dict.fromkeys(sigma, noise)

@@ -8,6 +8,7 @@ import jax
 
 from jaxdelay._base import Labels, whole_steps
 from jaxdelay.monitors import AbstractPool, Monitor, Signal
+from jaxdelay.network._model_checks import check_settings
 from jaxdelay.network._names import find
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
@@ -55,6 +56,7 @@ def watch(
     else:
         edges = projections[owner].edges
         signal = Signal(dt, False, Labels(edges.sources, edges.targets))
+    check_settings(source)
     monitor._check(signal)
 
     def steps(period: float | None) -> int:

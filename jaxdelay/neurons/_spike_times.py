@@ -3,6 +3,7 @@
 from typing import final
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
@@ -75,6 +76,20 @@ class SpikeTimes(AbstractSource):
         whole, rest = _quotient(times, dt)
         steps = whole + xp.floor(rest - origin / dt + margin).astype(whole.dtype)
         return Listed(xp.minimum(steps, _LAST_STEP).astype(np.int32), indices.astype(np.int32))
+
+    def _passed(self, in_steps: Listed, size: int, step: Numbers) -> Numbers:
+        """A checksum of each neuron's times before `step`: a whole number, and 0 for none."""
+        xp = array_module(self, step)
+        times = self._listed.times if xp is np else jax.lax.stop_gradient(self._listed.times)
+        bits = xp.asarray(times, np.float32).view(np.uint32) + np.uint32(1)
+        mixed = (bits ^ (bits >> 15)) * np.uint32(0x2C1B3C6D)
+        terms = xp.where(xp.asarray(in_steps.times) < step, mixed ^ (mixed >> 13), np.uint32(0))
+        sums = xp.zeros(size, np.uint32)
+        if xp is np:
+            np.add.at(sums, in_steps.indices, terms)
+        else:
+            sums = sums.at[in_steps.indices].add(terms)
+        return (sums % np.uint32(2**24)).astype(jnp.result_type(float))
 
 
 def _quotient(times: Numbers, dt: float) -> tuple[Numbers, Numbers]:

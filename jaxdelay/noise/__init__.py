@@ -8,5 +8,6 @@ from jaxdelay.noise._draws import (
 )
 from jaxdelay.noise._kinds import AbstractNoise, Additive, Multiplicative, OrnsteinUhlenbeck
 from jaxdelay.noise._poisson import Poisson
+from jaxdelay.noise._tvb_noise import TvbNoise as TvbNoise
 
 __all__ = ["AbstractNoise", "Additive", "Multiplicative", "OrnsteinUhlenbeck", "Poisson"]

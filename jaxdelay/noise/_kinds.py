@@ -20,6 +20,7 @@ class AbstractNoise(PlainModule):
 
     sigma: float
     is_uniform: ClassVar[bool] = False
+    _least_sigma: ClassVar[float] = 0.0
 
     def start(self) -> PyTree:
         """The process's own state at the start, as scalars in a pytree."""

@@ -41,6 +41,7 @@ class Poisson(AbstractNoise):
     _terms: int | None = eqx.field(default=None, static=True, kw_only=True, repr=False)
 
     is_uniform = True
+    _least_sigma = -np.inf
 
     def __check_init__(self) -> None:
         as_numbers("rate", self.rate, minimum=0.0)

@@ -6,10 +6,10 @@ import equinox as eqx
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxdelay._base import Numbers, as_numbers, is_traced, on_host
+from jaxdelay._base import Numbers, as_numbers, is_traced, on_host, replace
 from jaxdelay.engines import Feeds
 from jaxdelay.network import Fields, Network, State, Watch, find
-from jaxdelay.neurons import AbstractSource
+from jaxdelay.neurons import AbstractSource, SpikeTimes
 
 _LAST_STEP = 2**31 - 1
 
@@ -47,6 +47,9 @@ def checked_feeds(net: Network, steps: int, inputs: Data, draws: Data) -> Feeds:
         return fields
 
     given = checked("inputs", "input", inputs, drivable)
+    for owner, items in given.items():
+        for item in items:
+            net.populations[owner].model.check_coupling((item,))
     return Feeds(given, {}, checked("draws", "variable with noise", draws, noisy))
 
 
@@ -79,6 +82,17 @@ def checked_start(start: Numbers, steps: int) -> Numbers | np.int32:
     if is_traced(start):
         return eqx.error_if(start, start > _LAST_STEP - steps, message)
     return np.int32(start)
+
+
+def with_spikes_passed(net: Network, state: State) -> State:
+    """`state` after a run, with a note of the listed spikes that now lie behind it."""
+    memory = dict(state.memory)
+    for owner, population in net.populations.items():
+        if isinstance(model := population.model, SpikeTimes):
+            listed = model._in_steps(owner, population.size, net.dt, state._origin)
+            passed = model._passed(listed, population.size, state.step)
+            memory[owner] = replace(memory[owner], passed=passed)
+    return replace(state, memory=memory)
 
 
 def count_records(watches: Mapping[str, Watch], start: Numbers, steps: int) -> dict[str, int]:

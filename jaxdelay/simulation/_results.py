@@ -20,9 +20,10 @@ from jaxdelay._base import (
     summarised,
     unknown,
 )
-from jaxdelay.monitors import Monitor, Spikes
+from jaxdelay.monitors import AbstractPool, Monitor, Spikes
 from jaxdelay.network import State, Watch, time_of
 from jaxdelay.simulation._spikes import SpikeRecording, spike_recording
+from jaxdelay.stimuli import Nodes, node_indices
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,6 +45,8 @@ class Recording(PlainModule):
     _origin: float = eqx.field(static=True, repr=False)
     _before: Any = eqx.field(repr=False)
     _axes: tuple[tuple[str, Labels | None], ...] = eqx.field(static=True, repr=False)
+    # How many samples each record of the engine's holds.
+    _batch: int = eqx.field(default=1, static=True, repr=False)
 
     @property
     def times(self) -> Any:
@@ -61,6 +64,20 @@ class Recording(PlainModule):
         """The labels along the last axis, such as the names of the regions, if it has any."""
         labels = self._axes[-1][1] if self._axes else None
         return None if labels is None else tuple(labels)
+
+    def select(self, nodes: Nodes) -> "Recording":
+        """The records of some `nodes`, by their labels or IDs, or their places in this recording.
+
+        A matrix over pairs of nodes keeps their rows and their columns.
+        """
+        if not self._axes or (labels := self._axes[-1][1]) is None:
+            raise ValueError(f"{self.name!r} has no labelled nodes. Index its `values` instead.")
+        indices, values, axes = node_indices(nodes, labels, self.name), self.values, []
+        for place, (axis, own) in enumerate(self._axes, -len(self._axes)):
+            if own == labels:
+                values = values.take(indices, axis=place)
+            axes.append((axis, Labels(labels[i] for i in indices) if own == labels else own))
+        return replace(self, values=values, _axes=tuple(axes))
 
     def to_xarray(self) -> "xr.DataArray":
         """The values, labelled with times and names. Axes added by `vmap` are named `batch_0`..."""
@@ -159,13 +176,17 @@ def recording(
     signal, every = watch.signal, watch.record_steps
     if isinstance(monitor, Spikes):
         return spike_recording(name, signal, records, start, steps, origin)
-    axes = monitor.axes(signal).items()
+    axes, (batch, lag) = monitor.axes(signal).items(), (1, 0)
+    if isinstance(monitor, AbstractPool) and monitor._batch:
+        batch, lag = monitor._batch
+        records = records.reshape(len(records) * batch, *records.shape[2:])
     return assembled(
         Recording,
         values=records,
         name=name,
-        period=every * signal.dt,
+        period=every * signal.dt / batch,
         _origin=origin,
-        _before=start // every,
+        _before=start // every * batch - lag,
+        _batch=batch,
         _axes=tuple((axis, x if x is None else Labels(x)) for axis, x in axes),
     )

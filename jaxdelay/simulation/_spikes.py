@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxdelay._base import PlainModule, assembled, is_traced, replace
+from jaxdelay._base import Labels, PlainModule, assembled, is_traced, replace
 from jaxdelay.monitors import Signal
+from jaxdelay.stimuli import Nodes, node_indices
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -81,6 +82,20 @@ class SpikeRecording(PlainModule):
         if self._listed is None:
             return self._unpacked().astype(bool)
         return jnp.zeros((self._length, len(self._labels)), bool).at[self._listed].set(True)
+
+    def select(self, nodes: Nodes) -> "SpikeRecording":
+        """The spikes of some `nodes`: indices, labels or IDs. They are numbered anew, from 0."""
+        picked = node_indices(nodes, self._labels, self.name, "neuron")
+        if len(np.unique(picked)) < len(picked):
+            raise ValueError("`nodes` holds a neuron twice. List each once.")
+        some = replace(self, _labels=Labels(self._labels[i] for i in picked))
+        if self._listed is None:
+            raster, is_bits = self._unpacked()[..., picked], self._packed.dtype == np.uint8
+            return replace(some, _packed=jnp.packbits(raster, axis=-1) if is_bits else raster)
+        numbers = np.full(len(self._labels), -1, np.int32)
+        numbers[picked] = np.arange(len(picked))
+        steps, neurons = self._listed[0], numbers[self._listed[1]]
+        return replace(some, _listed=(steps[neurons >= 0], neurons[neurons >= 0]))
 
     def to_xarray(self) -> "xr.DataArray":
         """The neuron of each spike, with its time as a coordinate."""

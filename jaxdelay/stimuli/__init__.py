@@ -11,5 +11,6 @@ from jaxdelay.stimuli._nodes import (
 from jaxdelay.stimuli._pulse import Pulse
 from jaxdelay.stimuli._sampled import Sampled
 from jaxdelay.stimuli._sinusoid import Sinusoid
+from jaxdelay.stimuli._tvb_waveform import WAVEFORMS as WAVEFORMS, TvbWaveform as TvbWaveform
 
 __all__ = ["AbstractStimulus", "Function", "Pulse", "Sampled", "Sinusoid", "Step"]

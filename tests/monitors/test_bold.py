@@ -123,3 +123,10 @@ def test_bad_settings(build, message):
 def test_the_kernel_needs_a_dt_that_divides_its_bins():
     with pytest.raises(ValueError, match=r"KernelBold.*use `Bold`"):
         network(jd.stimuli.Pulse(1.0, 0.0, 1.0), 0.3, bold=KernelBold("x", 600.0))
+
+
+def test_a_flow_that_stops_is_named():
+    pooled = jd.monitors.FunctionalConnectivity(Bold("drive", 1000.0), 10_000.0)
+    net = network(jd.stimuli.Pulse(1.0, 0.0, 1e6, weights=[0.5, -1.2]), fc=pooled)
+    with pytest.warns(RuntimeWarning, match=r"'fc'.*1 of 2 nodes, such as '1'.*below -0.41"):
+        assert np.isnan(jd.simulate(net, 10_000.0, engine="xla")["fc"].values[0, 0, 1])

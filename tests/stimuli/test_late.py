@@ -75,3 +75,15 @@ def test_a_function_that_needs_float32_runs_early_and_is_refused_late():
     np.testing.assert_array_equal(play(pieces, 0), play(switch, 0))
     with pytest.raises(RuntimeError, match="tell the steps apart"):
         play(switch).block_until_ready()
+
+
+@pytest.mark.slow
+def test_a_whole_run_is_the_same_40_minutes_in():
+    def drive(after):
+        sine = Function(lambda t: jnp.sin(2 * jnp.pi * 0.2 * t))
+        stimuli = {"sine": sine, "pulse": Pulse(1.0, after + 0.3, 1.0)}
+        cells = jd.Population(jd.models.Linear(), 1, stimuli=stimuli)
+        net = jd.Network({"cells": cells}, monitors={"drive": jd.monitors.Sample("drive")})
+        return jd.simulate(net, 20.0, transient=after)["drive"].values
+
+    np.testing.assert_allclose(drive(2.4e6), drive(0.0), atol=1e-5)

@@ -1,0 +1,134 @@
+"""Refuses projections whose parts are each in order, but would give a wrong result together."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxdelay._base import Module, is_traced, parameter_names, replace
+from jaxdelay.couplings import AbstractCoupling, Coupling, Sine, Wire
+from jaxdelay.models import AbstractModel
+from jaxdelay.network._model_checks import check_rule, check_settings, variables_behind
+from jaxdelay.network._population import Population
+from jaxdelay.network._projection import Projection
+from jaxdelay.network._routes import Route
+from jaxdelay.synapses import AbstractPlasticSynapse
+
+_TRIALS = 32
+
+
+def check_projection(
+    name: str, projection: Projection, route: Route, populations: Mapping[str, Population]
+) -> None:
+    """Checks a new projection."""
+    check_settings(projection.coupling)
+    if isinstance(projection.coupling, AbstractPlasticSynapse):
+        check_rule(projection.coupling)
+    check_values(name, projection, route, populations)
+
+
+def check_values(
+    name: str, projection: Projection, route: Route, populations: Mapping[str, Population]
+) -> None:
+    """Checks what `set` can change of a projection and of its ends, as far as it is concrete."""
+    source, target = populations[route.source].model, populations[route.target].model
+    if route.is_spiking:
+        _check_weights(name, projection, route.feeds[0], target)
+    elif not isinstance(projection.coupling, Wire):
+        for pair in zip(route.reads, route.compares, strict=True):
+            _check_periodic(name, projection.coupling, (source, target), pair)
+
+
+def _check_weights(name: str, projection: Projection, onto: str, target: AbstractModel) -> None:
+    synapse, weights, limits = projection.coupling, projection.edges.weights, None
+    if isinstance(synapse, AbstractPlasticSynapse):
+        limits = synapse._weight_range()
+    if limits is not None and not is_traced((weights, limits)):
+        # Weights that come back from a float32 run may lie a rounding error beyond a limit.
+        nearest = np.clip(weights, *limits)
+        if (outside := np.flatnonzero(~np.isclose(weights, nearest, 1e-6, 0))).size:
+            raise ValueError(
+                f"A weight of {name!r} is {weights[outside[0]]:g}, beyond the limit of "
+                f"{nearest[outside[0]]:g} that `{type(synapse).__name__}` keeps. Start within "
+                "`w_min` and `w_max`. For inhibition, give `w_max` a negative value."
+            )
+    if onto in getattr(target, "conductances", ()):
+        known = [x for x in (weights, *(limits or ())) if not is_traced(x)]
+        if (least := min((np.min(x, initial=0.0) for x in known), default=0.0)) < 0:
+            raise ValueError(
+                f"The weights of {name!r} can go down to {least:g}, but {onto!r} is a conductance, "
+                "which is never negative. Use positive weights: the reversal potential decides "
+                "whether a synapse inhibits."
+            )
+
+
+def _check_periodic(
+    name: str, coupling: Coupling, models: tuple[AbstractModel, ...], quantities: tuple[str, ...]
+) -> None:
+    """A phase jumps by 2 pi when it is wrapped, which must not change the target's input."""
+    ends = list(zip(models, quantities, strict=True))
+    wrapped = [
+        [v for v in variables_behind(model, quantity) if v in model.phases] if model.phases else []
+        for model, quantity in ends
+    ]
+    is_plain = all(quantity in model.variables for model, quantity in ends)
+    if not any(wrapped) or (isinstance(coupling, Sine) and is_plain):
+        return
+
+    def response(turned: tuple[int, str] | None) -> Array:
+        rng, values = np.random.default_rng(0), []
+        for end, (model, quantity) in enumerate(ends):
+            state = {v: rng.uniform(0, 2 * math.pi, _TRIALS) for v in model.variables}
+            state = {v: x + 2 * math.pi * (turned == (end, v)) for v, x in state.items()}
+            values.append(_tried(model, _quantity(quantity), state))
+        return _tried(coupling, _input_from_one_edge, *values)
+
+    with jax.ensure_compile_time_eval():
+        if is_traced(plain := response(None)):
+            return
+        plain = np.asarray(plain)
+        scale = plain[np.isfinite(plain)]
+        margin = 1e-3 * np.ptp(scale) + 1e-5 * abs(scale).max() if scale.size else 0.0
+        for end, variable in [(end, v) for end, phases in enumerate(wrapped) for v in phases]:
+            if not np.allclose(response((end, variable)), plain, 0, margin, equal_nan=True):
+                raise ValueError(
+                    f"{name!r} reads the phase {variable!r} of its {('source', 'target')[end]}, "
+                    f"which jumps by 2 pi when it wraps, but `{type(coupling).__name__}` is not "
+                    "periodic in it. Use a periodic coupling such as `Sine`, or a phase that is "
+                    "not wrapped, as in `Kuramoto(wrap=False)`."
+                )
+
+
+def _quantity(name: str) -> Callable[[AbstractModel, dict[str, Array]], Array]:
+    def read(model: AbstractModel, state: dict[str, Array]) -> Array:
+        inputs = dict.fromkeys(model.inputs, jnp.zeros(()))
+        return state[name] if name in state else model.derived(state, inputs)[name]
+
+    return read
+
+
+def _input_from_one_edge(coupling: Coupling, source: Array, target: Array) -> Array:
+    # With a weight of 1, a `receive` that is periodic would hide a `send` that is not.
+    weight = 0.7
+    if isinstance(coupling, AbstractCoupling):
+        return coupling.receive(jax.tree.map(lambda x: weight * x, coupling.send(source)), target)
+    return coupling.post(weight * coupling.pre(source, target))
+
+
+def _tried(part: Module, function: Callable[..., Array], *trials: object) -> Array:
+    """`function(part, *trial)` for each trial, with 1 for each number that is traced.
+
+    Where parameters differ between nodes, the trials go through the range of their values.
+    """
+    part = jax.tree.map(lambda x: np.ones(x.shape, x.dtype) if is_traced(x) else x, part)
+    arrays = {name: getattr(part, name) for name in parameter_names(part)}
+    each = {}
+    for name, values in arrays.items():
+        if eqx.is_array(values) and values.ndim == 1:
+            distinct = np.unique(values)
+            each[name] = distinct[np.linspace(0, len(distinct) - 1, _TRIALS).round().astype(int)]
+    return jax.vmap(lambda own, *args: function(replace(part, **own), *args))(each, *trials)

@@ -1,0 +1,52 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxdelay as jd
+from jaxdelay.monitors import Resampled, Sample
+
+TONES = np.array([0.0, 10.0, 99.0, 129.0, 246.0, 4000.0])
+
+
+class Tones(jd.models.AbstractModel):
+    frequency: float
+
+    variables = ("t",)
+
+    def drift(self, state, inputs):
+        return {"t": 1.0}
+
+    def derived(self, state, inputs):
+        return {"x": jnp.cos(2e-3 * jnp.pi * self.frequency * state["t"])}
+
+
+def test_256_hz_keeps_its_band_and_aliases_nothing(x64):
+    monitors = {"eeg": Resampled(Sample("x", 0.1), rate=256)}
+    net = jd.Network({"cells": jd.Population(Tones(TONES), 6)}, {}, monitors, dt=0.1)
+    whole = jd.simulate(net, 1000.0)["eeg"]
+    np.testing.assert_allclose(whole.times, (np.arange(1, 257) - 18) * 1000 / 256)
+    expected = np.cos(2e-3 * np.pi * np.outer(whole.times, TONES)) * (TONES < 128)
+    np.testing.assert_allclose(whole.values[36:, :3], expected[36:, :3], atol=2e-3)
+    np.testing.assert_allclose(whole.values[36:, 3:], 0, atol=1e-3)
+    np.testing.assert_allclose(whole.values[:, 0], 1)
+
+    first = jd.simulate(net, 333.3)
+    second = jd.simulate(net, 666.7, state=first.state)["eeg"]
+    np.testing.assert_array_equal(np.append(first["eeg"].values, second.values, 0), whole.values)
+    np.testing.assert_allclose(np.append(first["eeg"].times, second.times), whole.times)
+
+
+@pytest.mark.parametrize(
+    ("source", "rate", "message"),
+    [
+        ("x", 256, "monitor with a `period`"),
+        (Sample("theta", 10.0), 256, "at most the source's 100"),
+        (Sample("theta", 0.1), 600.61499, "fewer digits"),
+        (Sample("theta", 0.1), 256, "wrapped phase"),
+    ],
+)
+def test_mistakes(source, rate, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        jd.Network(
+            {"n": jd.Population(jd.models.Kuramoto(), 1)}, {}, {"m": Resampled(source, rate)}
+        )

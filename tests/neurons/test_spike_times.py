@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxdelay as jd
+from jaxdelay.neurons import SpikeTimes
+
+
+def source(times, size=1):
+    return jd.Network({"input": jd.Population(SpikeTimes(times, np.zeros(len(times))), size)})
+
+
+@pytest.mark.parametrize("dt", [0.1, 0.025, 1 / 3])
+def test_float32_times_on_the_grid_keep_their_steps(dt):
+    steps = np.random.default_rng(0).integers(0, 8_000_000, 5000)
+
+    def found(times):
+        return SpikeTimes(times, np.zeros(5000))._in_steps("input", 1, dt, 0.0).times
+
+    single = (steps * dt).astype(np.float32)
+    for result in (found(steps * dt), found(single), jax.jit(found)(single)):
+        np.testing.assert_array_equal(result, steps)
+    np.testing.assert_array_equal(found((steps + 0.99) * dt), steps)
+
+
+def test_a_float32_time_fires_when_it_says_or_is_refused():
+    spikes = jd.simulate(source(jnp.array([4100.3])), 1.0, transient=4100.0)["spikes"]
+    np.testing.assert_allclose(spikes.times, [4100.3], rtol=1e-12)
+    with pytest.raises(ValueError, match=r"float32.*cannot tell steps"):
+        jd.simulate(source(jnp.array([2.4e6])), 1.0)
+
+
+def test_times_can_be_set_between_runs_but_not_into_the_past():
+    net = source([2.0, 5.0, 12.0])
+    state = jd.simulate(net, 10.0).state
+
+    def fired(net, state=state):
+        return jd.simulate(net, 10.0, state=state)["spikes"].times
+
+    np.testing.assert_allclose(fired(net), [12.0])
+    np.testing.assert_allclose(fired(net.set({"input.times": [15.0]})), [15.0])
+    np.testing.assert_allclose(fired(net.set(times=net.get("times") + np.array([0, 0, 1]))), [13.0])
+
+
+def test_new_times_of_several_neurons_need_their_indices():
+    net = source([1.0], 2).set(times=[3.0, 4.0], indices=[1, 0])
+    np.testing.assert_array_equal(jd.simulate(net, 10.0)["spikes"].indices, [1, 0])
+    with pytest.raises(ValueError, match="one entry for each spike"):
+        net.set(times=[1.0])

@@ -1,0 +1,32 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxdelay as jd
+from jaxdelay.synapses import STDP, TsodyksMarkram
+
+
+def test_depression_without_facilitation(counting):
+    synapse = TsodyksMarkram(release=0.5, tau_facilitation=0, tau_recovery=1600.0)
+    source = jd.neurons.SpikeTimes([1.0, 51.0], [0, 0])
+    net = counting(jd.Edges([0], [0]), source, synapse=synapse)
+    v = jd.simulate(net, 60.0, engine="xla")["v"].values[:, 0]
+    second = 0.5 * (1 - 0.5 * np.exp(-50 / 1600))
+    np.testing.assert_allclose([v[100], v[-1] - v[100]], [0.5, second], rtol=1e-5)
+
+
+def changed(rule, weight):
+    """The weight after an arrival, and after a spike of the target, with both traces at 1."""
+    state = {"weight": jnp.asarray(weight), "pre": 1.0, "post": 1.0}
+    return np.array([rule.on_pre(state)[0]["weight"], rule.on_post(state)["weight"]])
+
+
+@pytest.mark.parametrize("weight", [0.005, 0.5, 0.995])
+def test_inhibitory_stdp_acts_on_the_magnitude(weight):
+    expected = np.clip([weight - 0.0105, weight + 0.01], 0, 1)
+    np.testing.assert_allclose(changed(STDP(w_max=-1), -weight), -expected, atol=1e-7)
+
+
+def test_a_weight_put_beyond_a_limit_does_not_jump_to_it():
+    np.testing.assert_allclose(changed(STDP(), 2.5), [2.4895, 2.5], rtol=1e-6)
+    np.testing.assert_allclose(changed(STDP(), -0.4), [-0.4, -0.39], rtol=1e-6)
