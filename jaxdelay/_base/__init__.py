@@ -4,6 +4,7 @@ from jaxdelay._base._compensated import add_compensated, advance_compensated, er
 from jaxdelay._base._hardware import default_device, host_bytes, usable_cores
 from jaxdelay._base._labels import Labels
 from jaxdelay._base._memory import Need, check_fits, float_bytes, in_words
+from jaxdelay._base._own_code import own_methods
 from jaxdelay._base._programs import by_shape, compiled
 from jaxdelay._base._progress import progress_bar
 from jaxdelay._base._settings import (
@@ -88,6 +89,7 @@ __all__ = [
     "on_host",
     "on_the_host",
     "onto",
+    "own_methods",
     "parameter_names",
     "progress_bar",
     "rechecked",

@@ -20,8 +20,6 @@ MOST_PROGRAMS = 100
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_ARRAYS = (np.ndarray, np.generic, jax.Array)
-
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +75,18 @@ def _program(function: Callable[..., PyTree], frame: _Frame) -> Callable[..., Py
 
 def _split(tree: PyTree) -> tuple[list[Array], _Frame]:
     leaves, structure = jax.tree.flatten(tree)
-    others = [None if isinstance(leaf, _ARRAYS) else leaf for leaf in leaves]
+    others = [None if _is_array(type(leaf)) else leaf for leaf in leaves]
     arrays = [leaf for leaf, other in zip(leaves, others, strict=True) if other is None]
-    types = [(array.shape, jax.dtypes.canonicalize_dtype(array.dtype, True)) for array in arrays]
+    real = jax.dtypes.canonicalize_dtype(float)
+    types = [(array.shape, _canonical(array.dtype, real)) for array in arrays]
     return arrays, _Frame(structure, tuple(others), tuple(types))
+
+
+@functools.lru_cache(256)
+def _is_array(kind: type) -> bool:
+    return issubclass(kind, np.ndarray | np.generic | jax.Array | jax.core.Tracer)
+
+
+@functools.lru_cache(256)
+def _canonical(dtype: np.dtype, _precision: np.dtype) -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(dtype, True)

@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 # A smaller array goes to the device with each call faster than by a call of its own.
 _LEAST_ON_DEVICE = 2**14
+_ARRAYS = np.ndarray, jax.Array
 
 
 class _Entry(NamedTuple):
@@ -39,9 +40,9 @@ def cached(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     @functools.wraps(function)
     def call(*args: PyTree) -> Result:
         leaves, structure = jax.tree.flatten(args)
-        arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray | jax.Array)]
+        arrays = [leaf for leaf in leaves if isinstance(leaf, _ARRAYS)]
         key = function, *map(id, arrays)
-        others = [leaf for leaf in leaves if not isinstance(leaf, np.ndarray | jax.Array)]
+        others = [leaf for leaf in leaves if not isinstance(leaf, _ARRAYS)]
         device = jax.config.jax_default_device  # type: ignore[attr-defined]
         settings = structure, others, jax.dtypes.canonicalize_dtype(float), device
         if (entry := _entries.get(key)) and entry.settings == settings:

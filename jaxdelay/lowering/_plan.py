@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, final
 
 import equinox as eqx
 import jax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay._base import PlainModule, replace
 from jaxdelay.lowering._continuous import SortedEdges, Taps
@@ -139,4 +139,8 @@ class Plan(PlainModule):
 
     def abstract(self) -> "Plan":
         """The plan with only the shapes of its arrays, which may outlive a trace."""
-        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), self)
+
+        def shape(leaf: PyTree) -> PyTree:
+            return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if eqx.is_array(leaf) else leaf
+
+        return jax.tree.map(shape, self)

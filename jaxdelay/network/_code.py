@@ -2,34 +2,29 @@
 
 A compiled program must not outlive a change to a global, a closure or a method that a user's part
 reads. So each call traces the user's parts again, for one node, and programs are kept under the
-fingerprints. The library's own parts read nothing but their fields, and are not traced.
+fingerprint. The library's own parts read nothing but their fields, and are not traced.
 """
 
 import contextlib
 import dataclasses
 import functools
-import types
-from collections.abc import Hashable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Hashable, Mapping
 from typing import final
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxdelay._base import TracedConstantError, fingerprint, is_traced
+from jaxdelay._base import TracedConstantError, fingerprint, is_traced, own_methods
 from jaxdelay.network import _methods as methods
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._routes import route
 from jaxdelay.network._watches import Watch
 
-_LIBRARY = str(Path(__file__).parents[1])
-_DATA_TYPES = {int, float, str, np.ndarray}
-_DATA = (type(None), bool, int, float, str, np.ndarray, np.generic, jax.Array)
 # A rule that draws its own random numbers may have few outcomes, so two traces could agree.
 _TRIALS = 24
+
+Calls = list[tuple[eqx.Module, methods.Call]]
 
 
 @final
@@ -46,21 +41,40 @@ class Code:
     closures: tuple[tuple[type, object], ...]
 
 
-def code_of(net: AbstractNetwork, watches: Mapping[str, Watch] | None = None) -> Code:
-    """The code of `net` at this moment."""
+def code_of(
+    net: AbstractNetwork, watches: Mapping[str, Watch] | None = None, beside: PyTree = None
+) -> Code:
+    """The code of `net`. If it or anything `beside` it is traced, rules for derivatives count."""
     code: list[Hashable] = []
-    closures = []
+    users: Calls = []
     for part, call in methods.of_network(net, net._watches() if watches is None else watches):
-        classes = list(_classes_within(part))
-        functions = () if None in classes else tuple(_methods_of(classes))
-        is_ours = None not in classes and all(map(_is_ours, functions))
-        code.append(_declarations(part))
+        known, is_complete = own_methods(part)
+        code += known, repr([getattr(part, name) for name in _declared(type(part))])
+        if not is_complete:
+            users.append((part, call))
+    closures = []
+    if users:
+        has_derivative = is_traced((net, beside))
         try:
-            code.append(functions if is_ours else _traced(part, call, is_traced(net)))
+            code.append(_traced(users, has_derivative))
         except TracedConstantError:
-            closures.append((type(part), object()))
+            for part, call in users:
+                try:
+                    code.append(_traced([(part, call)], has_derivative))
+                except TracedConstantError:
+                    closures.append((type(part), object()))
     _check_routes(net, parts := tuple(code))
     return Code(parts, tuple(closures))
+
+
+def _declared(kind: type) -> list[str]:
+    """What the library reads of a part without calling it, such as `bounds`."""
+    return [name for name in methods.DECLARED if name in _names_in(kind)]
+
+
+@functools.lru_cache(256)
+def _names_in(kind: type) -> frozenset[str]:
+    return frozenset(dir(kind))
 
 
 def _check_routes(net: AbstractNetwork, code: Hashable) -> None:
@@ -75,54 +89,16 @@ def _check_routes(net: AbstractNetwork, code: Hashable) -> None:
         seen.append(True)
 
 
-def _classes_within(value: object) -> Iterator[type | None]:
-    """The classes of a part and of the parts in its fields, and `None` for any other object."""
-    if isinstance(value, eqx.Module):
-        yield from (kind for kind in type(value).__mro__[:-1] if kind is not eqx.Module)
-        for field in vars(value).values():
-            if not isinstance(field, _DATA):
-                yield from _classes_within(field)
-    elif isinstance(value, dict):
-        yield from _classes_within(list(value.values()))
-    elif isinstance(value, tuple | list):
-        if not _DATA_TYPES.issuperset(map(type, value)):
-            for item in value:
-                yield from _classes_within(item)
-    elif not isinstance(value, _DATA) and type(value).__module__.partition(".")[0] != "jaxdelay":
-        yield None
-
-
-def _methods_of(classes: list[type | None]) -> Iterator[object]:
-    for kind in classes:
-        for name, value in vars(kind).items():
-            if name[:2] != "__" and (callable(value) or isinstance(value, property | staticmethod)):
-                yield value
-
-
-def _is_ours(method: object) -> bool:
-    function = getattr(method, "fget", None) or getattr(method, "__func__", method)
-    return isinstance(function, types.FunctionType) and function.__code__.co_filename.startswith(
-        _LIBRARY
-    )
-
-
-def _declarations(part: eqx.Module) -> str:
-    """What the library reads of a part without calling it, such as `bounds`."""
-    return repr(
-        [getattr(part, name, None) for name in methods.DECLARED if hasattr(type(part), name)]
-    )
-
-
-def _traced(part: eqx.Module, call: methods.Call, has_derivative: bool) -> str:
-    trace = functools.partial(_fingerprint, part, call, has_derivative)
-    code = trace()
+def _traced(calls: Calls, has_derivative: bool) -> str:
+    code = _fingerprint(calls, has_derivative)
     if not (seen := _seen(code)):
-        if any(trace() != code for _ in range(_TRIALS)):
-            raise ValueError(
-                f"`{type(part).__name__}` gives another program each time it is traced, as it does "
-                "if it calls `np.random` or reads a clock. A run would repeat one such value for "
-                "ever. Draw random numbers beforehand, or use `noise`."
-            )
+        for part, call in calls:
+            if len({_fingerprint([(part, call)], False) for _ in range(_TRIALS)}) > 1:
+                raise ValueError(
+                    f"`{type(part).__name__}` gives another program each time it is traced, as it "
+                    "does if it calls `np.random` or reads a clock. A run would repeat one such "
+                    "value for ever. Draw random numbers beforehand, or use `noise`."
+                )
         seen.append(True)
     return code
 
@@ -133,28 +109,33 @@ def _seen(code: Hashable) -> list[bool]:
     return []
 
 
-def _fingerprint(part: eqx.Module, call: methods.Call, has_derivative: bool) -> str:
-    """With `has_derivative`, the user's own rules for derivatives count too."""
-    leaves, structure = jax.tree.flatten(part)
-    arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
+def _fingerprint(calls: Calls, has_derivative: bool) -> str:
+    """One trace serves all parts, and one argument all their scalars, since each costs time."""
+    leaves, structure = jax.tree.flatten([part for part, _ in calls])
+    scalars = [k for k, leaf in enumerate(leaves) if eqx.is_inexact_array(leaf) and not leaf.ndim]
+    arrays = {k: leaf for k, leaf in enumerate(leaves) if eqx.is_array(leaf) and k not in scalars}
+    shapes: list[PyTree] = []
 
-    def function(arrays: list[Array | None], value: Array) -> PyTree:
-        filled = [leaf if x is None else x for leaf, x in zip(leaves, arrays, strict=True)]
-        return call(jax.tree.unflatten(structure, filled), value)
+    def function(arrays: dict[int, Array], value: Array) -> list[Array]:
+        values = jax.lax.optimization_barrier([value] * len(scalars)) if scalars else []
+        traced = arrays | dict(zip(scalars, values, strict=True))
+        parts = structure.unflatten([traced.get(k, leaf) for k, leaf in enumerate(leaves)])
+        results = [call(part, value) for part, (_, call) in zip(parts, calls, strict=True)]
+        results, shape = jax.tree.flatten(results)
+        shapes.append(shape)
+        return results
 
-    def slopes(arrays: list[Array | None], value: Array) -> PyTree:
-        results, pull = jax.vjp(lambda *args: _floats(function(*args)), arrays, value)
+    def slopes(*args: PyTree) -> PyTree:
+        results, pull = jax.vjp(
+            lambda *args: eqx.filter(function(*args), eqx.is_inexact_array), *args
+        )
         return pull(results)
 
-    value = jax.ShapeDtypeStruct((), jnp.result_type(float))
-    program, shapes = jax.make_jaxpr(function, return_shape=True)(arrays, value)
-    code = fingerprint(program) + str(jax.tree.structure(shapes))
+    value = jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(float))
+    program = jax.make_jaxpr(function)(arrays, value)
+    code = fingerprint(program) + str(shapes[0])
     if has_derivative and "custom_" in str(program):
         # A part that has no derivative fails later, and only if one is asked for.
         with contextlib.suppress(ValueError, TypeError, NotImplementedError):
             code += fingerprint(jax.make_jaxpr(slopes)(arrays, value))
     return code
-
-
-def _floats(tree: PyTree) -> list[Array]:
-    return list(filter(eqx.is_inexact_array, jax.tree.leaves(tree)))
