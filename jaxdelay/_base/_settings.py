@@ -6,22 +6,22 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxdelay._base._values import Module, as_numbers, as_time, is_traced
+from jaxdelay._base._values import Module, Numbers, as_numbers, as_time, is_traced
 
 
-def number_field(name: str, *, optional: bool = False, **options: Any) -> Any:
+def number_field(name: str, *, optional: bool = False, **options: object) -> Any:
     """A field that is stored as an array, so that another value compiles nothing anew."""
 
-    def convert(value: Any) -> Any:
+    def convert(value: object) -> Numbers | None:
         return None if optional and value is None else as_numbers(name, value)
 
     return eqx.field(converter=convert, **options)
 
 
-def time_field(name: str, *, optional: bool = False, **options: Any) -> Any:
+def time_field(name: str, *, optional: bool = False, **options: object) -> Any:
     """A span of time in ms that decides the shape of arrays, and so cannot be traced."""
 
-    def convert(value: Any) -> float | None:
+    def convert(value: object) -> float | None:
         return None if optional and value is None else as_time(name, value)
 
     return eqx.field(static=True, converter=convert, **options)
@@ -34,7 +34,7 @@ def flag_field(name: str, default: bool) -> Any:
     )
 
 
-def _as_flag(name: str, value: Any) -> bool:
+def _as_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"`{name}` is {value!r}. Pass True or False, for all nodes alike.")
     return bool(value)

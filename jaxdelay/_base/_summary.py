@@ -2,13 +2,16 @@
 
 import html
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxdelay._base._values import is_traced
 
 _MOST_ROWS = 24
+
+Part = TypeVar("Part")
 
 
 class Summary(NamedTuple):
@@ -39,7 +42,7 @@ class Summary(NamedTuple):
         return rows
 
 
-def summarised(describe: Callable[[Any], Summary], part: Any) -> Summary:
+def summarised(describe: Callable[[Part], Summary], part: Part) -> Summary:
     """`describe(part)`, unless `jax.tree.map` has left something else than numbers in `part`."""
     try:
         return describe(part)
@@ -52,7 +55,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def value_range(values: Any, unit: str = "") -> str:
+def value_range(values: ArrayLike, unit: str = "") -> str:
     """One value, or the range of several."""
     if is_traced(values):
         return "traced"

@@ -45,7 +45,7 @@ def array_module(*values: object) -> ModuleType:
     return jnp if is_traced(values) else np
 
 
-def on_host(value: Any) -> Any:
+def on_host(value: PyTree) -> Numbers:
     """A tracer as it is, or else float64 NumPy: under `jit`, sums of JAX arrays become traced."""
     return value if is_traced(value) else np.asarray(value, np.float64)
 
@@ -85,12 +85,12 @@ def _is_masked(value: object) -> bool:
     return hasattr(value, "mask") and np.ma.is_masked(value)
 
 
-def as_node_values(name: str, value: Any, size: int, *, minimum: float = -math.inf) -> Any:
+def as_node_values(name: str, value: object, size: int, *, minimum: float = -math.inf) -> Any:
     """`as_numbers`, for one value or one for each of `size` nodes."""
     return _for_nodes(name, as_numbers(name, value, minimum=minimum), size)
 
 
-def _for_nodes(name: str, array: Any, size: int) -> Any:
+def _for_nodes(name: str, array: Numbers, size: int) -> Numbers:
     if array.shape not in ((), (size,)):
         raise ValueError(
             f"`{name}` has shape {array.shape}. Pass one value, or one for each node: ({size},). "
@@ -99,14 +99,14 @@ def _for_nodes(name: str, array: Any, size: int) -> Any:
     return array
 
 
-def as_count(name: str, value: Any, *, minimum: int = 1) -> int:
+def as_count(name: str, value: object, *, minimum: int = 1) -> int:
     """Checks a number of steps, repeats or examples."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"`{name}` is {value!r}. Pass a whole number, {minimum} or more.")
     return int(value)
 
 
-def as_time(name: str, value: Any, *, allow_zero: bool = False) -> float:
+def as_time(name: str, value: object, *, allow_zero: bool = False) -> float:
     """A span of time in ms that decides the shape of arrays, and so cannot be traced."""
     if is_traced(value):
         raise TypeError(
@@ -180,7 +180,7 @@ def _open_fields(kind: type) -> tuple[str, ...]:
     )
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> bool:
     if isinstance(value, float | np.ndarray):
         return True
     if isinstance(value, list | tuple):
@@ -188,7 +188,7 @@ def _is_numeric(value: Any) -> bool:
     return eqx.is_array_like(value) and not isinstance(value, bool)
 
 
-def replace(module: Module, /, **fields: Any) -> Module:
+def replace(module: Module, /, **fields: object) -> Module:
     """A copy of `module` with other values in some fields, static ones too, and no checks."""
     kind, values = type(module), vars(module) | fields
     if len(values) > len(names := _fields(kind)):
@@ -197,7 +197,7 @@ def replace(module: Module, /, **fields: Any) -> Module:
     return assembled(kind, **values)
 
 
-def assembled(kind: type[Module], /, **fields: Any) -> Module:
+def assembled(kind: type[Module], /, **fields: object) -> Module:
     """A module with these fields, without the cost and the checks of its constructor."""
     module = object.__new__(kind)
     vars(module).update(fields)

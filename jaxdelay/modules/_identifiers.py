@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, final
+from typing import final
 
 import numpy as np
 
@@ -24,11 +24,11 @@ class Identifiers:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, identifiers: Iterable[Sequence[Any]]) -> "Identifiers":
+    def of(cls, identifiers: Iterable[Sequence[object]]) -> "Identifiers":
         """From tuples of names and integers."""
         names: dict[str, int] = {}
 
-        def code(level: Any) -> int:
+        def code(level: object) -> int:
             if isinstance(level, str):
                 if level in names or NAME.fullmatch(level):
                     return -2 - names.setdefault(level, len(names))
@@ -50,7 +50,7 @@ class Identifiers:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> "Identifiers":
+    def __getitem__(self, rows: np.ndarray | Sequence[int] | slice) -> "Identifiers":
         return Identifiers(self.codes[rows], self.names)
 
     def tuples(self) -> list[Identifier]:

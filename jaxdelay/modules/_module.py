@@ -1,9 +1,10 @@
 """A network with named ports."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, final
+from typing import NamedTuple, final
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxdelay._base import unknown
 from jaxdelay.modules._identifiers import chained, numbered, repeated
@@ -12,7 +13,7 @@ from jaxdelay.modules._selectors import selected
 from jaxdelay.network import Network, find
 from jaxdelay.neurons import sends_spikes, spike_targets
 
-Ports = Mapping[str, str | tuple[str, Any]]
+Ports = Mapping[str, str | tuple[str, ArrayLike]]
 
 
 class Socket(NamedTuple):
@@ -63,7 +64,7 @@ class Module:
             if not isinstance(ports, Mapping | None):
                 raise TypeError(f"`{argument}` is {ports!r}. Pass `{{selector: name}}`.")
             for selector, where in (ports or {}).items():
-                name: Any
+                name: object
                 name, chosen = (
                     where if isinstance(where, tuple) and len(where) == 2 else (where, None)
                 )
@@ -87,7 +88,7 @@ class Module:
         return f"Module({len(self._ports)} ports: {self._ports})"
 
 
-def _socket(network: Network, argument: str, name: Any) -> Socket:
+def _socket(network: Network, argument: str, name: object) -> Socket:
     if not isinstance(name, str):
         raise TypeError(f"`{argument}` has {name!r}. Pass a name, or the pair `(name, nodes)`.")
     choices: dict[str, tuple[str, ...]] = {}

@@ -1,9 +1,10 @@
 """Links from output ports to input ports."""
 
 import os
-from typing import Any, final
+from typing import final
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxdelay._base import as_numbers, is_traced
 from jaxdelay.modules import _csv
@@ -35,10 +36,10 @@ class Pattern:
 
     def __init__(
         self,
-        sources: Selector,
-        targets: Selector,
-        weights: Any = 1.0,
-        delays: Any = None,
+        sources: Selector | Identifiers,
+        targets: Selector | Identifiers,
+        weights: ArrayLike = 1.0,
+        delays: ArrayLike | None = None,
         *,
         fan_in: bool = False,
     ) -> None:
@@ -58,7 +59,11 @@ class Pattern:
 
     @classmethod
     def all_to_all(
-        cls, sources: Selector, targets: Selector, weights: Any = 1.0, delays: Any = None
+        cls,
+        sources: Selector | Identifiers,
+        targets: Selector | Identifiers,
+        weights: ArrayLike = 1.0,
+        delays: ArrayLike | None = None,
     ) -> "Pattern":
         """Links every source to every target, which gets the weighted sum.
 
@@ -72,7 +77,7 @@ class Pattern:
                 "Link fewer ports, and spread the signal with a projection within a module."
             )
 
-        def flat(name: str, values: Any) -> Any:
+        def flat(name: str, values: ArrayLike | None) -> ArrayLike | None:
             if np.shape(values) not in ((), shape):
                 raise ValueError(
                     f"`{name}` has shape {np.shape(values)}. "
@@ -81,19 +86,19 @@ class Pattern:
             return np.ravel(values) if np.ndim(values) else values
 
         rows, columns = np.indices(shape).reshape(2, -1)
-        ports: Any = starts[columns], ends[rows]
+        ports = starts[columns], ends[rows]
         values = flat("weights", weights), flat("delays", delays)
         return cls(ports[0], ports[1], *values, fan_in=True)
 
     @classmethod
     def from_arrays(
         cls,
-        sources: Selector,
-        targets: Selector,
-        source_indices: Any,
-        target_indices: Any,
-        weights: Any = 1.0,
-        delays: Any = None,
+        sources: Selector | Identifiers,
+        targets: Selector | Identifiers,
+        source_indices: ArrayLike,
+        target_indices: ArrayLike,
+        weights: ArrayLike = 1.0,
+        delays: ArrayLike | None = None,
         *,
         fan_in: bool = False,
     ) -> "Pattern":
@@ -141,13 +146,13 @@ class Pattern:
         if not isinstance(other, Pattern):
             return NotImplemented
         check_apart({"the first pattern": self, "the second": other})
-        sources: Any = chained([self._sources, other._sources])
-        targets: Any = chained([self._targets, other._targets])
+        sources = chained([self._sources, other._sources])
+        targets = chained([self._targets, other._targets])
         both = Pattern(sources, targets, np.append(self._weights, other._weights), fan_in=True)
         both._delays = np.append(self._delays, other._delays)
         return both
 
-    def _link(self, rows: Any) -> str:
+    def _link(self, rows: np.ndarray | list[int]) -> str:
         """The first of some links, for a message."""
         row = np.arange(len(self))[rows][:1]
         return f"{self._sources[row]} -> {self._targets[row]}"
@@ -186,15 +191,15 @@ def check_apart(patterns: dict[str, Pattern]) -> None:
         )
 
 
-def _as_ports(ports: Any) -> Identifiers:
+def _as_ports(ports: Selector | Identifiers) -> Identifiers:
     return ports if isinstance(ports, Identifiers) else selected(ports)
 
 
-def _picked(name: str, ports: Identifiers, indices: Any) -> Any:
+def _picked(name: str, ports: Identifiers, indices: ArrayLike) -> Identifiers:
     return ports[as_indices(f"`{name}`", indices, len(ports))]
 
 
-def as_indices(title: str, indices: Any, count: int) -> np.ndarray:
+def as_indices(title: str, indices: ArrayLike, count: int) -> np.ndarray:
     """Checks a list of places among `count` things."""
     indices = np.asarray(indices)
     is_whole = not indices.size or np.issubdtype(indices.dtype, np.integer)
@@ -203,7 +208,7 @@ def as_indices(title: str, indices: Any, count: int) -> np.ndarray:
     return indices.astype(np.int64)
 
 
-def _per_link(name: str, values: Any, count: int) -> np.ndarray:
+def _per_link(name: str, values: ArrayLike, count: int) -> np.ndarray:
     if is_traced(values):
         raise TypeError(f"`{name}` is traced. Connect the modules first, and `set` it afterwards.")
     values = as_numbers(name, values)

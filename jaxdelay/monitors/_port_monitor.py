@@ -1,7 +1,8 @@
 """A monitor that records only the nodes behind some ports."""
 
 import dataclasses
-from typing import Any, final
+from collections.abc import Sequence
+from typing import final
 
 import equinox as eqx
 import jax
@@ -35,7 +36,7 @@ class PortMonitor(AbstractMonitor):
         picked = jax.tree.map(lambda values: values[np.array(self.nodes)], samples)
         return self.monitor.combine(picked, self._narrowed(signal))
 
-    def axes(self, signal: Signal) -> dict[str, Any]:
+    def axes(self, signal: Signal) -> dict[str, Sequence[str] | None]:
         return self.monitor.axes(self._narrowed(signal))
 
     def _check(self, signal: Signal) -> None:

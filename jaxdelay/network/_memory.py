@@ -129,10 +129,10 @@ class MonitorMemory(AbstractMemory):
         return cls(_for_each(start, size), pool, identity)
 
 
-def _settings(monitor: Monitor) -> tuple[str, list[tuple[str, float]]]:
+def _settings(monitor: Monitor) -> tuple[object, ...]:
     parameters, fields = parameter_names(monitor), vars(monitor).items()
     settings = [(name, x) for name, x in fields if isinstance(x, float) and name not in parameters]
-    return type(monitor).__name__, sorted(settings)
+    return type(monitor).__name__, sorted(settings), getattr(monitor, "nodes", None)
 
 
 def _is_like(tree: PyTree, other: PyTree) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from jaxdelay._base import Need, float_bytes
-from jaxdelay.monitors import Spikes, raster_bits
+from jaxdelay.monitors import AbstractPool, Spikes, raster_bits
 from jaxdelay.network._delays import longest_lag, queue_slots
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._watches import Watch
@@ -63,6 +63,8 @@ def record_bytes(net: AbstractNetwork, watches: Mapping[str, Watch]) -> dict[str
         else:
             axes = monitor.axes(watch.signal).values()
             sizes[name] = math.prod(len(x) for x in axes if x is not None) * float_bytes()
+            if isinstance(monitor, AbstractPool) and monitor._batch is not None:
+                sizes[name] *= monitor._batch[0]
     return sizes
 
 

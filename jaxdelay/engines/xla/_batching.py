@@ -1,7 +1,6 @@
 """What a rule of one's own for `vmap` has to find out about functions, and do with them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from jaxdelay.engines.xla._rows import take
 
-Function = Callable[..., Any]
+Function = Callable[..., PyTree]
 
 
 def axes_of(is_batched: PyTree) -> PyTree:
@@ -26,7 +25,7 @@ def batched_results(function: Function, axes: PyTree, argument: PyTree) -> PyTre
     seen, note = [], custom_vmap(lambda *results: results)
 
     @note.def_vmap
-    def rule(_: int, batched: list[PyTree], *results: PyTree) -> tuple[Any, Any]:
+    def rule(_: int, batched: list[PyTree], *results: PyTree) -> tuple[PyTree, PyTree]:
         seen.append(batched[0])
         return results, tuple(batched)
 
@@ -63,13 +62,13 @@ def map_over_neighbours(
     )
 
 
-def with_closure(function: Function, *args: Any) -> tuple[Function, list[Array]]:
+def with_closure(function: Function, *args: PyTree) -> tuple[Function, list[Array]]:
     """`function` with its closure as a first argument, and that closure."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
     jaxpr, structure = closed.jaxpr, jax.tree.structure(shapes)
 
     @jax.jit
-    def hoisted(closure: list[Array], *args: Any) -> PyTree:
+    def hoisted(closure: list[Array], *args: PyTree) -> PyTree:
         results = jax.core.eval_jaxpr(jaxpr, closure, *jax.tree.leaves(args))
         return jax.tree.unflatten(structure, results)
 

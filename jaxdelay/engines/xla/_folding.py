@@ -4,7 +4,7 @@ The nodes' work is mapped over the batch as usual. Only the rings and their sums
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,11 +42,11 @@ class Fold(NamedTuple):
     def _body(self, body: Body) -> Body:
         axes = axes_of(self.given._replace(loop=self.made[0]))
 
-        def speak(*args: Any) -> PyTree:
+        def speak(*args: PyTree) -> PyTree:
             in_axes = axes.for_speak, axes.loop, axes.turns
             return _together(self.axis, jax.vmap(body.speak, in_axes, axis_size=self.size)(*args))
 
-        def listen(closure: Any, loop: Any, turn: Any, sums: Any) -> PyTree:
+        def listen(closure: PyTree, loop: PyTree, turn: PyTree, sums: PyTree) -> PyTree:
             each = jax.vmap(body.listen, (axes.for_listen, axes.loop, axes.turns, 0), axes.loop)
             return each(closure, loop, turn, self._apart(sums))
 
