@@ -28,10 +28,12 @@ def _alpha(t: Array, onset: float, alpha: float, beta: float) -> Array:
 
 
 def _pulses(t: Array, amp: float, onset: float, tau: float, T: float) -> Array:
-    # An edge that lies on a step falls by rounding, as in TVB. The maximum keeps the compiler from
-    # merging this difference with the product in `t`, which would round differently.
+    # Rounding decides on which side an edge falls that lies on a step, so each operation rounds as
+    # in TVB. The maxima keep the compiler from fusing a product with a difference, and a period
+    # that seems to vary keeps it from multiplying by the reciprocal.
     since = jnp.maximum(t, onset) - onset
-    return jnp.where((since > 0) & (jnp.fmod(since, T) < tau), amp, 0.0)
+    latest = jnp.maximum(jnp.floor(since / jnp.where(since > 0, T, 2 * T)) * T, 0.0)
+    return jnp.where((since > 0) & (since - latest < tau), amp, 0.0)
 
 
 WAVEFORMS: dict[str, Callable[..., Array]] = {
