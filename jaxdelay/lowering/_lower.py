@@ -75,7 +75,8 @@ def _add_population(plan: Plan, owner: str, population: Population, state: State
     kinds = population._noise_by_variable().items()
     plan.parts.noise[owner] = {v: Nodewise.of(kind._sized(plan.dt), size) for v, kind in kinds}
     for name, stimulus in sorted(population.stimuli.items()):
-        plan.stimuli[name], plan.waveforms[name] = Drive(owner, str(stimulus.onto)), stimulus
+        plan.stimuli[name] = Drive(owner, str(stimulus.onto))
+        plan.waveforms[name] = stimulus._checked_start(name, plan.dt)
         plan.parts.stimuli[name] = per_node(stimulus.weights, size)
 
 

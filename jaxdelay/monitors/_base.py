@@ -167,7 +167,9 @@ class AbstractPool(PlainModule):
         return None
 
 
-def pools_after_transient(monitors: Mapping[str, "Monitor"], pools: Mapping[str, PyTree]) -> PyTree:
+def pools_after_transient(
+    monitors: Mapping[str, AbstractPool], pools: Mapping[str, PyTree]
+) -> PyTree:
     """The memory of each pool once a run's `transient` is over."""
     return {name: monitors[name].after_transient(memory) for name, memory in pools.items()}
 

@@ -134,7 +134,7 @@ class Bold(AbstractSelectingMonitor):
 
     def update(self, memory: Memory, value: Array, signal: Signal) -> Memory:
         total, balloon, error, errors = memory
-        total, error = add_compensated(total, error, value)
+        total, error = add_compensated(jnp.asarray(total), jnp.asarray(error), value)
         return total, balloon, error, errors
 
     def emit(self, memory: Memory, signal: Signal) -> tuple[Memory, Array]:
@@ -144,13 +144,15 @@ class Bold(AbstractSelectingMonitor):
         guess = jax.tree.map(lambda x, slope: x + seconds * slope, before, first)
         second = self._slopes(guess, drive)
         change = jax.tree.map(lambda a, b: seconds / 2 * (a + b), first, second)
-        (s, f, v, q), errors = zip(*map(add_compensated, before, errors, change), strict=True)
+        (s, f, v, q), kept = zip(
+            *jax.tree.map(add_compensated, before, errors, change), strict=True
+        )
 
         # The volume relaxes faster than anything else, and the more so the larger it is.
         stiffness = (1 + self._outflow(guess)) / (1 + guess.volume) / (self.alpha * self.tau_o)
         holds = (f > -1) & (guess.flow > -1) & (seconds * stiffness < _STIFFEST)
         after = Balloon(s, f, v * jnp.where(holds, 1.0, jnp.nan), q)
-        return (0.0, after, 0.0, Balloon(*errors)), self._percent(after)
+        return (0.0, after, 0.0, Balloon(*kept)), self._percent(after)
 
     def _percent(self, balloon: Balloon) -> Array:
         *_, v, q = balloon

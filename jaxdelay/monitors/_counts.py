@@ -6,7 +6,7 @@ from jaxtyping import Array
 
 from jaxdelay.monitors._base import AbstractSelectingMonitor, Axes, Signal
 from jaxdelay.monitors._sums import Sum
-from jaxdelay.stimuli import Nodes
+from jaxdelay.stimuli import Nodes, as_nodes
 
 Count = Array | float | Sum
 # A neuron cannot fire 2^24 times, where float32 stops counting, in so many ms.
@@ -19,7 +19,7 @@ class AbstractCountingMonitor(AbstractSelectingMonitor):
     def __init__(
         self, population: str, period: float | None = None, *, nodes: Nodes | None = None
     ) -> None:
-        self.variable, self.period, self.nodes = f"{population}.spikes", period, nodes
+        self.variable, self.period, self.nodes = f"{population}.spikes", period, as_nodes(nodes)
 
     def start(self, signal: Signal) -> Count:
         is_short = not signal._can_repeat and (self.period or 0.0) <= _SHORT

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from jaxdelay._base import own_methods
 from jaxdelay.couplings import AbstractCoupling, Coupling
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import AbstractPool, Monitor, Signal
@@ -29,6 +30,8 @@ DECLARED = (
     *("variables", "inputs", "outputs", "bounds", "initial", "phases", "held", "is_random"),
     *("is_uniform", "learns", "fractions"),
 )
+
+_STEPS = {name: getattr(AbstractNeuron, name) for name in ("step", "change", "_integrate")}
 
 
 def of_network(
@@ -71,7 +74,14 @@ def _model(dt: float, size: int, model: AbstractModel, value: Array) -> PyTree:
         return derived, node.fire(inputs, value, dt)
     if not isinstance(node, AbstractNeuron):
         return derived, dict(node.drift(state, inputs))
-    change, spike = node.change(state, inputs, dt, value > 0), node.surrogate(value)
+    # The library's own methods are in the key already, and would trace `drift` many times over.
+    kind = type(node)
+    is_plain = all(getattr(kind, name) is step for name, step in _STEPS.items())
+    if is_plain and own_methods(node.method)[1]:
+        change = node.drift(dict(state), inputs)
+    else:
+        change = node.change(state, inputs, dt, value > 0)
+    spike = None if own_methods(node.surrogate)[1] else node.surrogate(value)
     return (
         derived,
         dict(change),

@@ -131,7 +131,7 @@ def check_rule(synapse: AbstractPlasticSynapse) -> None:
                 "`{}, state['weight']`."
             )
         others = {
-            "decay": rule.decay(dict(state), jnp.ones(())),
+            "decay": rule.decay(dict(state), jnp.ones(())),  # type: ignore[arg-type]
             "on_post": rule.on_post(dict(state)),
         }
         for method, changes in {"on_pre": arrival[0], **others}.items():

@@ -144,7 +144,7 @@ def as_noise(noise: PyTree, model: AbstractModel, size: int) -> Noise:
         )
     if not isinstance(noise, Mapping):
         return None if noise is None else one(noise, model.variables)
-    kinds = {}
+    kinds: dict[str, AbstractNoise] = {}
     for name, given in noise.items():
         if (variable := str(name).partition(".")[0]) not in model.variables:
             raise ValueError(f"In `noise`: {unknown('variable', name, model.variables)}")

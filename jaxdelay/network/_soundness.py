@@ -88,9 +88,9 @@ def _check_periodic(
         return _tried(coupling, _input_from_one_edge, *values)
 
     with jax.ensure_compile_time_eval():
-        if is_traced(plain := response(None)):
+        if is_traced(found := response(None)):
             return
-        plain = np.asarray(plain)
+        plain = np.asarray(found)
         scale = plain[np.isfinite(plain)]
         margin = 1e-3 * np.ptp(scale) + 1e-5 * abs(scale).max() if scale.size else 0.0
         for end, variable in [(end, v) for end, phases in enumerate(wrapped) for v in phases]:

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike
+from numpy.typing import ArrayLike
 
 from jaxdelay._base import Numbers, array_module, as_numbers, is_traced
 from jaxdelay.neurons._base import AbstractSource

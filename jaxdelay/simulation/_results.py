@@ -5,17 +5,17 @@ from collections.abc import Iterator, KeysView
 from typing import TYPE_CHECKING, Any, final
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._base import (
     Labels,
+    Numbers,
     PlainModule,
     Summary,
+    array_module,
     assembled,
     counted,
-    is_traced,
     replace,
     summarised,
     unknown,
@@ -43,15 +43,15 @@ class Recording(PlainModule):
     name: str = eqx.field(static=True)
     period: float = eqx.field(static=True)
     _origin: float = eqx.field(static=True, repr=False)
-    _before: Any = eqx.field(repr=False)
+    _before: Numbers = eqx.field(repr=False)
     _axes: tuple[tuple[str, Labels | None], ...] = eqx.field(static=True, repr=False)
     # How many samples each record of the engine's holds.
     _batch: int = eqx.field(default=1, static=True, repr=False)
 
     @property
-    def times(self) -> Any:
+    def times(self) -> Numbers:
         """The time of each record in ms: NumPy float64, except inside a transformed function."""
-        xp: Any = jnp if is_traced(self._before) else np
+        xp = array_module(self._before)
         before = xp.asarray(self._before)
         numbers = xp.arange(1, self.values.shape[before.ndim] + 1)
         return (
@@ -91,13 +91,13 @@ class Recording(PlainModule):
         axes = dict(self._axes)
         if values.ndim != times.ndim + len(axes):
             axes = {f"{self.name}_{axis}": None for axis in range(values.ndim - times.ndim)}
-        coords: dict[str, Any] = {"time": ("time", rows[0], {"units": "ms"})}
+        coords: dict[str, object] = {"time": ("time", rows[0], {"units": "ms"})}
         for (axis, labels), size in zip(axes.items(), values.shape[times.ndim :], strict=True):
             if labels is not None and len(labels) == size:
                 coords[axis] = list(labels)
         return xr.DataArray(values, coords, (*batch, "time", *axes), self.name)
 
-    def _layout(self, records: int, prefix: str) -> tuple[dict[str, int], dict[str, Any]]:
+    def _layout(self, records: int, prefix: str) -> tuple[dict[str, int], dict[str, tuple]]:
         """The sizes and coordinates of so many `records`, with `prefix` before each axis's name."""
         zeros = np.broadcast_to(0.0, (records, *self.values.shape[1:]))
         array = replace(self, values=zeros).to_xarray()
@@ -170,7 +170,13 @@ def _of_run(run: Run) -> Summary:
 
 
 def recording(
-    name: str, monitor: Monitor, watch: Watch, records: Array, start: Any, steps: int, origin: float
+    name: str,
+    monitor: Monitor,
+    watch: Watch,
+    records: Array,
+    start: Numbers,
+    steps: int,
+    origin: float,
 ) -> Recording | SpikeRecording:
     """Labels the `records` that a monitor made in the `steps` from step `start`."""
     signal, every = watch.signal, watch.record_steps

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxdelay._base import Labels, PlainModule, assembled, is_traced, replace
+from jaxdelay._base import Labels, Numbers, PlainModule, assembled, is_traced, replace
 from jaxdelay.monitors import Signal
 from jaxdelay.stimuli import Nodes, node_indices
 
@@ -39,9 +39,9 @@ class SpikeRecording(PlainModule):
     _labels: Sequence[str] = eqx.field(static=True, repr=False)
     _origin: float = eqx.field(static=True, repr=False)
     _length: int = eqx.field(static=True, repr=False)
-    _start: Any = eqx.field(repr=False)
+    _start: Numbers = eqx.field(repr=False)
     _packed: Any = eqx.field(repr=False)
-    _listed: Any = eqx.field(default=None, repr=False)
+    _listed: tuple[np.ndarray, np.ndarray] | None = eqx.field(default=None, repr=False)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -70,7 +70,7 @@ class SpikeRecording(PlainModule):
         return start, start + self._length * self.dt
 
     @property
-    def counts(self) -> Any:
+    def counts(self) -> Numbers:
         """The number of spikes of each neuron."""
         if self._listed is None:
             return self._unpacked().sum(axis=-2, dtype=int)
@@ -122,7 +122,7 @@ class SpikeRecording(PlainModule):
 
 
 def spike_recording(
-    name: str, signal: Signal, packed: Array, start: Any, steps: int, origin: float
+    name: str, signal: Signal, packed: Array, start: Numbers, steps: int, origin: float
 ) -> SpikeRecording:
     """What `Spikes` recorded in the `steps` from step `start`, as a list unless it is traced."""
     listed = None if is_traced(packed) else _listed(packed)
@@ -150,7 +150,7 @@ def _listed(packed: Array) -> tuple[np.ndarray, np.ndarray]:
     return steps[octets], 8 * columns[octets] + (bits & 7).astype(np.int32)
 
 
-def _non_zero(packed: Any) -> tuple[np.ndarray, np.ndarray]:
+def _non_zero(packed: Array) -> tuple[np.ndarray, np.ndarray]:
     """The flat places and the values of the entries that hold a spike."""
     if packed.size < _LARGE_RASTER or getattr(packed.device, "platform", "cpu") == "cpu":
         # NumPy searches flat arrays of bools many times faster than any others.

@@ -8,6 +8,7 @@ from typing import ClassVar, Self, final
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxdelay._base import (
@@ -16,6 +17,7 @@ from jaxdelay._base import (
     as_numbers,
     is_traced,
     parameter_names,
+    refusing,
     replace,
 )
 from jaxdelay.stimuli._nodes import Chosen, as_nodes, node_indices
@@ -94,6 +96,19 @@ class AbstractStimulus(eqx.Module):
 
     def _left_out(self, name: str) -> tuple[Array, Array]:
         return left_out(getattr(self, name), (self._rounding or {}).get(name))
+
+    def _checked_start(self, name: str, dt: float) -> Self:
+        """The stimulus, unless its `start` is a traced float32 that could mean several steps."""
+        start = getattr(self, "start", None)
+        if not (self._counts_steps and is_traced(start) and is_single()):
+            return self
+        time = lax.stop_gradient(jnp.asarray(start))
+        is_blurred = ~self._left_out("start")[1] & (jnp.spacing(time) >= dt) & (time < 2**31 * dt)
+        message = (
+            f"The `start` of {name!r} is a traced float32, which cannot tell steps of {dt:g} ms "
+            "apart so late in a run. Set it outside `sweep` and `jit`, or use `jax_enable_x64`."
+        )
+        return replace(self, start=refusing(start, is_blurred, message))
 
     def _placed(self, name: str, labels: Sequence[str]) -> Self:
         """The stimulus for nodes with these `labels`, its `weights` one value or one for each."""

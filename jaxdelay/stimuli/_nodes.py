@@ -29,7 +29,7 @@ def _as_node(item: object) -> int | str:
     hint = ""
     if isinstance(node, bool):
         hint = " For a mask, pass `np.flatnonzero(mask)`."
-    elif isinstance(node, numbers.Real) and abs(node) >= 2**53:
+    elif isinstance(node, numbers.Real) and abs(float(node)) >= 2**53:
         hint = " A float cannot hold so long an ID: read the IDs as integers or as text."
     raise ValueError(f"`nodes` holds {item!r}. Pass a list of indices from 0, or of labels.{hint}")
 

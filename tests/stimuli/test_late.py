@@ -87,3 +87,11 @@ def test_a_whole_run_is_the_same_40_minutes_in():
         return jd.simulate(net, 20.0, transient=after)["drive"].values
 
     np.testing.assert_allclose(drive(2.4e6), drive(0.0), atol=1e-5)
+
+
+def test_a_traced_start_is_refused_where_float32_blurs_it():
+    pulse = Pulse(1.0, 2.4e6 + 0.1, 1.0)._placed("pulse", ["a"])
+    checked = jax.jit(lambda pulse: pulse._checked_start("pulse", 0.1).start)
+    assert checked(pulse) == np.float32(2.4e6)
+    with pytest.raises(RuntimeError, match="traced float32"):
+        checked(eqx.tree_at(lambda p: p.start, pulse, np.array(2.4e6 + 0.6))).block_until_ready()
