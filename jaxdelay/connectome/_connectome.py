@@ -2,14 +2,23 @@
 
 import dataclasses
 import difflib
-from collections.abc import Iterable
-from typing import Any, Literal, final
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, final
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from jaxdelay._base import Labels
 from jaxdelay.connectome import _matrices as matrices
-from jaxdelay.connectome._edge_list import EdgeList, is_graph
+from jaxdelay.connectome._assemble import join, stored_lengths
+from jaxdelay.connectome._labels import Names, as_names, matching
 from jaxdelay.connectome._matrices import Matrix, is_sparse
+from jaxdelay.connectome._options import Found, Options, Stored
+from jaxdelay.connectome._tables import Table, is_graph, is_table, read_table
+
+# A million numbers take 60 MB as text, so they become labels only when asked for.
+_on_first_use = functools.cached_property(lambda self: tuple(self._labels))
 
 
 @final
@@ -22,48 +31,51 @@ class Connectome:
 
     Args:
         weights: A square matrix in which `weights[i, j]` runs from region j to region i: an
-            array, nested lists, or a SciPy sparse matrix, which stays sparse. Or a NetworkX
-            graph, whose edges have a `weight` attribute or else count 1 each.
+            array, nested lists, or a SciPy sparse matrix, which stays sparse. A masked entry
+            is no connection. Or a pandas or xarray table, which is a matrix matched by its
+            labels or a list of edges. Or a NetworkX graph, whose edges have a `weight`
+            attribute or else count 1 each.
         lengths: Tract lengths in mm, as a matrix like `weights` or one number for every
-            connection. For a graph it may name an edge attribute, by default `length`.
-        labels: A name for each region. By default a graph's nodes, or "0", "1", ...
+            connection. It may name a column of a list of edges, or an attribute of a graph.
+        labels: A name for each region. By default those of the table or graph, or "0", "1", ...
         centres: The position of each region in mm, [region, 3].
     """
 
     weights: Matrix
     lengths: Matrix | None
-    labels: tuple[str, ...]
     centres: np.ndarray | None
+    labels: Names = _on_first_use  # type: ignore[assignment]
+    if TYPE_CHECKING:
+        _labels: Labels = dataclasses.field(init=False)
 
     def __init__(
         self,
-        weights: Any,
-        lengths: Any = None,
+        weights: ArrayLike | Matrix | Table,
+        lengths: ArrayLike | Matrix | Table | str | None = None,
         labels: Iterable[object] | None = None,
-        centres: Any = None,
+        centres: ArrayLike | None = None,
     ) -> None:
-        if is_graph(weights):
-            edges = EdgeList.from_graph(weights)
-            weights = edges.weights("weight" if "weight" in edges.attributes else None)
-            if lengths is None and "length" in edges.attributes:
-                lengths = "length"
-            if isinstance(lengths, str):
-                lengths = edges.lengths(lengths)
-            labels = edges.labels if labels is None else labels
-
-        weights = matrices.as_weights(weights)
-        size = weights.shape[0]
+        if is_table(weights) or is_table(lengths):
+            weights, lengths, labels = _from_tables(weights, lengths, labels)
+        matrix = matrices.as_weights(weights)
+        size = matrix.shape[0]
+        listed = range(size) if labels is None else labels
+        names = Labels(listed if isinstance(listed, range | Labels) else as_names(listed))
+        if len(names) != size:
+            raise ValueError(
+                f"`labels` has {len(names)} names, but there are {size} regions. Pass one for each."
+            )
         vars(self).update(
-            weights=weights,
-            lengths=None if lengths is None else matrices.as_lengths(lengths, weights),
-            labels=_as_labels(range(size) if labels is None else labels, size),
-            centres=None if centres is None else _as_centres(centres, size),
+            weights=matrix,
+            lengths=None if lengths is None else matrices.as_lengths(lengths, matrix),
+            centres=None if centres is None else _as_centres(centres, names),
+            _labels=names,
         )
 
     @property
     def size(self) -> int:
         """The number of regions."""
-        return len(self.labels)
+        return self.weights.shape[0]
 
     def edges(self, dense: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The connections as 1-D `(targets, sources, weights, lengths)`, by target, then source.
@@ -109,11 +121,8 @@ class Connectome:
 
         A length of 0 counts as not measured, so a one-way connection keeps its length.
         """
-        return dataclasses.replace(
-            self,
-            weights=(self.weights + self.weights.T) / 2,
-            lengths=None if self.lengths is None else matrices.mirrored(self.lengths),
-        )
+        lengths = None if self.lengths is None else matrices.mirrored(self.lengths)
+        return Connectome((self.weights + self.weights.T) / 2, lengths, self._labels, self.centres)
 
     def threshold(
         self, minimum: float | None = None, *, density: float | None = None
@@ -141,13 +150,13 @@ class Connectome:
         targets, sources = matrices.positions(self.weights)
         return self._with_weights(np.where(targets != sources, matrices.stored(self.weights), 0.0))
 
-    def select(self, regions: Any) -> "Connectome":
+    def select(self, regions: str | Iterable[str] | ArrayLike) -> "Connectome":
         """Keeps some regions: labels or indices, in the order wanted, or a boolean mask."""
         keep = self._indices(regions)
         return Connectome(
             self.weights[keep][:, keep],
             None if self.lengths is None else self.lengths[keep][:, keep],
-            [self.labels[i] for i in keep],
+            [self._labels[i] for i in keep.tolist()],
             None if self.centres is None else self.centres[keep],
         )
 
@@ -160,7 +169,8 @@ class Connectome:
         return f"Connectome({self.size} regions, {connections} connections, {lengths}{kind})"
 
     def _with_weights(self, values: np.ndarray) -> "Connectome":
-        return dataclasses.replace(self, weights=matrices.with_stored(self.weights, values))
+        weights = matrices.with_stored(self.weights, values)
+        return Connectome(weights, self.lengths, self._labels, self.centres)
 
     def _weakest_at(self, density: float) -> float:
         if not 0 <= density <= 1:
@@ -172,11 +182,16 @@ class Connectome:
             return 0.0
         return strengths[-count] if count else np.inf
 
-    def _indices(self, regions: Any) -> np.ndarray:
+    def _indices(self, regions: str | Iterable[str] | ArrayLike) -> np.ndarray:
         listed = [regions] if isinstance(regions, str) else regions
         chosen = np.array(list(listed) if np.iterable(listed) else [])
         if chosen.dtype.kind == "U":
-            chosen = np.array([self._index(str(label)) for label in chosen])
+            index: dict[str, list[int]] = {}
+            for i, label in enumerate(self.labels):
+                index.setdefault(label, []).append(i)
+            chosen = np.array(
+                [self._index(label, index.get(label, [])) for label in chosen.tolist()]
+            )
         elif chosen.dtype == bool and chosen.shape == (self.size,):
             chosen = np.flatnonzero(chosen)
         if chosen.dtype.kind not in "iu" or chosen.ndim != 1 or chosen.size == 0:
@@ -194,33 +209,54 @@ class Connectome:
             raise ValueError("`regions` holds a region twice. List each one once.")
         return chosen
 
-    def _index(self, label: str) -> int:
-        count = self.labels.count(label)
+    def _index(self, label: str, places: list[int]) -> int:
+        count = len(places)
         if count == 0:
             nearest = difflib.get_close_matches(label, self.labels, cutoff=0.0)
             raise ValueError(f"`regions` names {label!r}, which is no label. Nearest: {nearest}.")
         if count > 1:
             raise ValueError(f"`regions` names {label!r}, as {count} regions are. Pass indices.")
-        return self.labels.index(label)
+        return places[0]
 
 
-def as_names(labels: Iterable[object]) -> tuple[str, ...]:
-    """Labels as text. Files often give them as bytes."""
-    listed = [labels] if isinstance(labels, str) else labels
-    return tuple(name.decode() if isinstance(name, bytes) else str(name) for name in listed)
-
-
-def _as_labels(labels: Iterable[object], size: int) -> tuple[str, ...]:
-    names = as_names(labels)
-    if len(names) != size:
+def _from_tables(
+    weights: object, lengths: object, labels: Iterable[object] | None
+) -> tuple[Matrix, object, Names | None]:
+    """The arguments of `Connectome` as matrices, matched by their labels."""
+    name = lengths if isinstance(lengths, str) else None if lengths is None else ""
+    options = Options(lengths=name, labels=None if labels is None else as_names(labels))
+    if is_graph(weights):
+        # Graphs carry many attributes, and only these two have an agreed meaning.
+        keys = {key for *_, data in weights.edges.data() for key in data}  # type: ignore[attr-defined]
+        keys |= set(weights.graph.get("edge_default", ()))  # type: ignore[attr-defined]
+        name = "length" if name is None else name
+        weight = "weight" if "weight" in keys else 1.0
+        options = dataclasses.replace(options, weights=weight, lengths=name)
+    try:
+        if is_table(weights):
+            found = read_table(weights, options)
+        else:
+            found = Found({"weights": Stored(matrices.as_weights(weights))})
+        measured = found.matrices.get("lengths")
+        if measured is None and isinstance(lengths, str):
+            raise ValueError(f"it has no {lengths!r}. Choose `lengths` from {list(found.names)}.")
+        if apart := measured is None and lengths is not None:
+            measured = stored_lengths(lengths, options)
+        # A matrix in memory is meant as it stands, even if only one triangle is filled.
+        options = dataclasses.replace(options, mirror=False)
+        matrix, joined, names = join(found.matrices["weights"], measured, options, apart)
+    except ValueError as error:
         raise ValueError(
-            f"`labels` has {len(names)} names, but there are {size} regions. Pass one for each."
-        )
-    return names
+            f"Cannot make a connectome of this table or graph: {error} "
+            "`load_connectome` takes it too, with every option."
+        ) from None
+    return matrix, lengths if joined is None else joined, names
 
 
-def _as_centres(value: Any, size: int) -> np.ndarray:
-    centres = matrices.to_dense(matrices.as_floats(value, "centres"))
+def _as_centres(value: object, labels: Sequence[object]) -> np.ndarray:
+    centres, size = matrices.to_dense(matrices.as_floats(value, "centres")), len(labels)
+    if is_table(value) and hasattr(value, "index"):
+        centres = centres[matching(as_names(value.index), as_names(labels)) or slice(None)]
     if centres.shape != (size, 3):
         raise ValueError(
             f"`centres` has shape {centres.shape}. Pass x, y and z for each region: {(size, 3)}."

@@ -1,128 +1,214 @@
-"""Connections listed one by one, as in a table or a graph, and their matrices."""
+"""Connections listed one by one, in a table or a graph, and their matrices."""
 
 import dataclasses
-import sys
-from collections.abc import Mapping, Sequence
-from numbers import Real
-from typing import Any, Self
+import functools
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy
 
-from jaxdelay.connectome._matrices import Matrix
+from jaxdelay.connectome._labels import Names
+from jaxdelay.connectome._matrices import Matrix, is_one_way
+from jaxdelay.connectome._nodes import Cells, Nodes, arrange, as_name
+from jaxdelay.connectome._options import (
+    Condition,
+    Found,
+    Options,
+    Role,
+    Stored,
+    choose,
+    holds_ids,
+    is_measure,
+    position,
+)
 
 MAX_DENSE_NODES = 2000
+MAX_EDGES = 100_000_000
+
+# Some rows of a table: their line numbers, if it has any, and their cells by column.
+Block: TypeAlias = tuple[Sequence[int], Mapping[int, Cells]]
 
 
-def is_graph(value: object) -> bool:
-    # Whoever holds a graph has imported NetworkX, so there is no need to import it here.
-    networkx = sys.modules.get("networkx")
-    return networkx is not None and isinstance(value, networkx.Graph)
+def _floats(cells: Cells, lines: Sequence[int]) -> np.ndarray:
+    return np.array(cells, dtype=np.float64)
 
 
-@dataclasses.dataclass(frozen=True)
-class EdgeList:
-    """Directed edges as indices into `labels`, with numeric attributes (NaN where missing)."""
+class EdgeList(NamedTuple):
+    """A table with an edge on each row. It is read in blocks, since its cells may not fit.
 
-    labels: tuple[str, ...]
-    sources: np.ndarray
-    targets: np.ndarray
-    attributes: Mapping[str, np.ndarray]
+    Attributes:
+        ends: The positions of the source and the target among the `columns`.
+        numeric: The positions of the columns that hold numbers.
+        blocks: Goes through the rows once, for at least the columns at the given positions.
+        numbers: Turns cells, with their line numbers, into numbers; NaN where they are empty.
+        nodes: The nodes of a graph, whose ends are indices into these. Its last column says
+            "directed" or "undirected", as a table's `Type` may.
+    """
 
-    @classmethod
-    def from_graph(cls, graph: Any) -> Self:
-        """The edges of a NetworkX graph, in both directions if it is undirected."""
-        index = {node: i for i, node in enumerate(graph)}
-        edges = list(graph.edges(data=True))
-        defaults = graph.graph.get("edge_default", {})
-        records = [defaults | data for _, _, data in edges]
-        names = dict.fromkeys(
-            name
-            for record in records
-            for name, value in record.items()
-            if name == "weight" or (isinstance(value, Real) and not isinstance(value, bool))
+    columns: Sequence[str]
+    ends: tuple[int, int]
+    numeric: Sequence[int]
+    blocks: Callable[[list[int]], Iterable[Block]]
+    numbers: Callable[..., np.ndarray] = _floats
+    nodes: Names | None = None
+
+
+def read_edges(table: EdgeList, options: Options) -> Found:
+    """The weights and the lengths of the edges, as [target, source]."""
+    others = [name if i not in table.ends else "" for i, name in enumerate(table.columns)]
+    # A column that the user names is taken for numbers, whatever it looked like.
+    named = {
+        argument: others[i]
+        for argument, name in [("weights", options.weights), ("lengths", options.lengths)]
+        if name and isinstance(name, str) and (i := position(name, others)) is not None
+    }
+    options = dataclasses.replace(options, **named)  # type: ignore[arg-type]
+    names = [
+        name
+        for i, name in enumerate(others)
+        if name in named.values() or is_measure(name) or (i in table.numeric and name)
+        if name.lower() != "id" and not name.startswith("Unnamed: ")
+    ]
+    chosen = {role: position(name, others) for role, name in choose(names, options, True).items()}
+    nodes = Nodes()
+    ends, values, stated = _gather(table, nodes, chosen, options)
+
+    ids = all(holds_ids(table.columns[end]) for end in table.ends)
+    if table.nodes is None:
+        labels, index, ordered = arrange(list(nodes.names), ids, options)
+    else:
+        labels, index, ordered = table.nodes, np.array(list(nodes.names), dtype=int), True
+    ends = index.astype(np.int32)[ends]
+    matrices = _matrices(ends, values, labels, options)
+    # An undirected list has nodes in both columns; a projection from one group to another has not.
+    doubtful = options.role == "weights" and options.mirror is None and not (stated or ids)
+    if doubtful and np.isin(*ends.T).any() and _lists_pairs_once(ends, len(labels)):
+        raise ValueError(
+            "it lists each pair of regions once, so no edge has a reverse. Pass `mirror=True` if "
+            "each holds for both directions, or `mirror=False` if it runs from source to target."
         )
-        listed = cls(
-            labels=_node_labels(graph),
-            sources=np.array([index[source] for source, _, _ in edges], dtype=np.int64),
-            targets=np.array([index[target] for _, target, _ in edges], dtype=np.int64),
-            attributes={
-                str(name): np.array([_number(record.get(name)) for record in records])
-                for name in names
-            },
-        )
-        return listed if graph.is_directed() else listed.both_ways(np.ones(len(edges), bool))
+    return Found({role: Stored(m, labels, True, ordered) for role, m in matrices.items()}, names)
 
-    def both_ways(self, undirected: np.ndarray) -> Self:
-        """Adds the reverse of each edge that the mask marks."""
-        reverse = undirected & (self.sources != self.targets)
-        return dataclasses.replace(
-            self,
-            sources=np.concatenate([self.sources, self.targets[reverse]]),
-            targets=np.concatenate([self.targets, self.sources[reverse]]),
-            attributes={
-                name: np.concatenate([values, values[reverse]])
-                for name, values in self.attributes.items()
-            },
-        )
 
-    def weights(self, name: str | None) -> Matrix:
-        """The attribute `name`, or 1 for each edge, added up over repeated edges."""
-        values = np.ones(self.sources.size) if name is None else self._attribute(name, "weights")
-        return self._matrix(values, slice(None))
+def _gather(
+    table: EdgeList, nodes: Nodes, chosen: Mapping[Role, int | None], options: Options
+) -> tuple[np.ndarray, dict[Role, np.ndarray], bool]:
+    """The kept edges' [source, target] and numbers, and whether rows state their direction."""
+    where = {}
+    for name, condition in (options.where or {}).items():
+        if (column := position(name, table.columns)) is not None:
+            where[column] = condition
+        elif options.role == "weights":
+            raise ValueError(f"`where` names {name!r}. Choose from {list(table.columns)}.")
+    kind = len(table.columns) - 1 if table.nodes else position("type", table.columns)
+    needed = {*table.ends, *chosen.values(), *where, kind}
+    roles: list[Role] = list(dict.fromkeys([options.role, *chosen]))
+    parts: list[list[np.ndarray]] = [[] for _ in range(1 + len(roles))]
+    count, stated = 0, False
+    for lines, cells in table.blocks(sorted(i for i in needed if i is not None)):
+        ends = nodes.number(*(cells[i] for i in table.ends))
+        if (count := count + len(ends)) > MAX_EDGES:
+            raise ValueError(f"it has more than {MAX_EDGES} rows, the limit. Filter it first.")
+        kept = np.full(len(ends), True)
+        for column, condition in where.items():
+            numeric = callable(condition) and column in table.numeric
+            tested = table.numbers(cells[column], lines).tolist() if numeric else cells[column]
+            kept &= _meets(tested, condition)
+        faults = {"lacks a source or a target. Complete or remove it": (ends < 0).any(axis=1)}
+        block = [ends]
+        for role in roles:
+            if (column := chosen.get(role)) is None:
+                block.append(np.full(len(ends), 1 if options.weights is None else options.weights))
+                continue
+            name, numbers = table.columns[column], table.numbers(cells[column], lines)
+            if options.missing is not None:
+                numbers = np.where(np.isnan(numbers), options.missing, numbers)
+            remedy = "Fill it in, or pass the value of such cells, as in `missing=0.0`"
+            faults[f"has no number for {name!r}. {remedy}"] = np.isnan(numbers)
+            faults[f"has an infinite {name!r}. Correct it"] = np.isinf(numbers)
+            block.append(numbers)
+        for fault, rows in faults.items():
+            for row in np.flatnonzero(rows & kept)[:1]:
+                named = [as_name(cells[end][row]) for end in table.ends]
+                edge = _edge([table.nodes[int(i)] for i in named] if table.nodes else named)
+                raise ValueError(f"{f'line {lines[row]}' if lines else edge} {fault}.")
+        reverse = np.full(len(ends), False)
+        if kind is not None and {"directed", "undirected"} & set(map(_key, set(cells[kind]))):
+            stated = True
+            reverse = kept & _meets(cells[kind], "undirected") & (ends[:, 0] != ends[:, 1])
+        for part, array in zip(parts, block, strict=True):
+            part += [array[kept], array[reverse][:, ::-1] if array is ends else array[reverse]]
+    if not count and not table.nodes:
+        raise ValueError("it has a header but no edges. Pass a table that lists some.")
+    ends, *values = (np.concatenate(parts.pop(0)) for _ in range(len(parts)))
+    if where and not len(ends):
+        raise ValueError(f"no row meets `where={options.where}`. Check the values in the table.")
+    return ends, dict(zip(roles, values, strict=True)), stated
 
-    def lengths(self, name: str) -> Matrix:
-        """The attribute `name`, on which repeated edges must agree."""
-        values = self._attribute(name, "lengths")
-        pairs = self.targets * len(self.labels) + self.sources
-        _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
-        conflicts = np.flatnonzero(values != values[first][pair])
-        if conflicts.size:
-            edge = conflicts[0]
+
+def _meets(cells: Cells, condition: Condition) -> np.ndarray:
+    """Whether each cell passes a test, equals a value or is among several."""
+    if callable(condition):
+        passed = {c: condition(c if isinstance(c, float) else as_name(c)) for c in set(cells)}
+    else:
+        several = isinstance(condition, Iterable) and not isinstance(condition, str)
+        wanted = set(map(_key, condition if several else [condition]))  # type: ignore[arg-type]
+        passed = {cell: _key(cell) in wanted for cell in set(cells)}
+    return np.fromiter(map(passed.__getitem__, cells), bool, len(cells))
+
+
+@functools.lru_cache(2**12, typed=True)
+def _key(cell: object) -> str:
+    """A cell without the differences that typing makes, which must not filter out a row."""
+    return unicodedata.normalize("NFKC", as_name(cell)).casefold().rstrip(".").removesuffix(".0")
+
+
+def _matrices(
+    ends: np.ndarray, values: dict[Role, np.ndarray], labels: Names, options: Options
+) -> dict[Role, Matrix]:
+    """Joins the rows of each pair: counts add up, and anything else only as the user says."""
+    size = len(labels)
+    pairs = ends[:, 1].astype(np.int64) * size + ends[:, 0]
+    order = np.argsort(pairs, kind="stable")
+    pairs.sort()
+    first = np.diff(pairs, prepend=-1) != 0
+    del pairs
+    repeated, starts = np.flatnonzero(~first), np.flatnonzero(first)
+    sources, targets = ends[order[starts]].T
+    matrices = {}
+    for role in list(values):
+        numbers = values.pop(role)[order].astype(np.float64, copy=False)
+        differing = repeated[numbers[repeated] != numbers[repeated - 1]]
+        if role == "lengths" and differing.size and options.repeats is None:
+            row = differing[0]
             raise ValueError(
-                f"{self._describe(edge)} is listed with the lengths {values[first[pair[edge]]]} "
-                f"and {values[edge]}, but a connectome has one length for each pair. "
-                "Make them equal, or pass other `lengths`."
+                f"{_edge([labels[i] for i in ends[order[row]]])} is listed with the lengths "
+                f"{numbers[row - 1]} and {numbers[row]}, but a pair has one. Make them equal, or "
+                "pass `repeats='sum'` or `repeats='mean'` for the weights, which averages them."
             )
-        return self._matrix(values, first)
-
-    def _attribute(self, name: str, argument: str) -> np.ndarray:
-        if name not in self.attributes:
+        counted = role == "lengths" or not isinstance(options.weights, str | None)
+        if repeated.size and not (options.repeats or counted) and (numbers % 1).any():
             raise ValueError(
-                f"The edges have no numeric attribute {name!r}. "
-                f"Choose `{argument}` from {list(self.attributes)}."
+                f"{_edge([labels[i] for i in ends[order[repeated[0]]]])} stands in several rows, "
+                "and the weights are not counts. Pass `repeats='sum'` to add them up, or "
+                "`repeats='mean'` to average them."
             )
-        values = self.attributes[name]
-        missing = np.flatnonzero(np.isnan(values))
-        if missing.size:
-            raise ValueError(
-                f"{self._describe(missing[0])} has no number for {name!r}. "
-                f"Give it one, or pass other `{argument}`."
-            )
-        return values
-
-    def _matrix(self, values: np.ndarray, edges: np.ndarray | slice) -> Matrix:
-        size = len(self.labels)
-        entries = values[edges], (self.targets[edges], self.sources[edges])
-        matrix = scipy.sparse.csr_array(entries, shape=(size, size))
-        return matrix.toarray() if size <= MAX_DENSE_NODES else matrix
-
-    def _describe(self, edge: int) -> str:
-        source, target = self.labels[self.sources[edge]], self.labels[self.targets[edge]]
-        return f"The edge from {source!r} to {target!r}"
+        if not repeated.size or (role == "lengths" and not differing.size):
+            numbers = numbers[starts]
+        elif role == "lengths" or options.repeats == "mean":
+            numbers = np.add.reduceat(numbers, starts) / np.diff(starts, append=len(numbers))
+        else:
+            numbers = np.add.reduceat(numbers, starts)
+        matrix = scipy.sparse.csr_array((numbers, (targets, sources)), shape=(size, size))
+        matrices[role] = matrix.toarray() if size <= MAX_DENSE_NODES else matrix
+    return matrices
 
 
-def _node_labels(graph: Any) -> tuple[str, ...]:
-    """The `name` or `label` attribute if every node has it, and otherwise the nodes as text."""
-    for attribute in ("name", "label"):
-        names: Sequence[object] = [name for _, name in graph.nodes(data=attribute)]
-        if all(name is not None for name in names):
-            return tuple(str(name).strip() for name in names)
-    return tuple(str(node) for node in graph)
+def _lists_pairs_once(ends: np.ndarray, size: int) -> bool:
+    return is_one_way(scipy.sparse.csr_array((np.ones(len(ends), bool), ends.T), (size, size)))
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return np.nan
+def _edge(names: Sequence[str]) -> str:
+    return f"the edge from {names[0]!r} to {names[1]!r}"

@@ -1,7 +1,7 @@
 """Square matrices that may be dense or sparse: conversion, checks and look-up."""
 
 import sys
-from typing import Any, TypeAlias, Union
+from typing import TypeAlias, Union
 
 import numpy as np
 import scipy
@@ -10,14 +10,14 @@ import scipy
 Matrix: TypeAlias = Union[np.ndarray, "scipy.sparse.csr_array"]
 
 
-def is_sparse(value: Any) -> bool:
+def is_sparse(value: object) -> bool:
     """Whether `value` is a SciPy sparse matrix, without importing those to find out."""
     return "scipy.sparse" in sys.modules and scipy.sparse.issparse(value)
 
 
-def as_weights(value: Any) -> Matrix:
+def as_weights(value: object) -> Matrix:
     """A checked, read-only float64 copy of `value`, sparse if `value` is."""
-    weights = as_floats(value, "weights")
+    weights = as_floats(value, "weights", masked=0.0)
     if weights.ndim != 2 or weights.shape[0] != weights.shape[1] or weights.shape[0] == 0:
         raise ValueError(
             f"`weights` has shape {weights.shape}. "
@@ -32,9 +32,12 @@ def as_weights(value: Any) -> Matrix:
     return read_only(weights)
 
 
-def as_lengths(value: Any, weights: Matrix) -> Matrix:
+def as_lengths(value: object, weights: Matrix) -> Matrix:
     """A checked, read-only float64 copy of `value`, sparse if `weights` is."""
     lengths = as_floats(value, "lengths")
+    if isinstance(value, np.ma.MaskedArray) and value.shape == weights.shape:
+        # Only a connection that exists needs a length.
+        lengths[np.ma.getmaskarray(value) & ~to_dense(weights != 0)] = 0
     if lengths.shape not in ((), weights.shape):
         raise ValueError(
             f"`lengths` has shape {lengths.shape}, but `weights` has shape {weights.shape}. "
@@ -54,13 +57,16 @@ def as_lengths(value: Any, weights: Matrix) -> Matrix:
     return read_only(lengths)
 
 
-def as_floats(value: Any, argument: str) -> Matrix:
-    """A float64 copy. A sparse one is sorted, and stores neither zeros nor an entry twice."""
+def as_floats(value: object, argument: str, masked: float = np.nan) -> Matrix:
+    """A float64 copy, with `masked` for any masked entry.
+
+    A sparse one is sorted, and stores neither zeros nor an entry twice.
+    """
     try:
         if np.iscomplexobj(value):
             raise TypeError("the values are complex")
         if not is_sparse(value):
-            return np.array(value, dtype=np.float64, order="C")
+            return np.array(np.ma.asarray(value, np.float64).filled(masked), order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"`{argument}` cannot be read as real numbers ({error}). Pass a concrete array, "
@@ -113,6 +119,13 @@ def mirrored(matrix: Matrix) -> Matrix:
     total = matrix + matrix.T
     measured = matrix != 0
     return total - total * (measured * measured.T) / 2
+
+
+def is_one_way(matrix: Matrix) -> bool:
+    """Whether there are connections between regions, and none has a reverse."""
+    pattern = scipy.sparse.csr_array(matrix != 0)
+    loops = np.count_nonzero(pattern.diagonal())
+    return pattern.nnz > loops == pattern.multiply(pattern.T).count_nonzero()
 
 
 def _require(matrix: Matrix, valid: np.ndarray, argument: str, remedy: str) -> None:

@@ -1,19 +1,25 @@
 """Patterns in Neurokernel's CSV layout."""
 
 import csv
+import io
 import math
 import os
-from typing import Any
+import pathlib
+import re
+import unicodedata
+from typing import TypeAlias
 
 import numpy as np
 
+from jaxdelay.connectome import encoding_of
 from jaxdelay.modules._identifiers import NAME, Identifier, Identifiers
 
-Path = str | os.PathLike[str]
+Path: TypeAlias = str | os.PathLike[str]
+Link: TypeAlias = tuple[Identifier, Identifier, float, float]
 
 
 def read(
-    path: Path, levels: Any
+    path: Path, levels: int | tuple[int, int], encoding: str | None = None
 ) -> tuple[list[Identifier], list[Identifier], np.ndarray, np.ndarray]:
     """The sources, targets, weights and delays. A delay that is left out is NaN."""
     pair = tuple(levels) if isinstance(levels, tuple | list) else (levels, levels)
@@ -22,28 +28,41 @@ def read(
             f"`levels` is {levels!r}. Pass the number of columns of a port, such as 2 for "
             "`lam,0,med,3,1`, or a pair of numbers for sources and targets."
         )
-    links = []
+    data, links, headed = pathlib.Path(path).read_bytes(), [], False
     try:
-        with open(path, newline="", encoding="utf-8-sig") as file:
-            separator = max(",;\t", key=file.read(4096).count)
-            file.seek(0)
-            rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-            for row in rows:
-                if any(cells := [cell.strip() for cell in row]):
-                    links.append(_link(cells, *pair))
-                    if math.isnan(links[-1][2]) != math.isnan(links[0][2]):
-                        raise ValueError("only some rows have a weight. Give one in all or none.")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        text = data.decode(encoding or encoding_of(data)).removeprefix("\ufeff")
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    text = unicodedata.normalize("NFC", text).replace("\u2212", "-")
+    # A decimal comma never outnumbers the semicolons or tabs of its line.
+    separator = max(";\t,", key=text[-4096:].count)
+    lines = io.StringIO(text, newline="")
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            # A title has one cell and a comment starts with "# ", which is true of no link.
+            title = not links and not any(cells[1:]) and not re.search(r"\d \S+ \d", "".join(cells))
+            if title or not any(cells) or re.match("# |```|sep=$", cells[0]):
+                continue
+            links.append(_link(cells, *pair))
+            headed |= len(links) == 1 and not any(map(str.isdecimal, cells))
+            if headed and all(map(str.isdecimal, (cells[pair[0] - 1], cells[sum(pair) - 1]))):
+                raise ValueError(
+                    "these ports are numbered, so the first row could be a header. Remove it, "
+                    "or end it with a 1 if it is a link."
+                )
+            if math.isnan(links[-1][2]) != math.isnan(links[0][2]):
+                raise ValueError("only some rows have a weight. Give one in all or none.")
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}, line {rows.line_num}: {error}") from None
     if not links:
-        raise ValueError(f"{path} has no links. Check that it was written in full.")
-    sources, targets, weights, delays = ([link[k] for link in links] for k in range(4))
+        raise ValueError(f"{path} has no links. Write a row for each, with commas between levels.")
+    sources, targets, weights, delays = map(list, zip(*links, strict=True))
     return sources, targets, np.nan_to_num(weights, nan=1.0), np.array(delays)
 
 
-def _link(cells: list[str], first: int, second: int) -> tuple[Any, ...]:
+def _link(cells: list[str], first: int, second: int) -> Link:
     width = first + second
     if len(cells) < width or any(cells[width + 3 :]):
         raise ValueError(
@@ -65,6 +84,7 @@ def _link(cells: list[str], first: int, second: int) -> tuple[Any, ...]:
 def _port(cells: list[str]) -> Identifier:
     while len(cells) > 1 and not cells[-1]:
         cells = cells[:-1]
+    cells = [re.sub(r"^(\d+)\.0+$", r"\1", cell) if "." in cell else cell for cell in cells]
     for cell in cells:
         if not (cell.isdecimal() or NAME.fullmatch(cell)):
             raise ValueError(
@@ -75,6 +95,9 @@ def _port(cells: list[str]) -> Identifier:
 
 
 def _number(cell: str, default: float) -> float:
+    # 1,250 could be a fraction or a number of thousands, and stays an error.
+    if re.fullmatch(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE].*)?", cell):
+        cell = cell.replace(",", ".")
     try:
         if not cell or math.isfinite(float(cell)):
             return float(cell or default)

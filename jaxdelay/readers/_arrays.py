@@ -1,72 +1,51 @@
-"""NumPy files, and the sorting of named arrays into matrices, labels and centres."""
+"""Files of named arrays: NumPy, MATLAB and HDF5."""
 
 import io
-from collections.abc import Mapping
-from typing import Any
+import math
+import re
+import struct
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 import scipy
 
+from jaxdelay.connectome import Found, Matrix, Names, Options, Stored, is_sparse, labels, reading
 from jaxdelay.readers import _files
-from jaxdelay.readers._contents import Contents, Options, Stored, plain, role_of
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_MATLAB_HEADER_BYTES = 128
+_MATLAB_COMPRESSED = 15
 
 
-def read_npy(data: bytes, options: Options) -> Contents:
-    array = _array(data)
-    if array is None:
-        raise ValueError(_pickled("it"))
-    return from_arrays({"matrix": array})
+def read_npy(file: IO[bytes], options: Options) -> Found:
+    if (array := npy_array(_files.read_all(file))) is None:
+        raise _pickled("it")
+    return _from_arrays({"matrix": array}, options)
 
 
-def read_npz(data: bytes, options: Options) -> Contents:
-    archive = _files.open_zip(data)
-    members = {
-        name.removesuffix(".npy"): _array(_files.read_member(archive, name))
-        for name in archive.namelist()
-        if name.endswith(".npy")
-    }
-    arrays = {name: array for name, array in members.items() if array is not None}
-    for name in members.keys() - arrays.keys():
-        needed = role_of(name) or ("label" in plain(name) and options.labels is None)
-        if needed or name == options.weights or not arrays:
-            raise ValueError(_pickled(f"its {name!r}"))
+def read_npz(file: IO[bytes], options: Options) -> Found:
+    archive, arrays = _files.open_zip(file), {}
+    for member in (name for name in archive.namelist() if name.endswith(".npy")):
+        with _files.parsing("a zip archive"):
+            name, data = member.removesuffix(".npy"), archive.read(member)
+        labelling = "label" in name.lower() and options.labels is None
+        if (array := npy_array(data)) is not None:
+            arrays[name] = array
+        elif reading.role_of(name) or labelling or name in (options.weights, "arr_0"):
+            raise _pickled(f"its {name!r}")
     if {"format", "shape", "data"} <= arrays.keys():
-        _files.check_nodes(int(arrays["shape"].max(initial=0)))
+        reading.check_nodes(int(arrays["shape"].max(initial=0)))
+        file.seek(0)
         with _files.parsing("a SciPy sparse matrix"):
-            matrix = scipy.sparse.load_npz(io.BytesIO(data))
-            if matrix.format in ("csr", "csc", "bsr"):
-                matrix.check_format(full_check=True)
-        return from_arrays({"matrix": matrix})
-    return from_arrays(arrays)
+            arrays = {"matrix": scipy.sparse.load_npz(file)}
+    return _from_arrays(arrays, options)
 
 
-def from_arrays(arrays: Mapping[str, Any]) -> Contents:
-    """Sorts dense arrays, sparse matrices and arrays of text by what they can be used for."""
-    matrices, texts, centres = {}, {}, None
-    for name, array in arrays.items():
-        shape = array.shape
-        if array.dtype.kind in "US":
-            texts[name] = tuple(_text(value) for value in array.ravel().tolist())
-        elif array.dtype.kind not in "biufc" or len(shape) != 2:
-            continue
-        elif plain(name) in ("centres", "centers") and shape[1] == 3:
-            centres = array
-        # MATLAB stores a lone number as a 1 by 1 matrix.
-        elif shape[0] == shape[1] and (shape[0] > 1 or len(arrays) == 1):
-            _files.check_nodes(shape[0])
-            matrices[name] = array
-    if not matrices:
-        shapes = {name: array.shape for name, array in arrays.items()}
-        raise ValueError(
-            f"it holds no square matrix of numbers, only {shapes}. "
-            "Take the matrix out yourself and pass it to `Connectome`."
-        )
-    return Contents(
-        list(matrices), lambda name, role: Stored(matrices[str(name)]), texts=texts, centres=centres
-    )
-
-
-def _array(data: bytes) -> np.ndarray | None:
+def npy_array(data: bytes) -> np.ndarray | None:
     """The array in an .npy file, or None if it is made of pickled objects."""
     with _files.parsing("a NumPy array"):
         file = io.BytesIO(data)
@@ -74,19 +53,177 @@ def _array(data: bytes) -> np.ndarray | None:
             shape, _, dtype = np.lib.format.read_array_header_1_0(file)
         else:
             shape, _, dtype = np.lib.format.read_array_header_2_0(file)
-    if dtype.hasobject:
-        return None
-    _files.check_bytes(int(np.prod(shape, dtype=object)) * max(dtype.itemsize, 1))
+    _files.check_bytes(math.prod(shape) * max(dtype.itemsize, 1))
     with _files.parsing("a NumPy array"):
-        return np.load(io.BytesIO(data), allow_pickle=False)
+        return None if dtype.hasobject else np.load(io.BytesIO(data), allow_pickle=False)
 
 
-def _text(value: str | bytes) -> str:
-    return (_files.decode(value) if isinstance(value, bytes) else value).strip()
-
-
-def _pickled(what: str) -> str:
-    return (
+def _pickled(what: str) -> ValueError:
+    return ValueError(
         f"{what} is made of pickled Python objects, and reading those could run code. "
         "Save it again with `dtype=float` or `dtype=str`; names can also be passed as `labels=`."
+    )
+
+
+def read_hdf5(file: IO[bytes], options: Options) -> Found:
+    return _from_arrays(_datasets(file, read=True), options)
+
+
+def _datasets(file: IO[bytes], read: bool) -> dict[str, np.ndarray]:
+    """Checks the size of an HDF5 file, and that it refers to no other, and may `read` it."""
+    import h5py
+
+    links: dict[str, object] = {}
+    with _files.parsing("an HDF5 or MATLAB 7.3 file"):
+        root = h5py.File(file, "r")
+        root.visititems_links(links.__setitem__)
+    with root:
+        items = {name: root[name] for name, to in links.items() if isinstance(to, h5py.HardLink)}
+        sets = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
+        if any(isinstance(to, h5py.ExternalLink) for to in links.values()) or any(
+            item.external or item.is_virtual for item in sets.values()
+        ):
+            raise ValueError("it refers to other files. Save all of its arrays in one.")
+        _files.check_bytes(sum(item.nbytes for item in sets.values() if item.shape))
+        with _files.parsing("an HDF5 file"):
+            return {
+                name: item[()].astype(bytes if h5py.check_string_dtype(item.dtype) else item.dtype)
+                for name, item in sets.items()
+                if read and item.shape
+            }
+
+
+def read_mat(file: IO[bytes], options: Options) -> Found:
+    data = _files.read_all(file)
+    if _HDF5_SIGNATURE in (data[:8], data[512:520]):
+        import pymatreader
+
+        _datasets(io.BytesIO(data), read=False)
+        with tempfile.TemporaryDirectory() as folder, _files.parsing("a MATLAB 7.3 file"):
+            # pymatreader takes only a path, and wants the version that MATLAB's header states.
+            header = b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM"
+            body = data if data.startswith(_HDF5_SIGNATURE) else data[512:]
+            (path := Path(folder, "unpacked.mat")).write_bytes(header.ljust(512, b"\0") + body)
+            variables = dict(sorted(pymatreader.read_mat(path).items()))
+    else:
+        with _files.parsing("a MATLAB file"):
+            size = _unpacked_size(data)
+        _files.check_bytes(size)
+        with _files.parsing("a MATLAB file"):
+            variables = scipy.io.loadmat(io.BytesIO(data), simplify_cells=True)
+    # DSI Studio keeps its labels as the bytes of one text, with a line for each.
+    name = variables.get("name")
+    if isinstance(name, np.ndarray) and name.dtype.kind in "iu" and name.ndim == 1:
+        name = _files.decode(name.astype(np.uint8).tobytes().rstrip(b"\0"), options.encoding)
+    if isinstance(name, str):
+        variables["name"] = name.strip("\0\n").splitlines()
+    return _from_arrays(dict(x for item in variables.items() for x in _flatten(*item)), options)
+
+
+def _flatten(name: str, value: object) -> Iterator[tuple[str, Matrix]]:
+    """The arrays in a variable, named as in MATLAB: `data.weights`, `subjects{2}`."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.ravel(order="F").tolist()
+    if isinstance(value, dict):
+        for field, item in value.items():
+            yield from _flatten(f"{name}.{field}", item)
+    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+        yield name, np.array(value, dtype=str)
+    elif isinstance(value, list):
+        for number, item in enumerate(value, start=1):
+            yield from _flatten(f"{name}{{{number}}}", item)
+    elif isinstance(value, np.ndarray) or is_sparse(value):
+        yield name, value
+
+
+def _unpacked_size(data: bytes) -> int:
+    """Adds up the compressed variables, each of which states its size in its first bytes."""
+    order = {b"IM": "<", b"MI": ">"}.get(data[_MATLAB_HEADER_BYTES - 2 : _MATLAB_HEADER_BYTES])
+    size, position = 0, _MATLAB_HEADER_BYTES
+    while order and position + 8 <= len(data):
+        kind, length = struct.unpack_from(order + "II", data, position)
+        position += 8
+        if kind == _MATLAB_COMPRESSED:
+            tag = zlib.decompressobj().decompress(data[position : position + 1024], 8)
+            size += struct.unpack(order + "II", tag)[1]
+        position += length
+    return size
+
+
+def _from_arrays(arrays: Mapping[str, Matrix], options: Options) -> Found:
+    """Sorts the arrays into matrices, labels and centres, and takes those that are asked for."""
+    matrices, texts, centres = {}, {}, None
+    for name, array in arrays.items():
+        shape = array.shape
+        if array.dtype.kind in "US":
+            texts[name] = tuple(_text(value, options) for value in array.ravel().tolist())
+        elif array.dtype.kind not in "biufc" or len(shape) not in (2, 3):
+            continue
+        elif reading.plain(name) in ("centres", "centers") and shape[1:] == (3,):
+            centres = array
+        # A lone number may be stored as a 1 by 1 matrix.
+        elif shape[1] in (shape[0], *shape[2:]) and (shape[1] > 1 or len(arrays) == 1):
+            matrices[name] = array
+    if not matrices:
+        shapes = {name: array.shape for name, array in arrays.items()}
+        raise ValueError(
+            f"it holds no square matrix of numbers, only {shapes}. "
+            "Take the matrix out yourself and pass it to `Connectome`."
+        )
+    found = {}
+    for role, name in reading.choose(list(matrices), options).items():
+        matrix = _one_matrix(name, matrices[name], role == "weights", options.subject)
+        found[role] = Stored(matrix, _labels(texts, matrix.shape[0], options))
+    return Found(found, [*matrices, *texts], centres)
+
+
+def _one_matrix(name: str, array: Matrix, weights: bool, subject: int | None) -> Matrix:
+    shape = array.shape
+    reading.check_nodes(shape[1])
+    if getattr(array, "format", None) in ("csr", "csc", "bsr"):
+        with _files.parsing("a sparse matrix"):
+            array.check_format(full_check=True)  # type: ignore[union-attr]
+    if len(shape) == 2 and (subject is None or not weights):
+        return array
+    if len(set(shape)) == 1:
+        raise ValueError(
+            f"its {name!r} has shape {shape}, so `subject` has no clear axis to choose from. "
+            "Leave it out for one matrix; take one out of a stack yourself, for `Connectome`."
+        )
+    stack = array if shape[1] == shape[2] else np.moveaxis(array, 2, 0)
+    if (
+        not 0
+        <= (index := (0 if len(stack) == 1 else -1) if subject is None else subject)
+        < len(stack)
+    ):
+        raise ValueError(
+            f"its {name!r} is a stack of {len(stack)} matrices, {shape}. "
+            "Choose one by its position from 0, as in `subject=0`."
+        )
+    return stack[index]
+
+
+def _labels(texts: Mapping[str, Names], size: int, options: Options) -> Names | None:
+    if options.label_list in texts:
+        if len(chosen := texts[options.label_list]) != size:
+            raise ValueError(f"it has {size} regions, but `labels` has {len(chosen)}.")
+        return chosen
+    fitting = {
+        name: names
+        for name, names in texts.items()
+        if len(names) == size and re.search("label|name|region|roi|area|node", reading.plain(name))
+    }
+    if len(set(fitting.values())) < 2:
+        return next(iter(fitting.values()), None)
+    if options.labels is None and options.role == "weights":
+        raise ValueError(
+            f"it holds several lists of names, {list(fitting)}. "
+            f"Choose one, as in `labels={next(iter(fitting))!r}`."
+        )
+    return None
+
+
+def _text(value: str | bytes, options: Options) -> str:
+    return labels.tidy(
+        _files.decode(value, options.encoding) if isinstance(value, bytes) else value
     )

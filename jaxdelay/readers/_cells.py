@@ -1,23 +1,35 @@
 """Splits text into rows of cells, and turns cells into numbers."""
 
 import collections
+import contextlib
 import csv
+import dataclasses
+import functools
+import io
+import itertools
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 
-_BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+from jaxdelay.connectome import BLANKS, Options, encoding_of, labels, reading
+from jaxdelay.readers import _files
+
+# Rows as they stand in the file, with the number of each one's line.
+Raw: TypeAlias = tuple[Sequence[int], Sequence[Sequence[str]]]
+
 # A spreadsheet's error values start with "#" too.
-_COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//)[#%\s]*')
+COMMENT = re.compile(r"(#(?!N/A|[A-Z/0]+[!?])|%|//)[#%]*")
+
+_BLOCK_ROWS = 1000
+_SAMPLE_BYTES = 2**22
+_LONGEST_LINE = 2**24
 _NUMBER = re.compile(
-    r"[-+\u2212]?(([.,]?\d+([.,]\d*|[ ']\d{3})*)(e[-+\u2212]?\d+)?|inf|infinity|nan)",
+    r"[-+\u2212]?(([.,]?\d+(\.\d*|,\d+|[ '\xa0\u202f]\d{3})*+)(e[-+\u2212]?\d+)?|inf|infinity|nan)",
     re.IGNORECASE,
 )
 _SPACED_GROUP = re.compile(r"(?<=\d)[ '](?=\d{3}(?!\d))")
-_QUOTED = re.compile(r'"[^"]*"')
-_WORD = re.compile(r'"([^"]*)"|(\S+)')
 # Numbers in which the mark could group thousands.
 _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
@@ -26,139 +38,183 @@ _GROUPED = {
 
 
 class Row(NamedTuple):
+    """A line's cells, tidied. A comment's are without its mark."""
+
     line: int
     cells: list[str]
+    comment: bool = False
 
     @property
-    def width(self) -> int:
-        """The number of cells up to the last that is filled."""
+    def filled(self) -> list[str]:
+        """The cells up to the last that is not empty."""
         width = len(self.cells)
         while width and not self.cells[width - 1]:
             width -= 1
-        return width
+        return self.cells[:width]
 
-
-class Table(NamedTuple):
-    rows: list[Row]
-    comments: list[Row]
-    separator: str
+    def at(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def is_blank(cell: str) -> bool:
-    return cell.lower() in _BLANKS
-
-
 def is_text(cell: str) -> bool:
-    return not (is_number(cell) or is_blank(cell))
+    return not (cell.lower() in BLANKS or is_number(cell))
 
 
-def split(text: str) -> Table:
-    """The rows that hold a letter or a digit, with their cells stripped of padding."""
-    lines, comments = [], []
-    for number, line in enumerate(text.splitlines(), start=1):
-        if mark := _COMMENT.match(line):
-            comments.append((number, line[mark.end() :]))
-        elif any(map(str.isalnum, line)):
-            lines.append((number, line))
-    if not lines:
-        raise ValueError("it is empty. Pass a file that holds a matrix or a list of edges.")
-    separator = _separator([line for _, line in lines[-50:]])
-    rows = [Row(number, _cells(line, separator)) for number, line in lines]
-    # Spreadsheets export the empty columns to the left of a table too.
-    margin = min(next((i for i, cell in enumerate(row.cells) if cell), 0) for row in rows)
-    if margin:
-        rows = [Row(row.line, row.cells[margin:]) for row in rows]
-    return Table(rows, [Row(n, _cells(line, separator)) for n, line in comments], separator)
+def has_text(cells: Sequence[str]) -> bool:
+    return any(is_text(cell) for cell in set(cells) if not cell.replace(".", "", 1).isdecimal())
 
 
-def decimal_mark(cells: Iterable[str], separator: str) -> str:
-    """The mark that these numbers use for fractions. The other one can only group thousands."""
-    doubtful = None
-    for cell in cells:
-        if ("," not in cell and "." not in cell) or not is_number(cell):
-            continue
-        mark, other = (",", ".") if cell.rfind(",") > cell.rfind(".") else (".", ",")
-        if not _GROUPED[mark].fullmatch(cell):
-            return mark
-        if cell.count(mark) > 1:
-            return other
-        # A point is in doubt only among semicolons, the separator of decimal-comma countries.
-        if mark == "," or separator == ";":
-            doubtful = doubtful or cell
-    if doubtful:
-        raise ValueError(
-            f"{doubtful!r} could be a fraction or a number of thousands. "
-            "Say which mark starts a fraction: `decimal=','` or `decimal='.'`."
-        )
-    return "."
-
-
-def to_numbers(cells: Sequence[str], lines: Sequence[int], decimal: str) -> np.ndarray:
-    """The cells' values, with NaN for blanks. `lines` has the line number of each cell."""
-    if decimal == ".":
-        try:
-            return np.array(cells, dtype=np.float64)
-        except ValueError:
-            pass
-    return np.array([_number(cell, line, decimal) for cell, line in zip(cells, lines, strict=True)])
-
-
-def _number(cell: str, line: int, decimal: str) -> float:
-    if is_blank(cell):
-        return np.nan
-    text = _SPACED_GROUP.sub("", cell).replace("\u2212", "-")
-    grouping = "," if decimal == "." else "."
-    if _GROUPED[grouping].fullmatch(text):
-        text = text.replace(grouping, "")
-    try:
-        if grouping not in text:
-            return float(text.replace(",", "."))
-    except ValueError:
-        pass
-    mark = f" with the decimal mark {decimal!r}" if is_number(cell) else ""
-    raise ValueError(f"line {line} has {cell[:40]!r} where a number{mark} belongs. Correct it.")
-
-
-def _separator(lines: list[str]) -> str:
-    """The separator of most lines, where a line counts for more the more numbers it has."""
+@contextlib.contextmanager
+def split(file: IO[bytes], encoding: str | None) -> "Iterator[Text]":
+    """The lines of a text file, and the separator of their cells."""
+    sample = file.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:
+        # Ends on a whole character, in UTF-8 and in UTF-16.
+        sample += file.readline(_LONGEST_LINE)
+        sample += b"\n" * (len(sample) % 2)
+    encoding = encoding or encoding_of(sample)
+    start = re.sub(r'"[^"]{0,200}"', "x", _files.decode(sample[: 2**18], encoding, "ignore"))
+    if re.search("[\1-\10]", start) or "\0\0\0\0" in start[:8]:
+        raise ValueError("it holds zero bytes or control codes, which text does not. Save as CSV.")
     votes: collections.Counter[str] = collections.Counter()
-    for line in lines:
-        separator = _separator_of(_QUOTED.sub("0", line))
-        cells = _cells(line, separator)
-        if len(cells) > 1:
-            votes[separator] += 1 + 10 * sum(map(is_number, cells))
-    return votes.most_common(1)[0][0] if votes else " "
+    for line in start.split("\n")[:200]:
+        if (
+            not COMMENT.match(line.strip())
+            and len(cells := _cells(line, s := _separator(line))) > 1
+        ):
+            votes[s] += 1 + 10 * sum(map(is_number, cells))
+    separator = max(votes, key=votes.__getitem__, default=" ")
+
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding) as text:
+        first = text.readline(_LONGEST_LINE).removeprefix("\ufeff")
+        rest = iter(functools.partial(text.readline, _LONGEST_LINE), "")
+        lines: Iterable[str] = itertools.chain([first], rest)
+        if separator == " ":
+            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        yield Text(iter(lines), separator)
 
 
-def _separator_of(line: str) -> str:
-    words = line.split()
-    if "\t" in line and not re.search(r"[,;]\t", line):
-        # Numbers that are lined up with tabs and spaces alike.
-        cells = [cell.strip() for cell in line.split("\t")]
-        mixed = any(" " in c and is_text(c) and not any(map(is_text, c.split())) for c in cells)
-        return " " if mixed else "\t"
-    for separator in ";|":
-        if separator in line:
-            return separator
-    with_commas = [word for word in words if "," in word]
-    decimal_commas = len(words) > 1 and all(
-        word.count(",") == 1 and word.strip(",") == word and is_number(word) for word in with_commas
-    )
-    return "," if with_commas and not decimal_commas else " "
+@dataclasses.dataclass
+class Text:
+    """The lines that are still to be read, after the `done` ones."""
+
+    lines: Iterator[str]
+    separator: str
+    done: int = 0
+
+    def blocks(self) -> Iterator[Raw]:
+        reader = csv.reader(self.lines, delimiter=self.separator, skipinitialspace=True)
+        unclosed = "a quotation mark in line {} is not closed. Close it or remove it."
+        try:
+            while rows := list(itertools.islice(reader, _BLOCK_ROWS)):
+                numbers = []
+                for row in rows:
+                    numbers.append(self.done + 1)
+                    # A quoted cell may hold a line break, but not further rows of the table.
+                    broken = "".join(cell for cell in row if "\n" in cell)
+                    if broken.endswith("\n") or broken.count(self.separator) >= max(len(row), 3):
+                        raise ValueError(unclosed.format(numbers[-1]))
+                    self.done += 1 + broken.count("\n")
+                yield numbers, rows
+        except csv.Error:
+            raise ValueError(unclosed.format(f"{self.done + 1} or later")) from None
+
+
+def _separator(line: str) -> str:
+    """The separator that leaves the most numbers, or else the least likely part of a name."""
+    if "\t" in line and not re.search("[,;]\t", line):
+        # Numbers may be lined up with tabs and spaces alike.
+        spaced = any(is_text(c) and not any(map(is_text, c.split())) for c in _cells(line, "\t"))
+        return " " if spaced else "\t"
+    marked = [word for word in line.split() if re.search("[,;|]", word)]
+    if len(line.split()) > 1 and all(word.count(",") == 1 and is_number(word) for word in marked):
+        return " "
+    present = [separator for separator in ";|," if separator in line]
+    return max(present, key=lambda s: sum(map(is_number, _cells(line, s))), default=" ")
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    if '"' not in line:
-        cells = line.split(None if separator == " " else separator)
-    elif separator == " ":
-        cells = [quoted or bare for quoted, bare in _WORD.findall(line)]
-    else:
+    return [cell.strip() for cell in line.split(None if separator == " " else separator)]
+
+
+def tidied(raw: Raw, options: Options) -> list[Row]:
+    """The rows that hold a separator, a letter or a digit, with their comments marked."""
+    rows = []
+    for line, row in zip(*raw, strict=True):
+        cells = list(map(labels.tidy, row))
+        if mark := options.comments is not False and COMMENT.match(cells[0] if cells else ""):
+            first = cells[0][mark.end() :]
+            tight = options.comments is None and first[:1].strip() and len(cells) > 1
+            if tight and len(row) == len(raw[1][len(raw[1]) // 2]) and _is_data(cells):
+                raise ValueError(
+                    f"line {line} starts with {cells[0][:40]!r}, and could be a comment or data. "
+                    "Pass `comments=True` to skip such lines, or `comments=False` to read them."
+                )
+            rows.append(Row(line, [first.strip(), *cells[1:]], True))
+        elif any(map(str.isalnum, "".join(cells))):
+            rows += [] if cells[0].startswith("```") else [Row(line, cells)]
+        elif len(cells) > 1 and not any(cells):
+            rows.append(Row(line, cells))
+    return rows
+
+
+def _is_data(cells: list[str]) -> bool:
+    names = len(cells) == 2 and cells[1] and not reading.find_ends(cells)
+    return bool(names) or any(map(is_number, cells[1:]))
+
+
+@dataclasses.dataclass
+class Numbers:
+    """Turns cells into numbers, with NaN for blanks, once the decimal mark is known."""
+
+    decimal: str | None
+    separator: str
+
+    def settle(self, cells: Iterable[str]) -> None:
+        """Finds the mark that these numbers use for fractions. The other groups thousands."""
+        doubtful, point = None, None
+        for cell in () if self.decimal else cells:
+            if ("," not in cell and "." not in cell) or not is_number(cell := cell.strip()):
+                continue
+            mark, other = (",", ".") if cell.rfind(",") > cell.rfind(".") else (".", ",")
+            if not _GROUPED[mark].fullmatch(cell) or cell.count(mark) > 1:
+                self.decimal = mark if cell.count(mark) == 1 else other
+                return
+            # A point is in doubt only among semicolons, the separator of decimal-comma countries.
+            if mark == "," or self.separator == ";":
+                doubtful = doubtful or cell
+            point = "."
+        if doubtful:
+            raise ValueError(
+                f"{doubtful!r} could be a fraction or a number of thousands. "
+                "Say which mark starts a fraction: `decimal=','` or `decimal='.'`."
+            )
+        self.decimal = self.decimal or point
+
+    def __call__(self, cells: Sequence[str], lines: Iterable[int]) -> np.ndarray:
+        joined = "".join(cells)
+        if "." in joined or "," in joined:
+            self.settle(cells)
         try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        except csv.Error as error:
-            raise ValueError(f"a quotation mark is not closed in {line[:40]!r}.") from error
-    return [cell.strip() for cell in cells]
+            if self.decimal != "," and "_" not in joined:
+                return np.array(cells, dtype=np.float64)
+        except ValueError:
+            pass
+        return np.array(list(map(self._number, map(labels.tidy, cells), lines)))
+
+    def _number(self, cell: str, line: int) -> float:
+        if cell.lower() in BLANKS:
+            return np.nan
+        text = _SPACED_GROUP.sub("", cell).replace("\u2212", "-")
+        grouping = "." if self.decimal == "," else ","
+        if _GROUPED[grouping].fullmatch(text):
+            text = text.replace(grouping, "")
+        if is_number(cell) and grouping not in text and text.count(self.decimal or ".") < 2:
+            return float(text.replace(",", "."))
+        mark = f" with the decimal mark {self.decimal!r}" if is_number(cell) else ""
+        raise ValueError(f"line {line} has {cell[:40]!r} where a number{mark} belongs. Correct it.")

@@ -1,33 +1,77 @@
-"""Matches two lists of region names."""
+"""Files with a line for each region or sensor: its label, and perhaps its position."""
 
-from jaxdelay.connectome import Matrix
-from jaxdelay.readers._contents import Labels
+import io
+import itertools
+import re
 
+import numpy as np
 
-def matching(labels: Labels, wanted: Labels) -> list[int] | None:
-    """Where each of `wanted` stands in `labels`, or None if the two name different regions."""
-    for spell in (str, str.casefold):
-        have, want = list(map(spell, labels)), list(map(spell, wanted))
-        if have == want:
-            return list(range(len(have)))
-        index = {label: i for i, label in enumerate(have)}
-        if len(index) == len(have) == len(want) and index.keys() == set(want):
-            return [index[label] for label in want]
-    return None
+from jaxdelay.connectome import Names, Options, labels
+from jaxdelay.readers import _cells, _files
+from jaxdelay.readers._cells import Numbers, Row, is_number, is_text
 
 
-def difference(first: Labels, second: Labels) -> str:
-    """A few of the names that only one list has."""
-    only_first, only_second = set(first) - set(second), set(second) - set(first)
-    return f"{sorted(only_first)[:3]} against {sorted(only_second)[:3]}"
+def read_labels(data: bytes, options: Options) -> Names:
+    """Whole lines, or the column of names in an atlas's table such as `1 Precentral_L 2001`."""
+    lines = map(labels.tidy, _files.decode(data, options.encoding).split("\n"))
+    whole = [line for line in lines if line and not line.startswith(("#", "```"))]
+    if not whole:
+        raise ValueError("`labels` is empty. Pass a name for each region.")
+    rows, separator = _rows(data, options)
+    heads = [re.fullmatch(r"(?i)(region|roi|label)?[ _]?(name|label)s?", c) for c in rows[0].cells]
+    named = [i for i, head in enumerate(heads) if head]
+    cells = [row.filled for row in (rows[1:] if named else rows)]
+    if named and len(rows[0].filled) > 1 and separator != " ":
+        column = next((i for i in named if is_text(rows[-1].at(i))), named[0])
+        return tuple(row.at(column) for row in rows[1:])
+    indexed = all(len(row) > 1 and row[0].isdecimal() for row in cells)
+    if indexed and any(int(a[0]) >= int(b[0]) for a, b in itertools.pairwise(cells)):
+        raise ValueError("its regions' numbers do not rise. Sort it, or pass a list as `labels`.")
+    if separator == " ":
+        codes = min(sum(1 for _ in itertools.takewhile(is_number, r[:indexed:-1])) for r in cells)
+        # A number after a name is a code or a coordinate, unless the name needs it: "Area 4".
+        names = [" ".join(row[indexed : len(row) - codes]) for row in cells]
+        if codes < 3 and (not indexed or len(set(names)) < len(names)):
+            names = [" ".join(row[indexed:]) for row in cells]
+        return tuple(names if indexed or codes > 2 or '"' in whole[0] else whole[bool(named) :])
+    if len(cells) == 1:
+        return tuple(cells[0])
+    table = indexed or separator == "\t" or all(any(map(is_number, row[1:])) for row in cells)
+    single = all(len(row) == 1 for row in cells)
+    return tuple([row[indexed] for row in cells] if table or single else whole[bool(named) :])
 
 
-def only_counts(labels: Labels) -> bool:
-    """Whether the labels merely number the regions."""
-    return labels[0] in ("0", "1") and all(
-        label == str(number) for number, label in enumerate(labels, start=int(labels[0]))
-    )
+def read_positions(data: bytes, options: Options) -> tuple[Names, np.ndarray]:
+    """Rows of a label and then x, y and z, with any further numbers. A header is left out."""
+    rows, separator = _rows(data, options)
+    starts = []
+    for row in rows:
+        firsts = range(1, len(row.cells) - 2)
+        runs = [i for i in firsts if all(map(is_number, row.cells[i : i + 3]))]
+        if not runs and (starts or row is rows[-1] or sum(map(is_number, row.cells)) > 1):
+            raise ValueError(f"line {row.line} is not a label followed by x, y and z. Correct it.")
+        starts += runs[:1]
+    rows = rows[-len(starts) :]
+    # A label may end in a number, as "Area 4" does, so all rows get as many as the shortest has.
+    counts = [
+        sum(1 for _ in itertools.takewhile(is_number, row.cells[start:]))
+        for row, start in zip(rows, starts, strict=True)
+    ]
+    count = min(counts)
+    if count % 3 and all(row.at(i).isdecimal() for row, i in zip(rows, starts, strict=True)):
+        count -= 1
+    starts = [start + own - count for start, own in zip(starts, counts, strict=True)]
+    cells = [row.cells[i : i + count] for row, i in zip(rows, starts, strict=True)]
+    numbers = Numbers(options.decimal, separator)
+    numbers.settle(itertools.chain.from_iterable(cells))
+    names = tuple(" ".join(row.cells[:i]) for row, i in zip(rows, starts, strict=True))
+    lines = (itertools.repeat(row.line) for row in rows)
+    return names, np.array(list(map(numbers, cells, lines)))
 
 
-def reordered(matrix: Matrix, order: list[int]) -> Matrix:
-    return matrix[order][:, order]
+def _rows(data: bytes, options: Options) -> tuple[list[Row], str]:
+    with _cells.split(io.BytesIO(data), options.encoding) as text:
+        rows = [row for block in text.blocks() for row in _cells.tidied(block, options)]
+    if not (rows := [row for row in rows if any(row.cells) and not row.comment]):
+        raise ValueError("it is empty. Give it a line for each region.")
+    return rows, text.separator

@@ -3,40 +3,89 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Literal, TypeAlias
 
-from jaxdelay.connectome import Connectome, _matrices as matrices
-from jaxdelay.readers import _assemble, _contents, _formats
-from jaxdelay.readers._arguments import check_options, existing, given_labels
-from jaxdelay.readers._contents import Contents, Labels, Options, Stored
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxdelay.connectome import (
+    Connectome,
+    Found,
+    Matrix,
+    Options,
+    Stored,
+    Table,
+    is_table,
+    join,
+    labels as names,
+    matrices,
+    read_table,
+    reading,
+    stored_lengths,
+)
+from jaxdelay.readers import _arrays, _columnar, _files, _graphs, _labels, _text, _tvb
+
+File: TypeAlias = str | os.PathLike[str]
+
+_READERS: dict[str, Callable[[IO[bytes], Options], Found]] = {
+    ".zip": _tvb.read_members,
+    ".npy": _arrays.read_npy,
+    ".npz": _arrays.read_npz,
+    ".mat": _arrays.read_mat,
+    ".graphml": _graphs.read_graphml,
+    ".gexf": _graphs.read_gexf,
+    ".gml": _graphs.read_gml,
+    **dict.fromkeys([".h5", ".hdf5"], _arrays.read_hdf5),
+    **dict.fromkeys([".xlsx", ".xlsm"], _text.read_excel),
+    **dict.fromkeys([".parquet", ".pq", ".feather", ".arrow"], _columnar.read_columnar),
+}
+# Text goes by many suffixes, so the formats that would be mistaken for it are listed instead.
+_UNSUPPORTED = (".json", ".nii", ".ods", ".pickle", ".pkl", ".tar", ".xls", ".xml")
+_CHOICES = {
+    "transpose": (False, True),
+    "mirror": (None, False, True),
+    "numbering": (None, 0, 1, "names"),
+    "repeats": (None, "sum", "mean"),
+    "headers": (None, "top", "left", "both", "none"),
+    "comments": (None, False, True),
+    "decimal": (None, ".", ","),
+}
 
 
 def load_connectome(
-    path: str | os.PathLike[str],
-    lengths: Any = None,
+    path: File | Table,
+    lengths: File | tuple[File, str] | ArrayLike | Matrix | Table | None = None,
     *,
     weights: str | float | None = None,
-    labels: str | os.PathLike[str] | Iterable[object] | None = None,
+    labels: File | Iterable[object] | None = None,
     transpose: bool = False,
     mirror: bool | None = None,
     missing: float | None = None,
     ends: tuple[str, str] | tuple[int, int] | None = None,
     numbering: Literal[0, 1, "names"] | None = None,
+    where: Mapping[str, reading.Condition] | None = None,
+    repeats: Literal["sum", "mean"] | None = None,
+    headers: Literal["top", "left", "both", "none"] | None = None,
+    comments: bool | None = None,
     decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    subject: int | None = None,
 ) -> Connectome:
-    """Reads a connectome from a file or a folder.
+    """Reads a connectome from a file, a folder, a table of pandas or xarray, or a graph.
 
-    The formats are The Virtual Brain's zip files and folders, matrices and edge lists in text,
-    `.npy`, `.npz`, `.mat`, `.graphml` and `.gexf`. Most files need only `path` and `lengths`.
-    Where one is ambiguous, the error names the argument that settles it. No code in a file is
-    run, and a file of more than 256 MiB unpacked or a million nodes is refused.
+    The formats are The Virtual Brain's, matrices and edge lists in text, Excel, Parquet or Feather,
+    NumPy, MATLAB, HDF5, Matrix Market, GraphML, GEXF, GML and Pajek. Most files need only `path`
+    and `lengths`. Where one is ambiguous, the error names the argument that settles it. No code in
+    a file is run.
 
     Args:
-        path: The file or folder that holds the weights.
+        path: The file or folder that holds the weights, or a table or graph in memory.
         lengths: Tract lengths in mm: the name of a matrix or column in the same file, another
-            file, a `(file, name)` pair, a matrix, one number for every connection, or
+            file, a `(file, name)` pair, a matrix or table, one number for every connection, or
             `"centres"` for straight lines between the regions' centres. By default, whatever
             the file calls lengths; if it has none, there is a warning.
         weights: The name of the matrix or column that holds the weights. For edge lists and
@@ -51,121 +100,151 @@ def load_connectome(
         ends: The source and target columns of an edge list, by name or by position from 0.
         numbering: The first index of an edge list's numbered nodes, or `"names"` if the numbers
             are identifiers rather than indices.
+        where: Which rows of an edge list to keep. Each column's name maps to a value, a list of
+            values, or a test of one cell: `{"type": "chemical", "count": lambda n: n >= 5}`.
+        repeats: Whether to add or average the weights of a pair that stands in several rows.
+            Whole numbers are counts, which add up by default.
+        headers: Where a table in text has labels, if they could be taken for data or a title.
+        comments: Whether a line of text that starts with `#`, `%` or `//` is a comment.
         decimal: The mark that starts a fraction in text, where "1,234" could be read both ways.
+        encoding: That of text which is not in UTF-8, UTF-16 or Windows-1252.
+        sheet: The name of the sheet in a workbook.
+        subject: The position from 0 of one matrix in a stack.
     """
-    path = existing(path, "path")
-    options = Options(weights, given_labels(labels), missing, ends, numbering, decimal)
-    check_options(options, transpose=transpose, mirror=mirror)
-    with _formats.naming(path):
-        contents = _formats.read(path, options)
-        if isinstance(labels, str) and options.labels is None:
-            options = dataclasses.replace(options, labels=_stored_labels(contents, labels))
-        name = contents.weights or _contents.choose_weights(contents, weights)
-        stored = _labelled(contents, contents.get(name, "weights"), options)
-        stored = _renamed(stored, options.labels)
-        if lengths is None:
-            lengths = _contents.choose_lengths(contents, name)
-        measured = _stored_lengths(lengths, contents, options)
-        if transpose and stored.listed and (measured is None or measured.listed):
+    source = path if is_table(path) else _files.existing(path, "path")
+    options = Options(
+        weights=weights,
+        lengths=lengths if isinstance(lengths, str) or lengths is None else "",
+        transpose=transpose,
+        mirror=mirror,
+        missing=missing,
+        ends=ends,
+        numbering=numbering,
+        where=where,
+        repeats=repeats,
+        headers=headers,
+        comments=comments,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        subject=subject,
+    )
+    _check(options)
+    options = _with_labels(options, labels)
+    called = source if isinstance(source, Path) else f"this {type(source).__name__}"
+    with _files.naming(called):
+        found = _read(source, options)
+        stored, measured = found.matrices["weights"], found.matrices.get("lengths")
+        straight = measured is None and options.lengths in ("centres", "centers")
+        sought = {
+            "labels": options.label_list not in found.names and options.label_list,
+            "lengths": measured is None and not straight and options.lengths,
+        }
+        for argument, name in sought.items():
+            if name and not (argument == "lengths" and Path(name).expanduser().exists()):
+                raise FileNotFoundError(
+                    f"`{argument}` is {name!r}, which is neither a file nor one of "
+                    f"{list(found.names)}. Check its spelling."
+                )
+        if not stored.listed and (where or repeats):
             raise ValueError(
-                "it lists edges, whose direction is known. Leave out `transpose`; "
-                "`ends=` says which column of a table is the source."
+                "it holds a matrix. Leave out `where` and `repeats`, which are for edges."
             )
-        matrix, lengths_matrix = _assemble.join(stored, measured, options, transpose, mirror)
-        names = options.labels or _assemble.best_labels(stored, measured)
-        connectome = Connectome(matrix, lengths_matrix, names, contents.centres)
-        if measured is None and lengths is not None:
-            if isinstance(lengths, str):
-                lengths = _assemble.distances(connectome.centres, connectome.weights)
-            connectome = dataclasses.replace(connectome, lengths=lengths)
-
-    if mirror is None and stored.listed and not stored.directed and _assemble.is_one_way(matrix):
-        warnings.warn(
-            f"No edge in {path} has a reverse. Each was taken to run from its first column to its "
-            "second; pass `mirror=False` to confirm that, or `mirror=True` if they run both ways.",
-            stacklevel=2,
+        if apart := measured is None and lengths is not None and not straight:
+            measured = _lengths_elsewhere(lengths, options)
+        matrix, joined, regions = join(stored, measured, options, apart)
+        if straight:
+            joined = _distances(found.centres, matrix)
+        connectome = Connectome(
+            matrix, lengths if joined is None else joined, regions, found.centres
         )
+
     if connectome.lengths is None:
-        centres = "" if contents.centres is None else "'centres' for straight lines, "
+        centres = "" if found.centres is None else "'centres' for straight lines, "
         warnings.warn(
-            f"The connectome in {path} cannot be simulated yet: {contents.no_lengths}. Pass "
+            f"The connectome in {called} cannot be simulated yet: {found.no_lengths}. Pass "
             f"`lengths=`: {centres}a file, a matrix, or one number (0.0 for no delays).",
             stacklevel=2,
         )
     return connectome
 
 
-def _labelled(contents: Contents, stored: Stored, options: Options) -> Stored:
-    """Adds the labels that the file keeps beside a matrix."""
-    if stored.labels is not None:
-        return stored
-    try:
-        labels = _contents.choose_labels(contents, stored.values.shape[0])
-    except ValueError:
-        if options.labels is None:
-            raise
-        labels = None
-    return dataclasses.replace(stored, labels=labels)
-
-
-def _renamed(stored: Stored, labels: Labels | None) -> Stored:
-    """Checks the user's labels. The file's own stay, for matching the lengths against."""
-    if labels is None:
-        return stored
-    size = stored.values.shape[0]
-    if len(labels) != size:
-        raise ValueError(f"it has {size} regions, but `labels` has {len(labels)}. Name each once.")
-    if stored.labels and stored.labels != labels and sorted(stored.labels) == sorted(labels):
+def _read(source: Path | Table, options: Options) -> Found:
+    if not isinstance(source, Path):
+        return read_table(source, options)
+    if source.is_dir():
+        return _tvb.read_members(source, options)
+    if (suffix := _files.format_of(source.name)) in _UNSUPPORTED:
         raise ValueError(
-            "`labels` has the file's own names in another order, and would rename the regions. "
-            "Leave it out, and reorder them with `select(labels)`."
+            f"{suffix} files are not supported. Save it as CSV or one of {list(_READERS)}, "
+            "or read it yourself and pass its matrices to `Connectome`."
         )
-    return dataclasses.replace(stored, labels=stored.labels or labels)
+    _files.check_bytes(source.stat().st_size, streamed=True)
+    with _files.opened(source) as file:
+        return _READERS.get(suffix, _text.read_text)(file, options)
 
 
-def _stored_lengths(lengths: Any, contents: Contents, options: Options) -> Stored | None:
-    """The matrix that `lengths` stands for, or None for one number, the centres or nothing."""
-    if isinstance(lengths, str) and lengths in contents.names:
-        return contents.get(lengths, "lengths")
-    if lengths is None or (isinstance(lengths, str) and lengths in ("centres", "centers")):
-        return None
-    if isinstance(lengths, str) and not Path(lengths).expanduser().exists():
-        raise FileNotFoundError(
-            f"`lengths` is {lengths!r}, which is neither a file nor one of "
-            f"{list(contents.names)}. Check its spelling."
-        )
-    if isinstance(lengths, str | os.PathLike):
-        return _read_lengths(lengths, None, options)
-    if isinstance(lengths, tuple) and len(lengths) == 2 and isinstance(lengths[1], str):
-        return _read_lengths(lengths[0], lengths[1], options)
-    matrix = matrices.as_floats(lengths, "lengths")
-    if matrix.ndim == 0:
-        return None
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"`lengths` has shape {matrix.shape}. Pass a square matrix or a number.")
-    return Stored(matrix)
+def _lengths_elsewhere(lengths: object, options: Options) -> Stored | None:
+    match lengths:
+        case (file, str(name)) if isinstance(lengths, tuple):
+            options = options.for_lengths(name)
+        case str() | os.PathLike() as file:
+            options = options.for_lengths()
+        case _:
+            return stored_lengths(lengths, options)
+    with _files.naming(path := _files.existing(file, "lengths")):
+        return _read(path, options).matrices["lengths"]
 
 
-def _read_lengths(file: Any, name: str | None, options: Options) -> Stored:
-    path = existing(file, "lengths")
-    with _formats.naming(path):
-        contents = _formats.read(path, dataclasses.replace(options, weights=None))
-        names = list(contents.names)
-        if name is None:
-            named = [name for name in names if _contents.role_of(name) == "lengths"] or names
-            name = named[0] if len(named) == 1 and named[0] != contents.weights else None
-        if name is None or name not in names:
+def _distances(centres: np.ndarray | None, weights: Matrix) -> Matrix:
+    if centres is None:
+        raise ValueError("it has no centres to measure between. Pass other `lengths`.")
+    rows, columns = matrices.positions(weights)
+    squares = sum((axis[rows] - axis[columns]) ** 2 for axis in centres.astype(float).T)
+    return matrices.with_stored(weights, np.sqrt(squares))
+
+
+def _with_labels(options: Options, labels: File | Iterable[object] | None) -> Options:
+    if labels is None or (isinstance(labels, str) and not Path(labels).expanduser().is_file()):
+        return dataclasses.replace(options, label_list=labels)
+    if isinstance(labels, str | os.PathLike):
+        with _files.naming(path := _files.existing(labels, "labels")):
+            labels = _labels.read_labels(_files.read_bytes(path), options)
+    if not (listed := names.as_names(labels)):
+        raise ValueError("`labels` is empty. Pass a name for each region.")
+    return dataclasses.replace(options, labels=listed)
+
+
+def _check(options: Options) -> None:
+    """Refuses a value that no file could make sense of."""
+    for name, allowed in _CHOICES.items():
+        if (value := getattr(options, name)) not in allowed:
+            raise ValueError(f"`{name}` is {value!r}. Choose one of {allowed}.")
+    if not isinstance(options.weights, str | Real | None):
+        raise ValueError("`weights` must name a matrix or a column in the file, or be a number.")
+    for name, kind, example in [
+        ("missing", Real, 0.0),
+        ("subject", Integral, 0),
+        ("sheet", str, "Sheet1"),
+        ("where", Mapping, {"type": "chemical"}),
+    ]:
+        if not ((value := getattr(options, name)) is None or isinstance(value, kind)):
+            raise ValueError(f"`{name}` is {value!r}. Pass a value such as {example!r}.")
+    try:
+        "".encode(options.encoding or "utf-8")
+    except (LookupError, TypeError):
+        raise ValueError(
+            f"`encoding` is {options.encoding!r}. Pass one such as 'cp1252'."
+        ) from None
+    match options.ends:
+        case None:
+            pass
+        case (str(source), str(target)) if source != target:
+            pass
+        case (int(first), int(second)) if first != second and min(first, second) >= 0:
+            pass
+        case other:
             raise ValueError(
-                f"it is not clear which of {names} holds the lengths. Pass `lengths=(file, name)`."
+                f"`ends` is {other!r}. Pass two different columns, the source and then the "
+                "target, both by name or both by position from 0."
             )
-        stored = _labelled(contents, contents.get(name, "lengths"), options)
-        return dataclasses.replace(stored, apart=True)
-
-
-def _stored_labels(contents: Contents, name: str) -> Labels:
-    if name not in contents.texts:
-        raise FileNotFoundError(
-            f"`labels` is {name!r}, which is neither a file nor one of the lists of names, "
-            f"{list(contents.texts)}. Check its spelling."
-        )
-    return contents.texts[name]

@@ -1,188 +1,222 @@
 """A table of text with one edge on each row."""
 
+import dataclasses
 import re
+import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
+from jaxdelay.connectome import EdgeList, Found, Options, read_edges, reading
+from jaxdelay.readers._cells import Numbers, Row, Text, has_text, is_number, is_text
+from jaxdelay.readers._edge_rows import EdgeRows
 
-from jaxdelay.connectome import EdgeList
-from jaxdelay.readers._cells import Row, Table, decimal_mark, is_number, is_text, to_numbers
-from jaxdelay.readers._contents import Contents, Options, Role, Stored, plain, role_of
-from jaxdelay.readers._nodes import number_nodes
-
-_NOUN = r"(node|region|area|roi|neuron|cell|root)?(id|index|name|label)?"
-_SOURCE = re.compile(r"(source|src|from|origin|pre|presynaptic)" + _NOUN)
-_TARGET = re.compile(r"(target|tgt|dst|dest|destination|to|post|postsynaptic)" + _NOUN)
-_MAX_TITLE_ROWS = 100
+MOST_TITLES = 100
 
 
-class Layout(NamedTuple):
-    """The name of each column, the positions of source and target, and the rows of edges."""
-
-    columns: list[str]
-    ends: tuple[int, int]
-    body: list[Row]
-    directed: bool
+def has_header(rows: list[Row], separator: str) -> bool:
+    return _named_header(rows, None, separator) is not None
 
 
-def stated_layout(table: Table, ends: tuple[str | int, str | int] | None) -> Layout | None:
-    """The layout that a header or the user states, or None if neither does."""
-    if ends is not None and isinstance(ends[0], int) and isinstance(ends[1], int):
-        return _by_position(table.rows, (ends[0], ends[1]), stated=True)
-    top = table.rows[:_MAX_TITLE_ROWS]
-    # NumPy writes a header as a comment.
-    for row in top + [row for row in table.comments if row.line < top[-1].line][::-1]:
-        if ends is None:
-            found = [
-                [
-                    i
-                    for i, cell in enumerate(row.cells)
-                    if is_text(cell) and p.fullmatch(plain(cell))
-                ]
-                for p in (_SOURCE, _TARGET)
-            ]
-        else:
-            found = [[i for i, cell in enumerate(row.cells) if cell == end] for end in ends]
-        if all(found) and (ends is not None or not _is_sentence(row, found, table)):
-            if len(found[0]) > 1 or len(found[1]) > 1:
-                names = [row.cells[i] for i in found[0] + found[1]]
-                raise ValueError(
-                    f"several columns could be the source and the target: {names}. "
-                    "Name the two, as in `ends=('pre', 'post')`."
-                )
-            body = [later for later in table.rows if later.line > row.line]
-            return Layout(row.cells[: row.width], (found[0][0], found[1][0]), body, True)
-    if ends is not None:
-        raise ValueError(f"no header has the columns {ends}. Pass their exact names as `ends`.")
-    return None
+def could_be_edges(rows: list[Row], options: Options) -> bool:
+    """Whether rows that fit a matrix would also make sense as different edges between nodes."""
+    cells = [row.filled[not row.cells[0] :] for row in rows]
+    if options.numbering is not None and options.role == "weights" and len(cells[0]) < 5:
+        return True
+    if not 5 <= len(cells) + len(cells[0]) < 20 or any(
+        len(row) < 2 or not all(row) for row in cells
+    ):
+        return False
+    zeros = any(re.fullmatch(r"[-0.,]+(e.*)?", cell) for row in cells for cell in row[2:])
+    if zeros or len({tuple(row[:2]) for row in cells}) < len(cells):
+        return False
+    sources, targets = {row[0] for row in cells}, {row[1] for row in cells}
+    if has_text([*sources, *targets]):
+        return has_text([*targets]) or any(map(is_number, sources))
+    nodes = {float(cell) if _is_whole(cell) else -1 for cell in sources | targets}
+    return min(nodes) in (0, 1) and max(nodes) - min(nodes) + 1 == len(nodes)
 
 
-def evident_layout(table: Table) -> Layout | None:
-    """The layout of a table without a header that can only be a list of edges."""
-    last = _typical(table.rows)
-    if last.width < 2:
-        return None
-    sample = [row for row in table.rows[-50:] if _pattern(row) == _pattern(last)]
-    ends = [cell for row in sample for cell in row.cells[:2]]
-    named = any(map(is_text, ends[1::2])) and any(map(is_number, last.cells[2:]))
-    numbered = last.width < len(sample) and last.width <= 4 and all(map(_is_whole, ends))
-    return _by_position(table.rows, (0, 1), stated=False) if named or numbered else None
-
-
-def read_edges(layout: Layout, separator: str, options: Options) -> Contents:
-    columns, ends, body, directed = layout
+def read(rows: list[Row], rest: Text, numbers: Numbers, options: Options, not_matrix: str) -> Found:
+    """Reads the edges in `rows` and in the `rest`. `not_matrix` says why they are no matrix."""
+    rows = [row for row in rows if any(row.cells)]
+    by_name = options.ends if options.ends and isinstance(options.ends[0], str) else None
+    header = None if options.headers == "none" else _named_header(rows, by_name, numbers.separator)
+    if by_name and header is None:
+        raise ValueError(f"no header has the columns {by_name}. Pass their exact names as `ends`.")
+    ends = reading.find_ends(header.cells if header else [], options.ends)
+    body = [row for row in rows if not row.comment and row.line > (header.line if header else 0)]
     if not body:
         raise ValueError("it has a header but no edges. Pass a file that lists some.")
-    for row in body:
-        if len(row.cells) != len(columns):
-            if row.width > len(columns):
-                raise ValueError(
-                    f"line {row.line} has {row.width} cells for the {len(columns)} columns "
-                    f"{columns}. Put quotation marks round a cell that holds the separator."
-                )
-            row.cells.extend([""] * (len(columns) - len(row.cells)))
-        if not (row.cells[ends[0]] and row.cells[ends[1]]):
-            raise ValueError(f"line {row.line} lacks a source or a target. Complete or remove it.")
-    lines = [row.line for row in body]
-    cells = [[row.cells[i] for row in body] for i in range(len(columns))]
-    labels, sources, targets, ordered = number_nodes(cells[ends[0]], cells[ends[1]], options)
-    others = [(name, cells[i]) for i, name in enumerate(columns) if i not in ends and name]
-    numeric = {name: column for name, column in others if _is_numeric(name, column)}
-    if repeated := [name for name in numeric if columns.count(name) > 1]:
-        raise ValueError(f"it has several columns called {repeated[0]!r}. Rename all but one.")
-    # Gephi marks an edge that runs both ways in a column of its own.
-    kinds = next((column for name, column in others if plain(name) == "type"), [""] * len(body))
-    undirected = np.array([kind.lower() == "undirected" for kind in kinds])
-
-    def get(name: str | float, role: Role) -> Stored:
-        if isinstance(name, str):
-            every = (cell for column in numeric.values() for cell in column)
-            decimal = options.decimal or decimal_mark(every, separator)
-            values = _filled(to_numbers(numeric[name], lines, decimal), name, lines, options)
-        else:
-            values = np.full(len(body), name, dtype=np.float64)
-        edges = EdgeList(labels, sources, targets, {role: values}).both_ways(undirected)
-        matrix = edges.weights(role) if role == "weights" else edges.lengths(role)
-        return Stored(matrix, labels, listed=True, ordered=ordered, directed=directed)
-
-    return Contents(list(numeric), get, listed=True)
-
-
-def _is_sentence(row: Row, found: list[list[int]], table: Table) -> bool:
-    """Tells a title such as "fibres from rows to columns" from a header between spaces."""
-    if table.separator != " ":
-        return False
-    return row.width != table.rows[-1].width or abs(found[0][0] - found[1][0]) > 1
-
-
-def _by_position(rows: list[Row], ends: tuple[int, int], stated: bool) -> Layout:
-    """Takes the edges to start at the first row that looks like most of the last."""
-    last = _typical(rows)
-    if max(ends) >= last.width:
+    width = _typical([len(row.filled) for row in body])
+    if ends is None:
+        margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in body)
+        ends = margin, margin + 1
+    numeric = [i for i in range(len(header.filled) if header else width) if _mostly(body, i)]
+    numeric = [i for i in numeric if i not in ends]
+    if (
+        header is None
+        and options.ends is None
+        and not _evident(body, ends, numeric, width, options)
+    ):
         raise ValueError(
-            f"`ends` is {ends}, but line {last.line} has {last.width} cells. Count them from 0."
+            f"{not_matrix}. A matrix needs a row and a column for each region, and `headers=` "
+            "says where labels stand that look like numbers. For a list of edges, pass its source "
+            "and target columns, as in `ends=(0, 1)`."
         )
-    start = next(i for i, row in enumerate(rows) if _pattern(row) == _pattern(last))
-    nodes = {row.cells[i] for row in rows[start:] for i in ends if i < len(row.cells)}
-    # A row above that names one of the nodes is a faulty edge rather than a title.
-    faulty = (
-        i
-        for i, row in enumerate(rows[:start])
-        if _all_numbers(row) or nodes & {row.cells[0], *filter(is_text, row.cells[1:2])}
-    )
-    start = next(faulty, start)
-    width = last.width
-    if start and rows[start - 1].width == width:
-        header = rows[start - 1].cells[:width]
-        if not stated:
+    if max(ends) >= (len(header.filled) if header else width):
+        raise ValueError(f"`ends` is {ends}, but line {body[-1].line} has {width} cells.")
+    if header is None:
+        header, body = _unnamed_header(body, ends, numeric, width, options)
+    else:
+        names = list(filter(None, header.cells))
+        square = 2 < len(names) == len(body) and not any(has_text(row.cells) for row in body)
+        if square and options.ends is None and not any(map(reading.is_measure, names)):
             raise ValueError(
-                f"its header, {header}, does not say which column is the source and which the "
-                f"target. Pass them in that order, as in `ends={tuple(header[:2])}`."
+                "it could be a matrix or a list of edges. Pass `headers='top'` for a matrix, "
+                f"or `ends={tuple(map(header.at, ends))}` for edges."
             )
-        return Layout(header, ends, rows[start:], True)
-    return Layout([f"column {i + 1}" for i in range(width)], ends, rows[start:], stated)
+        _check_header(header, rows, body, ends, numeric)
+
+    columns = header.filled if header else [f"column {i + 1}" for i in range(width)]
+    # The number after the two ends is the weight, by a convention that everybody shares.
+    third = columns[numeric[0]] if header is None and numeric == [max(ends) + 1] else None
+    if options.weights is None and options.role == "weights" and third != options.lengths:
+        options = dataclasses.replace(options, weights=third)
+    # A cell that holds the separator pushes the rest of its row one column too far.
+    spill = len(columns) if header or is_number(body[-1].at(width - 1)) else None
+    numbers.settle(row.at(i) for row in body for i in numeric)
+
+    # Whole numbers are parsed much faster than text, but "007" would lose its zeros.
+    whole = [i for i in ends if options.numbering != "names" and body[-1].at(i).isdecimal()]
+    blocks = EdgeRows(body, rest, columns, ends, spill, whole, options).blocks
+    return read_edges(EdgeList(columns, ends, numeric, blocks, numbers), options)
 
 
-def _typical(rows: list[Row]) -> Row:
-    """One of the last rows, with the pattern that is commonest among them."""
-    sample = rows[:-51:-1]
-    patterns = [_pattern(row) for row in sample]
-    return sample[patterns.index(max(patterns, key=patterns.count))]
+def _named_header(rows: list[Row], ends: Sequence[str | int] | None, separator: str) -> Row | None:
+    """The row that names the source and the target. It may be a comment, as NumPy writes it."""
+    data = [row for row in rows if not row.comment and any(row.cells)]
+    width, found, reversed_at = _typical([len(row.filled) for row in data]), None, 0
+    for row in rows[:MOST_TITLES]:
+        if row.comment and row.line > data[0].line:
+            continue
+        if separator != " " and (ends or not any(map(is_number, row.cells))):
+            fits = not row.comment or len(row.filled) == width
+            if fits and reading.find_ends(row.cells, ends):
+                if not row.comment:
+                    return row
+                found = row
+                continue
+        # A header may have been typed with another separator than the rows have.
+        words = _words(row, separator)
+        if any(map(is_number, words)) or re.search(r"(?i)\bfrom .+ to\b", " ".join(words)):
+            continue
+        pairs = [reading.find_ends(words[i : i + 2], ends) for i in range(len(words))]
+        if len(words) == width and (any(pairs) or not row.comment):
+            if reading.find_ends(words, ends) and not (found and not found.comment):
+                found = row._replace(cells=words)
+        elif (1, 0) in pairs and row.line <= data[0].line and ends is None:
+            reversed_at = row.line
+    if reversed_at and not found:
+        raise ValueError(
+            f"line {reversed_at} names the target before the source, but does not fit the columns. "
+            "Make it a header with a name for each column, or remove it."
+        )
+    return found
 
 
-def _pattern(row: Row) -> tuple[int, list[bool]]:
-    """The width of a row and where it has numbers. A region's name may or may not be one."""
-    return row.width, [is_number(cell) for cell in row.cells[2 : row.width] or row.cells[:2]]
+def _words(row: Row, separator: str) -> list[str]:
+    if separator == " " and not re.search("[,;|]", "".join(row.cells)):
+        return list(filter(None, row.cells))
+    return re.findall(r"[^\s,;|]+", " ".join(row.cells))
 
 
-def _all_numbers(row: Row) -> bool:
-    return row.width > 1 and all(map(is_number, row.cells[: row.width]))
+def _check_header(
+    header: Row, rows: list[Row], body: list[Row], ends: tuple[int, int], numeric: list[int]
+) -> None:
+    """Refuses a header that could be an edge, or that would hide one."""
+    nodes = {row.at(end) for row in body for end in ends}
+    for row in rows:
+        above = row.line <= header.line and not row.comment and _could_be_edge(row, ends, numeric)
+        if above and (numeric or nodes & set(map(row.at, ends))):
+            raise ValueError(
+                f"line {row.line} could be an edge, but line {header.line} reads like a header. "
+                "Remove one, or pass `ends=(0, 1), headers='none'` if every row is an edge."
+            )
+
+
+def _unnamed_header(
+    body: list[Row], ends: tuple[int, int], numeric: list[int], width: int, options: Options
+) -> tuple[Row | None, list[Row]]:
+    """Parts the edges from the titles above them, and from a header with unfamiliar names."""
+    start = next((i for i, row in enumerate(body) if _could_be_edge(row, ends, numeric, width)), 0)
+    nodes = {row.at(end) for row in body[start:] for end in ends}
+    # A row above that names one of the nodes is a faulty edge rather than a title.
+    for i, row in reversed(list(enumerate(body[:start]))):
+        if row.at(min(ends)) in nodes or not has_text(row.cells):
+            start = i
+    above, body = body[start - 1] if start else None, body[start:]
+    if above and len(above.filled) != width and len(above.cells) < width:
+        above = above._replace(cells=re.split(r"\s*[\t,;|]\s*", "\t".join(above.cells)))
+    if options.headers == "none":
+        return None, body
+    if above and all(map(above.at, ends)) and width <= len(above.filled) <= len(body[0].cells):
+        if options.ends is None:
+            raise ValueError(
+                f"its header, {above.filled}, does not say which column is the source and which "
+                f"the target. Pass them in that order, as in `ends={tuple(map(above.at, ends))}`."
+            )
+        return above, body
+    if options.headers == "top":
+        return body[0], body[1:]
+    gaps = [i for i in range(1, len(body)) if body[i].line > body[i - 1].line + 1]
+    titled = len(gaps) == 1 and gaps[0] < 5
+    first, rest = (
+        {row.at(end) for row in part for end in ends}
+        for part in (body[: gaps[0] if titled else 1], body[gaps[0] if titled else 1 :])
+    )
+    unlike = titled or not numeric or (has_text([*first]) and not has_text([*rest]))
+    # Matrix Market without its banner starts with the size and the number of entries.
+    sizes = len(first) == 1 and body[0].at(2) == str(len(body) - 1) and not has_text([*first])
+    if rest and (sizes or (unlike and not first & rest)):
+        raise ValueError(
+            f"line {body[0].line} could be an edge, a header or a title. Pass `headers='none'` for "
+            "an edge or `headers='top'` for a header, or put # before a title."
+        )
+    return None, body
+
+
+def _could_be_edge(row: Row, ends: Sequence[int], numeric: list[int], width: int = 0) -> bool:
+    cells = [row.at(i) for i in numeric]
+    fits = any(c and not is_text(c) for c in cells) if cells else len(row.filled) >= width
+    return fits and all(map(row.at, ends))
+
+
+def _evident(
+    body: list[Row], ends: tuple[int, int], numeric: list[int], width: int, options: Options
+) -> bool:
+    """Whether a table without a header can only be a list of edges."""
+    edges = [row for row in body if _could_be_edge(row, ends, numeric, width)]
+    named = [has_text([row.at(end) for row in edges]) for end in ends]
+    if numeric and (all(named) or (any(named) and len(edges) > width + 1)):
+        return True
+    edges = edges[has_text(edges[0].cells) :] if edges else []
+    whole = all(_is_whole(row.at(end)) for row in edges for end in ends)
+    if not (edges and whole and 1 < (columns := width - ends[0]) <= 4):
+        return False
+    # A matrix under numbers for labels has one row more than it has columns.
+    long = len(edges) > columns > 2 or options.numbering is not None
+    return len(edges) > columns + 1 or (long and could_be_edges(edges, options))
+
+
+def _mostly(rows: list[Row], column: int) -> bool:
+    """Whether a column holds numbers. Its first cell may be a header's."""
+    cells = [row.at(column) for row in rows[-200:]]
+    count = sum(map(is_number, cells))
+    return count > 0 and (count >= sum(map(is_text, cells)) or is_number(cells[-1]))
+
+
+def _typical(widths: list[int]) -> int:
+    return statistics.mode(widths[:-200:-1])
 
 
 def _is_whole(cell: str) -> bool:
-    try:
-        return float(cell).is_integer()
-    except ValueError:
-        return False
-
-
-def _is_numeric(name: str, column: Sequence[str]) -> bool:
-    if role_of(name) is not None:
-        return True
-    sample = column[:100]
-    return plain(name) != "id" and sum(map(is_number, sample)) > sum(map(is_text, sample))
-
-
-def _filled(values: np.ndarray, name: str, lines: list[int], options: Options) -> np.ndarray:
-    blank = np.isnan(values)
-    if options.missing is not None:
-        values = np.where(blank, options.missing, values)
-    elif blank.any():
-        raise ValueError(
-            f"line {lines[blank.argmax()]} has no number for {name!r}. "
-            "Fill it in, or pass the value of such cells, as in `missing=0.0`."
-        )
-    if (infinite := np.isinf(values)).any():
-        raise ValueError(f"line {lines[infinite.argmax()]} has an infinite {name!r}. Correct it.")
-    return values
+    return re.fullmatch(r"\d+(\.0*)?|\d\.\d+e\+?\d+", cell) is not None and float(cell) % 1 == 0

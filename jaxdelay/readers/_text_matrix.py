@@ -1,109 +1,263 @@
-"""A square matrix in a table of text, with or without labels."""
+"""A matrix in a table of text, with or without labels."""
+
+import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
-from jaxdelay.readers import _labels
-from jaxdelay.readers._cells import (
-    Row,
-    Table,
-    decimal_mark,
-    is_number,
-    is_text,
-    to_numbers,
-)
-from jaxdelay.readers._contents import Labels, Options, Stored
+from jaxdelay.connectome import Options, Stored, labelled, labels, reading
+from jaxdelay.readers._cells import Numbers, Row, has_text, is_number, is_text
+from jaxdelay.readers._text_edges import MOST_TITLES, could_be_edges
+
+_TOTALS = ("total", "totals", "sum", "grand total")
+# DSI Studio and published sheets put sizes or groups to the left of the labels.
+_LABEL_COLUMNS = 4
 
 
 class NotSquareError(ValueError):
     """The table has the wrong shape for a matrix, though it may be a list of edges."""
 
 
-def read_matrix(table: Table, options: Options) -> Stored:
-    """Reads the matrix upwards from the last row, which sets it apart from any title."""
-    rows = table.rows
-    width = 0
-    for row in reversed(rows):
-        if row.width > width and _is_data(row):
-            width = row.width
-    if not width:
-        last = rows[-1]
-        text = next(filter(is_text, last.cells[1:]), last.cells[0])
-        raise NotSquareError(
-            f"it has no rows of numbers with at most a label in front: line {last.line} has "
-            f"{text[:40]!r}"
-        )
-    named = _has_row_labels(rows, width)
-    size = width - named
-    above, body = rows[:-size], rows[-size:]
-    row_labels = tuple(row.cells[0] for row in body) if named else None
-    column_labels = _header(above[-1], size, row_labels) if above else None
-    titles = above if column_labels is None else above[:-1]
-    if (
-        len(body) < size
-        or 2 * sum(map(is_text, body[0].cells[named:width])) > size
-        or any(row.width == width and _is_data(row) for row in titles)
-    ):
-        count = sum(map(_is_data, rows))
-        raise NotSquareError(f"it has {count} rows of up to {size} numbers, which is not square")
+def by_labels(rows: list[Row], numbers: Numbers, options: Options) -> Stored | None:
+    """The matrix under a row of labels that stand again in a column, if there is such a row.
 
+    The labels fix the place of every cell, however many rows and columns are empty.
+    """
+    if options.headers not in (None, "both"):
+        return None
+    rows = [row for row in rows if any(row.cells)]
+    for top, header in enumerate(rows[:MOST_TITLES]):
+        if not (body := [row for row in rows[top + 1 :] if not row.comment]):
+            break
+        last = len(body[-1].filled) - 1
+        for left in [*range(min(last + 1, _LABEL_COLUMNS)), last]:
+            if names := _column_names(header, left, body, options.headers is not None):
+                above = {row.at(left) for row in rows[:top] if _has_numbers(row, left)}
+                if not above & set(names.values()):
+                    return _read(body, left, names, numbers, options)
+        # DSI Studio writes the size of each region above its label.
+        if not (header.comment or "data" in header.cells[:2] or _is_title(header, body)):
+            break
+        if not header.comment and reading.find_ends(header.cells):
+            break
+    return None
+
+
+def _column_names(header: Row, left: int, body: list[Row], stated: bool) -> dict[int, str] | None:
+    """The label of each column, if the header repeats the labels that are in column `left`."""
+    corner, cells = header.at(left), list(enumerate(header.filled))
+    firsts = [row.at(left).casefold() for row in body if row.at(left)]
+    names = dict(cells[left + 1 :] or cells[:left])
+    # R writes no cell above the labels of the rows.
+    if corner.casefold() in firsts and corner not in names.values():  # noqa: SIM102
+        if is_text(corner) or len(header.cells) < len(body[0].cells):
+            names, corner = {i + 1: cell for i, cell in cells[left:]}, ""
+    heads = [name.casefold() for name in names.values()]
+    shared = set(heads) & set(firsts)
+    if 2 * len(shared) <= min(len(set(heads)), len(set(firsts))) or not all(heads):
+        return None
+    if len(firsts) < len(body) - 1 or len(firsts) == 1 < len(heads):
+        return None
+    regions = [i for i, head in zip(names, heads, strict=True) if head in shared]
+    wordy = [has_text([row.at(i) for i in regions]) for row in body[:20]]
+    if 2 * sum(wordy) > len(wordy) or max(names) >= max(len(row.cells) for row in body):
+        return None
+    if (len(set(firsts)) < len(firsts) and sorted(heads) != sorted(firsts)) or (
+        is_number(corner) and not stated
+    ):
+        return None
+    # NA is a nucleus, where empty cells have no such mark.
+    if stated or has_text([*shared]) or ("na" in shared and not header.at(left)):
+        return None if header.at(left) and len(heads) < 2 else names
+    # A symmetric matrix repeats its first row in its first column, so numbers need more evidence.
+    whole = all(head.isdigit() or is_text(head) for head in heads)
+    distinct = len(set(heads)) == len(heads) > 1
+    if not (whole and distinct) or (corner and not (is_text(corner) and set(heads) == set(firsts))):
+        return None
+    if left and not has_text(header.cells[: left + 1]) and any(row.at(0) for row in body):
+        return None
+    sure = header.at(left) or has_text(heads) or (len(heads) > 3 and labels.only_counts(heads))
+    if not sure and not all(row.at(i) for row in body for i in names):
+        raise _unclear(header, ["both", "none"])
+    return names
+
+
+def _is_title(row: Row, body: list[Row]) -> bool:
+    """Whether a row has text, and has no number if it is as wide as the table."""
+    wide = len(row.filled) > 2 and len(row.cells) == len(body[-1].cells)
+    return _wordy(row.cells) and not (wide and any(map(is_number, row.cells[1:])))
+
+
+def _unclear(row: Row, choices: Iterable[str]) -> ValueError:
+    return ValueError(
+        f"it is not clear whether line {row.line} holds labels. Say where the labels stand: "
+        + " or ".join(f"`headers={choice!r}`" for choice in choices)
+    )
+
+
+def by_shape(rows: list[Row], numbers: Numbers, options: Options) -> Stored:
+    """The only square block of numbers that leaves nothing above it but a header and titles."""
+    rows = [row for row in rows if not row.comment]
+    filled = [row for row in rows if any(row.cells)]
+    last = len(filled[-1].filled) - 1
+    if all(map(is_text, filled[0].filled)) and last > 1 and _only_text(filled, last):
+        rows = [row._replace(cells=row.cells[:last]) for row in rows]
+        filled = [row for row in rows if any(row.cells)] or filled
+    data = [row for row in filled if not _wordy(row.cells[1:]) and len(row.filled) > 1] or filled
+    data = [row for row in data if not _is_title(row, filled)] or data
+    margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in (*data, filled[-1]))
+    width, size = max(len(row.filled) for row in data), len(rows[-1].cells)
+    # Where empty cells are zeros, an empty row or column is a region with no connections.
+    gaps = options.missing is not None and (
+        not all(all(row.cells[margin:width]) for row in (*data, filled[-1]))
+        or len(rows) > len(filled)
+    )
+    readings = {}
+    for headers in [options.headers] if options.headers else ["none", "top", "left", "both"]:
+        named = headers in ("left", "both")
+        table, left = rows if gaps and not named else filled, 0 if gaps and not named else margin
+        for end in range(max(size, width) if gaps else width, width - 1, -1):
+            if fit := _fit(table, left, end, headers, options.headers is not None):
+                body = fit[0]
+                titles = table[: -len(body)] if headers == "none" else []
+                loose = not (any(body[0].cells) and any(body[-1].cells) and width == size)
+                if loose and titles and not (any(titles[-1].cells) and any(body[0].cells)):
+                    raise ValueError(
+                        "its empty rows could be regions or spacing. Remove the title."
+                    )
+                # The last column may be a region's, with no connections, if the first has labels.
+                firsts = {row.at(0) for row in body if row.at(0).isalnum()}
+                guessed = options.missing is not None and not options.headers and headers == "none"
+                if guessed and end < size and len(firsts) == len(body):
+                    raise _unclear(body[0], ["left", "none"])
+                readings[headers] = fit
+                break
+    if not readings:
+        raise NotSquareError(_why_not(filled, width, margin))
+    headers, (body, names) = readings.popitem()
+    header = [row for row in filled if row.line < body[0].line][-1:] if any(names.values()) else []
+    if readings:
+        raise _unclear((header or body)[0], [*readings, headers])
+    edges = [row for row in header if is_number(row.filled[-1])] + body
+    if not (options.headers or options.ends) and could_be_edges(edges, options):
+        raise ValueError(
+            f"it could be a matrix or a list of edges. Pass `headers={headers!r}` for a "
+            "matrix, or the source and target columns, as in `ends=(0, 1)`."
+        )
+    return _read(body, margin if headers in ("left", "both") else None, names, numbers, options)
+
+
+def _fit(
+    rows: list[Row], left: int, end: int, headers: str, stated: bool
+) -> tuple[list[Row], dict[int, str]] | None:
+    """The rows of a matrix in the columns `left` to `end`, and any names of its columns."""
+    named = headers in ("left", "both")
+    names = dict.fromkeys(range(left + named, end), "")
+    titles, body = rows[: -len(names)], rows[-len(names) :]
+    if len(body) != len(names) or len(body[0].cells) < end:
+        return None
+    firsts = [row.at(left) for row in body]
+    if (named and not all(firsts)) or any(_wordy(row.cells[left + named :]) for row in body):
+        return None
+    numbered = named and not (stated or has_text(firsts))
+    if headers in ("top", "both"):
+        heads = titles.pop().filled[left:] if titles else []
+        corner = heads.pop(0) if named and len(heads) == len(names) + 1 else "0"
+        if len(heads) != len(names) or not all(heads):
+            return None
+        if not (stated or has_text(heads) or labels.only_counts(heads)):
+            return None
+        if numbered and (is_number(corner) or not labels.only_counts(firsts)):
+            return None
+        names = dict(zip(names, heads, strict=True))
+    elif numbered:
+        return None
+    elif titles and not stated:
+        above, cells = titles[-1], titles[-1].filled[left:]
+        apart = body[0].line - above.line > 1 and body[-1].line - body[0].line == len(body) - 1
+        # The row above could be a header, or a region with few connections.
+        if len(cells) in (len(names), end - left) and all(cells[1:]) and not apart:
+            return None
+        if named and len(above.cells) >= end and _has_numbers(above, left):
+            return None
+    return (body, names) if all(_is_title(r, body) for r in titles if any(r.cells)) else None
+
+
+def _wordy(cells: list[str]) -> bool:
+    """Whether a row has text near its ends. Text further in is found when the row is read."""
+    return has_text(cells[:20] + cells[-20:])
+
+
+def _has_numbers(row: Row, left: int) -> bool:
+    """Whether a row has numbers, and no text but for a label."""
+    cells = row.cells[left + 1 :]
+    return any(map(is_number, cells or row.cells)) and not _wordy(cells)
+
+
+def _why_not(rows: list[Row], width: int, margin: int) -> str:
+    count = sum(_has_numbers(row, margin) for row in rows)
+    for row in reversed(rows):
+        cells = row.cells[margin + is_text(rows[-1].at(margin)) :]
+        if has_text(cells) and 2 * sum(map(is_number, cells)) >= len(row.filled) >= width:
+            text = next(filter(is_text, cells))
+            return f"line {row.line} has {text[:40]!r} where a matrix has a number"
+    size = width - margin - is_text(rows[-1].at(margin))
+    if not count:
+        return "it has no rows of numbers"
+    return f"it has {count} rows of up to {size} numbers, which is not square"
+
+
+def _read(
+    body: list[Row], left: int | None, names: dict[int, str], numbers: Numbers, options: Options
+) -> Stored:
+    """Reads the columns in `names`, whose labels are empty if the table has no header."""
+    width = max(*names, left or 0) + 1
+    if left is not None:
+        # A row of units has neither a label nor a number.
+        body = [row for row in body if row.at(left) or any(map(is_number, row.cells))]
     for row in body:
-        if len(row.cells) < width or row.width > width:
+        if len(row.filled) > width or len(row.cells) < width:
             raise ValueError(
-                f"line {row.line} has {row.width} cells, but others have {width}. "
+                f"line {row.line} has {len(row.filled)} cells, but the table has {width} columns. "
                 "Give every row a cell for each region."
             )
-    cells = [row.cells[named:width] for row in body]
-    decimal = options.decimal or decimal_mark((c for row in cells for c in row), table.separator)
+    rows = tuple(row.at(left) for row in body) if left is not None else ()
+    if rows and all(names.values()):
+        known, heads = set(map(str.casefold, rows)), set(map(str.casefold, names.values()))
+        for row, name in zip(body, rows, strict=True):
+            if not name or not (name.casefold() in heads or any(map(row.at, names))):
+                raise ValueError(f"line {row.line} is no row of a region. Label it or remove it.")
+        names = {
+            i: name
+            for i, name in names.items()
+            if name.casefold() in known or not _only_text(body, i)
+        }
+    cells = [[row.cells[i] for i in names] for row in body]
+    numbers.settle(itertools.chain.from_iterable(cells))
     values = np.array(
-        [to_numbers(c, [row.line] * size, decimal) for c, row in zip(cells, body, strict=True)]
+        [numbers(c, itertools.repeat(r.line)) for c, r in zip(cells, body, strict=True)]
     )
-    labels = column_labels or row_labels
-    if labels and labels[-1].lower() in ("total", "sum", "grand total"):
-        raise ValueError(f"its last region is {labels[-1]!r}. Remove the totals from the file.")
-    if row_labels and column_labels:
-        if (order := _labels.matching(column_labels, row_labels)) is not None:
-            return Stored(values[:, order], tuple(column_labels[i] for i in order))
-        if options.labels is None and not _labels.only_counts(row_labels):
-            raise ValueError(
-                "its rows and columns have different labels: "
-                f"{_labels.difference(row_labels, column_labels)}. "
-                "Correct them, or pass `labels=` if both are in the same order."
-            )
-    return Stored(values, labels)
+    columns = tuple(filter(None, names.values()))
+    values, rows = _without_totals(values, rows)
+    values, columns = _without_totals(values.T, columns)
+    if rows and columns:
+        return labelled(values.T, rows, columns, options)
+    if len(values) != len(values.T):
+        raise ValueError("it has totals, and is not square without them. Remove them.")
+    return Stored(values.T, rows or columns or None)
 
 
-def _is_data(row: Row) -> bool:
-    """Whether a row has numbers, and no text but for a label."""
-    return any(map(is_number, row.cells[1:] or row.cells)) and not any(map(is_text, row.cells[1:]))
+def _only_text(rows: list[Row], column: int) -> bool:
+    """Whether a column holds remarks: some text below its first row, and no number."""
+    cells = [row.at(column) for row in rows]
+    return has_text(cells[1:] or cells) and not any(map(is_number, cells))
 
 
-def _has_row_labels(rows: list[Row], width: int) -> bool:
-    if width == 1:
-        return False
-    firsts = [row.cells[0] for row in rows[1 - width :]]
-    if 2 * sum(map(is_text, firsts)) > len(firsts):
-        return True
-    if len(rows) < width or len(set(firsts)) < len(firsts):
-        return False
-    # Numbers are labels only under a header that leaves room for them.
-    header = rows[-width].cells[: rows[-width].width]
-    if header == firsts:
-        return True
-    if len(header) != width or is_number(header[0]):
-        return False
-    names = all(map(is_text, header[1:])) and not _is_data(rows[-width])
-    counted = not header[0] and names and _labels.only_counts(tuple(firsts))
-    return counted or (sorted(header[1:]) == sorted(firsts) and all(map(str.isdigit, firsts)))
-
-
-def _header(row: Row, size: int, row_labels: Labels | None) -> Labels | None:
-    """The column labels, or None if this row is something else."""
-    cells = row.cells[: row.width]
-    if row_labels and len(cells) == size + 1:
-        cells = cells[1:]
-    labels = tuple(cells)
-    if len(labels) != size or not all(labels):
-        return None
-    if any(map(is_text, labels)) or _labels.only_counts(labels):
-        return labels
-    return labels if row_labels and sorted(labels) == sorted(row_labels) else None
+def _without_totals(
+    values: np.ndarray, names: tuple[str, ...]
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    if not names or names[-1].lower() not in _TOTALS:
+        return values, names
+    if not np.allclose(np.nansum(values[:-1], axis=0), np.nan_to_num(values[-1]), rtol=1e-3):
+        raise ValueError(f"its {names[-1]!r} is not the sum of the rest. Remove the totals.")
+    return values[:-1], names[:-1]

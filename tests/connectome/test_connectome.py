@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 import tracemalloc
 
@@ -218,3 +219,29 @@ def test_large_graph_stays_sparse():
     conn = Connectome(nx.cycle_graph(3000), lengths=1.0)
     assert isinstance(conn.weights, sparse.csr_array)
     assert conn.weights.nnz == 6000
+
+
+def test_a_masked_weight_is_no_edge_and_a_masked_length_is_unknown():
+    weights = np.ma.masked_greater([[0.0, 999.0], [1.0, 0.0]], 100.0)
+    for given in (weights, list(weights)):
+        assert Connectome(given, 10.0).weights.tolist() == [[0, 0], [1, 0]]
+    assert Connectome(weights, weights).lengths.tolist() == [[0, 0], [1, 0]]
+    with pytest.raises(ValueError, match=r"`lengths` holds nan at \[0, 1\]"):
+        Connectome(np.ones((2, 2)), weights)
+
+
+def test_a_million_regions_get_labels_only_when_asked():
+    weights = sparse.eye_array(10**6, k=1, format="csr")
+    tracemalloc.start()
+    Connectome(sparse.csr_array((10**6, 10**6)), 1.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6
+    conn = Connectome(weights, 1.0).normalise().symmetrise()
+    assert conn.size == 10**6
+    assert conn.select([7, 999_999]).labels == ("7", "999999")
+    assert "labels" not in vars(conn)
+
+
+def test_replace_keeps_the_labels(conn):
+    assert dataclasses.replace(conn, lengths=3.0).labels == ("a", "b", "c")

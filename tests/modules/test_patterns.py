@@ -113,6 +113,9 @@ def test_csv_has_neurokernels_layout_and_keeps_weights_and_delays(tmp_path):
     assert path.read_text() == "a,0,,b,0,1,0.1,1.5\na,x,1,b,1,1,-2.0,1.5\nc,,,b,2,1,1.0,\n"
     path.write_bytes(b'\xef\xbb\xbf"lam", 0, med, 3, 1,,\r\n,,,\r\n\r\nlam,1,med,4\r\n')
     assert Pattern.from_csv(path, 2).targets == [("med", 3), ("med", 4)]
+    path.write_bytes("Wiring\n# by hand\nrétine;0;med;3.0;1;0,5;2,5\n".encode("cp1252"))
+    assert Pattern.from_csv(path, 2).to_csv(path) == (2, 2)
+    assert path.read_text(encoding="utf-8") == "rétine,0,med,3,1,0.5,2.5\n"
     for separator in ";\t":
         path.write_text(separator.join(["lam", "0", "med", "3", "1"]))
         assert Pattern.from_csv(path, 2).targets == [("med", 3)]
@@ -124,7 +127,8 @@ def test_csv_has_neurokernels_layout_and_keeps_weights_and_delays(tmp_path):
         ("lam,0,med,3,1\nlam,1,med,4,0\n", r"line 2: the link /lam\[1\] -> /med\[4\] is set to 0"),
         ("lam,0,med,3,1\nlam,1,med,3,1\n", r"/med\[3\] is fed by /lam\[0\], /lam\[1\]"),
         ("lam 0 med 3 1\n", "line 1.*commas"),
-        ("lam;0;med;3;1;0,5\n", "'0,5' should be a number"),
+        ("lam;0;med;3;1;1,250\n", "'1,250' should be a number"),
+        ("from,i,to,j\nlam,0,med,3\n", "line 2.*could be a header"),
         ("lam,0,med,3,1,2\nlam,1,med,4,1,\n", "line 2: only some rows have a weight"),
         ("", "has no links"),
         ("from,index,to,index,conn\n", "line 1.*header"),

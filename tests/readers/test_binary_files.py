@@ -101,9 +101,47 @@ def test_several_sets_of_lengths_need_a_choice(save):
         load_connectome(save(weights=WEIGHTS, distance=LENGTHS, length=LENGTHS))
 
 
-def test_a_stack_of_matrices_is_refused(save):
-    with pytest.raises(ValueError, match=r"no square matrix.*\(3, 3, 5\)"):
-        load_connectome(save(weights=np.ones((3, 3, 5))))
+@pytest.mark.parametrize("axis", [0, 2])
+def test_one_subject_of_a_stack_can_be_chosen(save, axis):
+    stack = np.stack([k * WEIGHTS for k in range(7)], axis)
+    path = save(FC=np.eye(3), SC=stack, lengths=10 * stack)
+    with pytest.raises(ValueError, match=r"several matrices, \['FC', 'SC'"):
+        load_connectome(path)
+    for subject in (None, 7, -1):
+        with pytest.raises(ValueError, match=r"'SC' is a stack of 7.*`subject=0`"):
+            load_connectome(path, weights="SC", subject=subject)
+    conn = load_connectome(path, weights="SC", subject=2)
+    assert_array_equal([conn.weights, conn.lengths], [2 * WEIGHTS, 2 * LENGTHS])
+    with pytest.raises(ValueError, match="no clear axis"):
+        load_connectome(path, weights="FC", subject=2)
+
+
+def test_dsi_studio(tmp_path):
+    names = np.frombuffer("".join(f"{name}\n" for name in NAMES).encode(), np.uint8)
+    savemat(tmp_path / "dsi.mat", {"connectivity": WEIGHTS, "name": names}, format="4")
+    conn = load_connectome(tmp_path / "dsi.mat", 0.0)
+    assert conn.labels == NAMES
+    assert_array_equal(conn.weights, WEIGHTS)
+
+
+def test_tvb_in_hdf5(tmp_path):
+    with h5py.File(tmp_path / "tvb.h5", "w") as file:
+        file["weights"] = np.where(WEIGHTS == 5, np.nan, WEIGHTS)
+        file["tract_lengths"], file["centres"], file["region_labels"] = LENGTHS, np.eye(3), NAMES
+    with pytest.raises(ValueError, match=r"NaN at \[2, 1\]"):
+        load_connectome(tmp_path / "tvb.h5")
+    conn = load_connectome(tmp_path / "tvb.h5", missing=5.0)
+    assert_array_equal([conn.weights, conn.lengths, conn.centres], [WEIGHTS, LENGTHS, np.eye(3)])
+    assert conn.labels == NAMES
+
+
+@pytest.mark.parametrize("name", ["w.h5", "w.mat"])
+def test_hdf5_reads_no_other_file(tmp_path, name):
+    save_hdf5(tmp_path / "other.h5", {"weights": WEIGHTS})
+    with h5py.File(tmp_path / name, "w") as file:
+        file["weights"] = h5py.ExternalLink(tmp_path / "other.h5", "weights")
+    with pytest.raises(ValueError, match="refers to other files"):
+        load_connectome(tmp_path / name)
 
 
 def test_the_limit_applies_to_the_unpacked_size(save, monkeypatch):

@@ -26,8 +26,8 @@ WEIGHTS = [[0, 0.5, 0], [6, 0, 0], [0, 3, 0]]
         "Wiring of the worm, from head to tail\n" + ROWS.replace(",", " ").replace(".", ","),
     ],
 )
-def test_edges_become_target_by_source_and_repeats_add_up(write, text):
-    conn = load_connectome(write(text), 0.0)
+def test_edges_become_target_by_source(write, text):
+    conn = load_connectome(write(text), 0.0, repeats="sum")
     assert conn.labels == ("a", "b", "c")
     assert_array_equal(conn.weights, WEIGHTS)
 
@@ -69,20 +69,24 @@ def test_an_unknown_header_needs_the_ends(write):
     with pytest.raises(ValueError, match=r"`ends=\('injected', 'labelled'\)`"):
         load_connectome(path, 0.0)
     for ends in [("labelled", "injected"), (1, 0)]:
-        conn = load_connectome(path, 0.0, ends=ends).select(["a", "b", "c"])
+        conn = load_connectome(path, 0.0, ends=ends, repeats="sum").select(["a", "b", "c"])
         assert_array_equal(conn.weights.T, WEIGHTS)
 
 
-def test_a_square_table_is_a_matrix_unless_the_ends_are_given(write):
-    path = write("0 1 5\n1 2 6\n2 0 7\n")
-    assert load_connectome(path, 0.0).weights[0, 2] == 5
+def test_a_square_table_that_makes_sense_as_edges_needs_settling(write):
+    path = write("0 1 5\n1 2 6\n1 0 7\n")
+    with pytest.raises(ValueError, match=r"`headers='none'`.*`ends=\(0, 1\)`"):
+        load_connectome(path, 0.0)
+    assert load_connectome(path, 0.0, headers="none").weights[0, 2] == 5
     assert_array_equal(load_connectome(path, 0.0, ends=(0, 1)).edges()[2], [7, 5, 6])
 
 
-def test_pairs_listed_once_without_a_header_may_be_undirected(write):
-    path = write("a b 1\nb c 2\n")
-    with pytest.warns(UserWarning, match="`mirror=True`"):
-        assert_array_equal(load_connectome(path, 0.0).edges()[2], [1, 2])
+@pytest.mark.parametrize("header", ["", "source target weight\n", "pre post count\n"])
+def test_pairs_listed_once_may_be_undirected(write, header):
+    path = write(header + "a b 1\nb c 2\n")
+    with pytest.raises(ValueError, match=r"`mirror=True`.*`mirror=False`"):
+        load_connectome(path, 0.0)
+    assert_array_equal(load_connectome(path, 0.0, mirror=False).edges()[2], [1, 2])
     assert_array_equal(load_connectome(path, 0.0, mirror=True).edges()[2], [1, 1, 2, 2])
 
 
@@ -121,7 +125,17 @@ def test_blank_weight(write):
     ("text", "arguments", "message"),
     [
         ("source,target\n", {}, "no edges"),
-        ("source,target\n0,720575940621039145\n", {}, "limit is 1000000.*`numbering='names'`"),
+        ("source,target\n0,7205759\n", {}, "limit is 1000000.*`numbering='names'`"),
+        ("pre,post\n7.20576E+17,7.20577E+17\n", {}, "lost its last digits"),
+        ("source,target\nV1,b\nb,v1\n", {}, "'V1' and 'v1' differ only in case"),
+        ("source,target,weight\na,b,1\n", {"where": {"kind": "x"}}, "`where` names 'kind'"),
+        ("source,target,type\na,b,x\n", {"where": {"type": "y"}}, "no row meets"),
+        ('source,target,note\na,b,"x\nb,a,y\n', {}, "quotation mark in line 2"),
+        ("a,b,1\n#b,c,2\nb,a,3\n", {}, "line 2.*`comments=True`.*`comments=False`"),
+        ("a,b,1\nsource,target,weight\nb,a,3\n", {}, "line 1 could be an edge"),
+        ("Subject number 12\n\na b 1\nb a 2\n", {}, "line 1 could be an edge, a header or"),
+        ("3 3 4\n1 2 1\n2 1 1\n2 3 1\n3 2 1\n", {}, "line 1 could be an edge, a header or"),
+        ("Columns: target source weight\na,b,1\nb,a,2\n", {}, "target before the source"),
         ("source,target\n0,1000000\n", {}, "limit is 1000000"),
         ("source,target\n1,3\n", {}, "`numbering=0` or `numbering=1`"),
         ("source,target\n1,2\n", {"labels": list("abc")}, "`numbering=0` or `numbering=1`"),
@@ -135,7 +149,7 @@ def test_blank_weight(write):
         ("source,target\na,b\n", {"ends": (0, 5)}, "has 2 cells"),
         ("source,target\na,b\n", {"weights": "w"}, "has no 'w'"),
         ("source,from,target\na,b,c\n", {}, "several columns could be"),
-        ("source,target,weight\na,b,1\nTotal,,1\n", {}, "line 3 lacks"),
+        ("source,target,weight\na,b,1\nc,,1\n", {}, "line 3 lacks"),
         ("source,target,weight\na,b,1,5\n", {}, "line 2 has 4 cells"),
         ("source,target,weight\na,b,strong\n", {}, "line 2 has 'strong'"),
         ("source,target,weight\na,b,inf\n", {}, "line 2 has an infinite"),
@@ -147,3 +161,115 @@ def test_blank_weight(write):
 def test_faults(write, text, arguments, message):
     with pytest.raises(ValueError, match=message):
         load_connectome(write(text), 0.0, **arguments)
+
+
+def edges_of(conn):
+    targets, sources, weights, _ = conn.edges()
+    names = np.array(conn.labels)
+    return dict(zip(zip(names[sources], names[targets], strict=True), weights, strict=True))
+
+
+def test_no_row_is_taken_for_a_header_because_its_names_are_text(write):
+    rows = (
+        "m1,V2,V1,0.5 m1,V4,V1,0.2 m2,10,46,0.1 m2,9,46,0.3 m2,V4,46,0.1 m2,11,46,0.4 m2,13,46,0.4"
+    )
+    conn = load_connectome(write(rows.replace(" ", "\n")), 0.0, ends=(1, 2))
+    cells = [row.split(",") for row in rows.split()]
+    assert edges_of(conn) == {(source, target): float(w) for _, source, target, w in cells}
+
+
+def test_a_header_with_another_separator_is_followed(write):
+    conn = load_connectome(write("post\tpre\tcount\na,b,1\nb,a,2\nc,a,3\n"), 0.0)
+    assert edges_of(conn) == {("b", "a"): 1, ("a", "b"): 2, ("a", "c"): 3}
+
+
+def test_a_label_may_hold_a_line_break(write):
+    text = 'source,target,weight\n"V1\nleft",b,1\nb,"V1\nleft",2\n'
+    assert load_connectome(write(text), 0.0).labels == ("V1\nleft", "b")
+    with pytest.raises(ValueError, match="line 6 has 'x'"):
+        load_connectome(write(text + "b,c,x\n"), 0.0)
+
+
+def test_only_counts_add_up_unasked(write):
+    assert edges_of(load_connectome(write(ROWS.replace("0.5", "5")), 0.0))["a", "b"] == 6
+    with pytest.raises(ValueError, match=r"'a' to 'b'.*`repeats='sum'`.*`repeats='mean'`"):
+        load_connectome(write(ROWS), 0.0)
+    assert edges_of(load_connectome(write(ROWS), 0.0, repeats="mean"))["a", "b"] == 3
+
+
+def test_names_that_differ_in_case_are_one_or_two_as_told(write):
+    path = write("source,target\nV1,b\nb,v1\n")
+    assert edges_of(load_connectome(path, 0.0, labels=["V1", "b"])).keys() == {
+        ("V1", "b"),
+        ("b", "V1"),
+    }
+    assert load_connectome(path, 0.0, numbering="names", mirror=False).labels == ("V1", "b", "v1")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "bodyId_pre,bodyId_post,roi,weight",
+        "pre_root_id,post_root_id,neuropil,syn_count",
+        "pre_pt_root_id,post_pt_root_id,pre_type,n_synapses",
+    ],
+)
+@pytest.mark.parametrize("first", [720575940621039145, 10001])
+def test_tables_from_electron_microscopy_keep_their_ids(write, header, first):
+    a, b, c = (str(first + k) for k in range(3))
+    path = write(f"{header}\n{a},{b},EB,2\n{a},{b},PB,3\n{b},{c},EB,7\n")
+    assert edges_of(load_connectome(path, 0.0)) == {(a, b): 5, (b, c): 7}
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ({"type": "chemical"}, [2, 5, 9]),
+        ({"synapses": lambda n: n >= 5}, [5, 7, 9]),
+        ({"type": ["chemical", "other"], "synapses": lambda n: n >= 5}, [5, 9]),
+        ({"synapses": 7}, [7]),
+    ],
+)
+def test_rows_can_be_filtered_and_the_nodes_stay(write, where, kept):
+    rows = "a,b,chemical,2\nb,a, Chemical ,5\nc,d,electrical,7\nb,c,chemical,9\n"
+    conn = load_connectome(write("pre,post,type,synapses\n" + rows), 0.0, where=where, mirror=False)
+    assert (conn.labels, sorted(conn.edges()[2])) == (tuple("abcd"), kept)
+
+
+@pytest.mark.parametrize("ends", [None, (0, 1), ("pre", "post")])
+def test_any_column_of_the_header_can_be_the_weights(write, ends):
+    path = write("pre,post,type,synapses,size\n1,2,x,3,30\n2,1,y,4,40\n")
+    for name, weights in [("synapses", [4, 3]), ("Size", [40, 30])]:
+        assert_array_equal(load_connectome(path, 0.0, weights=name, ends=ends).edges()[2], weights)
+
+
+def test_a_tracer_table_with_stray_text_and_no_header(write):
+    rows = ["1 M1 V2 V1 0.5 80 Known", "1 M1 2 V1 0.25 40 Known (34, 37)", "2 M2 V2 V1 0.25 9 New"]
+    text = "# Injections\n\t\t\t\n" + "".join(row.replace(" ", "\t") + "\t\t\n" for row in rows)
+    conn = load_connectome(write(text), 0.0, ends=(2, 3), weights="column 5", repeats="mean")
+    assert edges_of(conn) == {("V2", "V1"): 0.375, ("2", "V1"): 0.25}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("# a comment\n\n,,\n1,0,1,\n", None),
+        ("1,0,1\n", None),
+        ("# 1,0,1\n1,0,1\n", None),
+        ("1,0,1,5\n", "line 5002 has 4 cells"),
+        ("1,0\n", "line 5002 has no number"),
+        (",0,1\n", "line 5002 lacks"),
+        ("1,0,x\n", "line 5002 has 'x'"),
+    ],
+)
+@pytest.mark.parametrize("numbering", [None, "names"])
+def test_the_far_rows_of_a_long_list_are_checked_like_the_first(write, line, message, numbering):
+    rows = [f"{i % 7},{i % 5},1\n" for i in range(7000)]
+    path = write("".join(["source,target,weight\n", *rows[:5000], line, *rows[5000:]]))
+    if message:
+        with pytest.raises(ValueError, match=message):
+            load_connectome(path, 0.0, numbering=numbering)
+    else:
+        expected = np.pad(np.full((5, 7), 200), [(0, 2), (0, 0)])
+        expected[0, 1] += 1
+        assert_array_equal(load_connectome(path, 0.0, numbering=numbering).weights, expected)

@@ -90,3 +90,37 @@ def test_a_second_graph_is_not_dropped(write):
     text = GRAPHML.replace("</graphml>", '<graph edgedefault="directed"/></graphml>')
     with pytest.raises(ValueError, match="several graphs"):
         load_connectome(write(text, "g.graphml"))
+
+
+def test_gml_with_repeated_edges_and_accents(write):
+    text = """Creator "x"
+    graph [ directed 1
+      node [ id 0 label "área" ] node [ id 1 label "17" ]
+      edge [ source 0 target 1 value 2 ] edge [ source 0 target 1 value 3 ]
+    ]"""
+    conn = load_connectome(write(text, "g.gml"), 0.0, weights="value")
+    assert (conn.labels, conn.weights.tolist()) == (("área", "17"), [[0, 0], [5, 0]])
+
+
+PAJEK = '% cat\n*Vertices 4\n1 17\n2 "Area 4" 0.1 0.2 0.3\n3 1\n*Arcs\n1 2 3\n*Edges\n2 3\n'
+
+
+@pytest.mark.parametrize("name", ["g.net", "g.txt"])
+def test_pajek_with_arcs_and_edges(write, name):
+    conn = load_connectome(write(PAJEK, name), 0.0)
+    assert conn.labels == ("17", "Area 4", "1", "4")
+    assert_array_equal(conn.edges()[:3], [[1, 1, 2], [0, 2, 1], [3, 1, 1]])
+
+
+@pytest.mark.parametrize("body", ["*Arcslist\n1 2\n", "*Matrix\n0 1\n0 0\n"])
+def test_other_sections_of_pajek(write, body):
+    conn = load_connectome(write("*Vertices 2\n" + body, "g.net"), 0.0)
+    assert_array_equal(conn.weights, [[0, 0], [1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("2 9", "'9' is no vertex"), ("2 1 0,5", "no weight"), ("2", "not fit")]
+)
+def test_pajek_skips_nothing(write, line, message):
+    with pytest.raises(ValueError, match="line 10, .*" + message):
+        load_connectome(write(PAJEK + line, "g.net"), 0.0)

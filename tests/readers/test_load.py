@@ -53,6 +53,28 @@ def test_labels_from_a_file(write):
     assert load_connectome(write(BARE), 0.0, labels=str(labels)).labels == ("Area 1", "b", "c")
 
 
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        (
+            "1 Precentral_L 2001\n2 Precentral_R 2002\n3 Cuneus 5011\n",
+            "Precentral_L,Precentral_R,Cuneus",
+        ),
+        ("# LUT\n1  Left a 20 30 40 0\n5  b 1 2 3 0\n9  c 1 2 3 0\n", "Left a,b,c"),
+        ("index\tname\tcolour\n1\tArea 1\tred\n2\tb\tblue\n3\tc\tred\n", "Area 1,b,c"),
+        ("1,Area 1\n2,b\n3,c\n", "Area 1,b,c"),
+        ("1 Area 1\n2 Area 2\n3 Area 3\n", "Area 1,Area 2,Area 3"),
+        ("Area 1\nArea 2\nLayer 3\n", "Area 1,Area 2,Layer 3"),
+        ("a 0.5 1 2\nb 1 2 3\nc 3 4 5\n", "a,b,c"),
+        ("17\n46\n9\n", "17,46,9"),
+        ("name\na\nb\nc\n", "a,b,c"),
+        ("a,b,c\n", "a,b,c"),
+    ],
+)
+def test_labels_from_the_table_of_an_atlas(write, text, labels):
+    assert ",".join(load_connectome(write(BARE), 0.0, labels=write(text, "l.txt")).labels) == labels
+
+
 def test_labels_that_differ_between_the_files(write):
     files = write(LABELLED), write("a,b,x\n" + BARE_LENGTHS, "lengths.csv")
     with pytest.raises(ValueError, match=r"\['c'\] against \['x'\].*`labels=`"):
@@ -143,13 +165,15 @@ def test_a_fault_in_the_lengths_names_their_file(write):
         load_connectome(write(BARE), write("", "lengths.csv"))
 
 
-@pytest.mark.parametrize("name", ["w.xlsx", "w.pkl", "w.mtx"])
+@pytest.mark.parametrize("name", ["w.xls", "w.pkl"])
 def test_other_formats_are_not_taken_for_text(write, name):
     with pytest.raises(ValueError, match="not supported"):
         load_connectome(write(BARE, name))
 
 
 def test_parsers_are_imported_only_when_needed():
-    code = "import sys, jaxdelay.readers; print({'networkx', 'scipy.io'} & set(sys.modules))"
+    code = (
+        "import sys, jaxdelay.readers; print({'networkx', 'pandas', 'scipy.io'} & set(sys.modules))"
+    )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2])
     assert output.strip() == b"set()"

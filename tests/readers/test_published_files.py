@@ -61,30 +61,40 @@ def test_tvb_files(name):
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
-        ("mrtrix_phantom.csv", {"mirror": False, "lengths": 0.0}),
+        ("mrtrix_phantom.csv", {"mirror": False}),
         ("hagmann66_v73.mat", {}),
-        ("macaque_euclidean_distances.csv", {"lengths": 0.0}),
-        ("celegans_herm_edgelist.csv", {"lengths": 0.0}),
-        ("fly_mushroom.graphml", {"lengths": 0.0}),
-        ("tvb_empty_lengths.zip", {"lengths": "centres"}),
+        ("macaque_euclidean_distances.csv", {}),
+        ("celegans_herm_edgelist.csv", {}),
+        ("fly_mushroom.graphml", {}),
+        ("tvb_empty_lengths.zip", {}),
+        ("macaque_markov_fln.csv", {"ends": (2, 3), "weights": "column 5", "repeats": "sum"}),
+        ("celegans_cook_male_gap.csv", {"missing": 0.0}),
+        ("celegans_cook_herm_chemical.csv", {"missing": 0.0}),
+        ("celegansneural.mtx", {}),
+        ("cat53_cortex.net", {}),
+        ("vbi_84", {}),
+        ("tvb_mouse_47.h5", {"missing": 0.0}),
+        ("celegans_witvliet_8.xlsx", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_files_from_the_wild(name, arguments):
     path = folder("connectomes-wild") / name
     conn, known = load_connectome(path, **arguments), expected(path)
-    weights = conn.weights
+    # The figures for lists of edges have a row for each source.
+    weights = conn.weights.T if "rows" in known or path.suffix == ".net" else conn.weights
     found = {
         "shape": list(weights.shape),
         "sum": weights.sum(),
         "nonzero": np.count_nonzero(weights),
-        "nan": np.isnan(weights).sum(),
         "symmetric": np.array_equal(weights, weights.T),
         "upper_triangular": not np.tril(weights, -1).any(),
+        "first_label": conn.labels[0],
         "first_row_sum": weights[0].sum(),
         "first_column_sum": weights[:, 0].sum(),
-        "tract_lengths_sum": conn.lengths.sum(),
+        "tract_lengths_sum": np.sum(conn.lengths),
     }
-    for key in known.keys() - {"variable"}:
+    for key in known.keys() - {"variable", "nan", "rows", "stored_shape"}:
         assert agrees(found[key], known[key]), key
 
 

@@ -63,6 +63,16 @@ def test_every_way_of_saving_gives_the_same_matrix(write, text, labels, form):
         (",a,b,c\n0,0,1.5,2\n1,0.25,0,-3\n2,1200,5,0\n", ("a", "b", "c")),
         ("id,11,25,7\n11,0,1.5,2\n25,0.25,0,-3\n7,1200,5,0\n", ("11", "25", "7")),
         ("11 25 7\n11 0 1.5 2\n25 0.25 0 -3\n7 1200 5 0\n", ("11", "25", "7")),
+        ("46,Area 4,V1,\n2,1.5,0,V1\n-3,0,0.25,Area 4\n0,5,1200,46\n", NAMES),
+        (("a,b,c\n" + BARE).replace("\n", ",notes\n"), ("a", "b", "c")),
+        (LABELLED + "Total,1200.25,6.5,-1\n", NAMES),
+        (LABELLED.replace("\n", ",notes\n"), NAMES),
+        (LABELLED.replace("V1", "PRE").replace("46", "POST"), ("PRE", "Area 4", "POST")),
+        (
+            "data\tdata\t7\t1\t9\t\ndata\tdata\ta\tb\tc\t\n"
+            "7\ta\t0\t1.5\t2\t\n1\tb\t0.25\t0\t-3\t\n9\tc\t1200\t5\t0\t\n",
+            ("a", "b", "c"),
+        ),
         ("pre-SMA,post-SMA,M1\n" + BARE, ("pre-SMA", "post-SMA", "M1")),
     ],
 )
@@ -124,11 +134,71 @@ def test_rows_and_columns_with_other_names(write):
         ("#REF!" + BARE[1:], "line 1 has '#REF!'"),
         (BARE.replace("\n", ",left\n"), "line 3 has 'left'"),
         ("0;0.5\n0,25;0\n", "line 2 has '0,25'.*decimal mark"),
-        (",a,Total\na,1,1\nTotal,1,1\n", "Remove the totals"),
-        (LABELLED.replace("V1", "\xe9").encode("latin-1"), "line 1 is not UTF-8"),
+        (",a,Total\na,1,1\nTotal,2,1\n", "Remove the totals"),
+        (LABELLED.replace("V1", "\x81").encode("latin-1"), "`encoding=`"),
         (b"\x00\x01\x02", "zero bytes"),
     ],
 )
 def test_faults_name_the_file_and_the_cause(write, content, message):
     with pytest.raises(ValueError, match=r"connectome\.csv: .*" + message):
         load_connectome(write(content), 0.0)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_region_without_connections_keeps_its_row_and_column(write, labelled):
+    text = ",A,B,C,D,E\nA,,2,,,\nB,2,,1,3,\nC,,1,,4,\nD,,3,4,,\nE,,,,,\n"
+    if not labelled:
+        text = "".join(line[2:] for line in text.splitlines(keepends=True)[1:])
+    weights = load_connectome(write(text), 0.0, missing=0.0).weights
+    assert (weights.shape, weights.sum(), weights[1].tolist()) == ((5, 5), 20, [2, 0, 1, 3, 0])
+
+
+def test_a_table_with_fewer_rows_than_columns_is_placed_by_its_labels(write):
+    conn = load_connectome(write("\ufeff,a,b,c,d\nc,1,,,2\na,,3,4,\n"), 0.0, missing=0.0)
+    assert conn.labels == tuple("abcd")
+    assert_array_equal(conn.weights, [[0, 3, 4, 0], [0] * 4, [1, 0, 0, 2], [0] * 4])
+
+
+def test_a_symmetric_matrix_with_a_blank_diagonal_could_have_numbers_for_labels(write):
+    path = write(",7,9\n7,,3\n9,3,\n")
+    with pytest.raises(ValueError, match=r"`headers='both'` or `headers='none'`"):
+        load_connectome(path, 0.0, missing=0.0)
+    assert load_connectome(path, 0.0, missing=0.0, headers="both").labels == ("7", "9")
+    assert load_connectome(path, 0.0, missing=0.0, headers="none").weights.sum() == 38
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "stated"),
+    [
+        ("Précunéus", "cp1252", None),
+        ("Précunéus", "utf-16", None),
+        ("\u03b1", "utf-8", None),
+        ("\u0418\u043d", "cp1251", "cp1251"),
+    ],
+)
+def test_encodings(write, name, encoding, stated):
+    path = write(f"x;{name};Insula\n{name};0;1,5\nInsula;2,5;0\n".encode(encoding))
+    conn = load_connectome(path, 0.0, encoding=stated)
+    assert (conn.labels, conn.weights.tolist()) == ((name, "Insula"), [[0, 1.5], [2.5, 0]])
+
+
+@pytest.mark.parametrize("name", ["w.mtx", "w.txt"])
+@pytest.mark.parametrize(
+    ("body", "weights"),
+    [
+        ("coordinate integer general\n% a\n2 2 2\n1 2 3\n2 1 4\n", [[0, 3], [4, 0]]),
+        ("coordinate pattern symmetric\r\n2 2 1\r\n2 1\r\n", [[0, 1], [1, 0]]),
+        ("array real general\n2 2\n1\n2\n3\n4e-1\n", [[1, 3], [2, 0.4]]),
+        ("coordinate real general\n2 2 1\n1 2 1,5\n", "line 3, '1 2 1,5'"),
+        ("coordinate integer general\n2 2 1\n1 2 1.5\n", "no integer entry"),
+        ("coordinate real general\n2 2 2\n1 2 1\n", "cannot be read as Matrix Market"),
+        ("coordinate real general\n2 3 1\n1 2 1\n", "2 rows, 3 columns"),
+    ],
+)
+def test_matrix_market(write, name, body, weights):
+    path = write("%%MatrixMarket matrix " + body, name)
+    if isinstance(weights, str):
+        with pytest.raises(ValueError, match=weights):
+            load_connectome(path, 0.0)
+    else:
+        assert_array_equal(load_connectome(path, 0.0).weights, weights)

@@ -91,3 +91,23 @@ def test_the_limit_applies_to_the_unpacked_size(pack, monkeypatch, members):
     monkeypatch.setattr(_files, "MAX_BYTES", 2000)
     with pytest.raises(ValueError, match="larger than the limit"):
         load_connectome(pack(members))
+
+
+def test_two_files_of_centres_that_disagree_give_neither_unasked(pack):
+    path = pack(MEMBERS | {"centers.txt": "lA1 0 0 0\nrA1 0 0 0\n"})
+    with pytest.warns(UserWarning, match=r"`labels='cent...\.txt'`"):
+        conn = load_connectome(path)
+    assert (conn.labels, conn.centres, conn.lengths.sum()) == (("0", "1"), None, 30)
+    conn = load_connectome(path, labels="centers.txt")
+    assert (conn.labels, conn.centres) == (("lA1", "rA1"), None)
+    assert load_connectome(path, labels="centres.txt").centres[1].tolist() == [3, 4, 12]
+
+
+def test_a_label_may_end_in_a_number(pack):
+    conn = load_connectome(pack(MEMBERS | {"centres.txt": "Area 4 0.5 1 2\nMT 3 4 12\n"}))
+    assert (conn.labels, conn.centres[0].tolist()) == (("Area 4", "MT"), [0.5, 1, 2])
+
+
+def test_lengths_from_another_archive_are_not_its_weights(pack, write):
+    weights = write("0 5\n6 0\n")
+    assert load_connectome(weights, pack(MEMBERS)).lengths.sum() == 30

@@ -1,0 +1,184 @@
+"""Matrices with labels, and the tables and graphs of pandas, xarray and NetworkX."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import numpy as np
+
+from jaxdelay.connectome._edge_list import Block, EdgeList, read_edges
+from jaxdelay.connectome._labels import Names, matching, mismatch, only_counts, places
+from jaxdelay.connectome._matrices import Matrix, as_floats, to_dense
+from jaxdelay.connectome._nodes import as_name
+from jaxdelay.connectome._options import Found, Options, Stored, check_nodes, choose, find_ends
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+    import xarray as xr
+
+Table: TypeAlias = Union["pd.DataFrame", "xr.DataArray", "xr.Dataset", "nx.Graph"]
+
+_BLOCK_ROWS = 2**19
+
+
+def is_graph(value: object) -> bool:
+    return _is(value, "networkx.Graph")
+
+
+def is_table(value: object) -> bool:
+    return _is(value, "pandas.DataFrame", "xarray.DataArray", "xarray.Dataset", "networkx.Graph")
+
+
+def read_table(table: Table, options: Options) -> Found:
+    """A list of edges if the columns or `ends` name a source and a target, or else a matrix."""
+    if is_graph(table):
+        return _read_graph(table, options)
+    if _is(table, "xarray.Dataset"):
+        frame = table.to_dataframe().reset_index(drop=len(table.sizes) == 1)
+    elif _is(table, "xarray.DataArray") and table.ndim != 2:
+        raise ValueError(f"it has the dimensions {table.dims}. Select one matrix, with two.")
+    else:
+        frame = table.to_pandas() if _is(table, "xarray.DataArray") else table
+    if frame.index.nlevels == 2:
+        frame = frame.reset_index()
+    columns = tuple(map(as_name, frame.columns))
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    # A table that was read without an index has the labels of its rows in its first column.
+    if kinds[:1] == ["O"] and len(frame) == len(kinds) - 1:
+        rows = tuple(map(as_name, frame.iloc[:, 0]))
+        if matching(columns[1:], rows) or not (options.ends or find_ends(columns)):
+            frame, columns = frame.iloc[:, 1:].set_axis(rows), columns[1:]
+    rows = tuple(map(as_name, frame.index[: len(columns) + 1]))
+    # Atlases have regions called PRE and POST.
+    square = len(set(rows) & set(columns)) > 1 and not (options.ends and only_counts(rows))
+    if not square and (ends := find_ends(columns, options.ends)):
+        if max(ends) >= len(columns):
+            raise ValueError(f"`ends` is {ends}, but the columns are {columns}. Count from 0.")
+        numeric = [i for i, kind in enumerate(kinds) if kind in "iuf"]
+        return read_edges(EdgeList(columns, ends, numeric, lambda i: _blocks(frame, i)), options)
+
+    rows = tuple(map(as_name, frame.index))
+    if not frame.size or "O" in kinds[1:] or (len(rows) != len(columns) and only_counts(rows)):
+        raise ValueError(
+            f"it is no square matrix of numbers, and its columns, {list(columns[:20])}, do not "
+            "name a source and a target. For a list of edges, pass those two as `ends=`."
+        )
+    values = to_dense(as_floats(frame.to_numpy(float, na_value=np.nan), options.role))
+    if axes := find_ends([str(frame.index.name), str(frame.columns.name)]):
+        if options.transpose:
+            raise ValueError("its axes are named source and target. Leave out `transpose`.")
+        if axes == (0, 1):
+            values, rows, columns = values.T, columns, rows
+    return lone_matrix(labelled(values, rows, columns, options), options)
+
+
+def _blocks(frame: pd.DataFrame, positions: Sequence[int]) -> Iterator[Block]:
+    """The cells of some columns, with None where they are empty."""
+    for start in range(0, len(frame), _BLOCK_ROWS):
+        part = frame.iloc[start : start + _BLOCK_ROWS]
+        columns = {i: part.iloc[:, i] for i in positions}
+        yield (
+            (),
+            {
+                i: c.to_numpy(object, na_value=None) if c.hasnans else c.to_numpy()
+                for i, c in columns.items()
+            },
+        )
+
+
+def lone_matrix(matrix: Stored, options: Options) -> Found:
+    """What is found where there is one matrix and nothing else."""
+    return Found(dict.fromkeys(choose(["matrix"], options), matrix))
+
+
+def labelled(values: np.ndarray, rows: Names, columns: Names, options: Options) -> Stored:
+    """Matches the rows of a matrix with its columns. A region that one lacks gets NaN there."""
+    if (order := matching(columns, rows)) is not None:
+        return Stored(values[:, order], tuple(columns[i] for i in order))
+    if len(rows) == len(columns):
+        if not (only_counts(rows) or only_counts(columns) or options.labels):
+            raise mismatch("its rows and columns", rows, columns)
+        if len(options.labels or rows) == len(rows):
+            return Stored(values, columns if only_counts(rows) else rows)
+    found = places(rows, columns)
+    labels = columns + tuple(row for row, place in zip(rows, found, strict=True) if place < 0)
+    if (
+        max(found) < 0
+        or len(set(labels)) < len(labels)
+        or len(set(places(rows, labels))) < len(rows)
+    ):
+        raise ValueError(
+            f"its {len(rows)} rows and {len(columns)} columns are not square, and cannot be "
+            "matched by their labels. Give each region one row and one column."
+        )
+    if options.missing is None:
+        raise ValueError(
+            f"it has {len(rows)} rows and {len(columns)} columns, which is not square. If it is "
+            "complete, pass the value of the cells that it leaves out, as in `missing=0.0`."
+        )
+    full = np.full((len(labels), len(labels)), np.nan)
+    full[places(rows, labels), : len(columns)] = values
+    return Stored(full, labels)
+
+
+def length_order(weights: Stored, lengths: Stored, labels: Names | None) -> Matrix:
+    """The lengths with their regions in the order of the weights'."""
+    sizes = weights.values.shape[0], lengths.values.shape[0]
+    for names in filter(None, [weights.labels, labels] if lengths.labels else []):
+        if (order := matching(lengths.labels or (), names)) is not None:
+            return lengths.values[order][:, order]
+    if weights.labels and lengths.labels and not labels:  # noqa: SIM102
+        if not (only_counts(weights.labels) or only_counts(lengths.labels)):
+            raise mismatch("the weights and the lengths", weights.labels, lengths.labels)
+    if sizes[0] != sizes[1]:
+        hint = ", or `labels=` with the nodes that have no edge too" if weights.listed else ""
+        raise ValueError(
+            f"the weights have {sizes[0]} regions and the lengths {sizes[1]}. "
+            f"Pass `lengths` for the same regions{hint}."
+        )
+    if not (weights.ordered and lengths.ordered):
+        raise ValueError(
+            "a list of named edges has no order of regions, so it cannot be matched with a "
+            "matrix that has no labels. Pass `labels=` with the names in the matrix's order."
+        )
+    return lengths.values
+
+
+def read_arcs(
+    labels: Names, arcs: Sequence[tuple[int, int, bool, Mapping[str, object]]], options: Options
+) -> Found:
+    """A graph's edges: each a source, a target, whether it is directed, and its attributes."""
+    if not labels:
+        raise ValueError("its graph has no nodes. Pass one that has some.")
+    check_nodes(len(labels))
+    names = list(dict.fromkeys(name for *_, attributes in arcs for name in attributes))
+    cells: list[list[object]] = [[arc[0] for arc in arcs], [arc[1] for arc in arcs]]
+    cells += [[arc[3].get(name) for arc in arcs] for name in names]
+    cells += [["directed" if arc[2] else "undirected" for arc in arcs]]
+    numeric = [
+        i
+        for i, column in enumerate(cells)
+        if any(isinstance(cell, Real) and not isinstance(cell, bool) for cell in column)
+    ]
+    columns, block = ["", "", *map(str, names), ""], ((), dict(enumerate(cells)))
+    return read_edges(EdgeList(columns, (0, 1), numeric, lambda _: [block], nodes=labels), options)
+
+
+def _read_graph(graph: nx.Graph, options: Options) -> Found:
+    """The nodes are called by their `name` or `label` attribute, if every one has it."""
+    names = [[name for _, name in graph.nodes(data=key)] for key in ("name", "label")]
+    labels = next((listed for listed in names if None not in listed), list(graph))
+    index = {node: i for i, node in enumerate(graph)}
+    defaults, directed = graph.graph.get("edge_default", {}), graph.is_directed()
+    arcs = [(index[s], index[t], directed, defaults | data) for s, t, data in graph.edges.data()]
+    return read_arcs(tuple(map(as_name, labels)), arcs, options)
+
+
+def _is(value: object, *classes: str) -> bool:
+    """Whoever holds a library's object has imported it, so there is no need to import it here."""
+    named = (name.split(".") for name in classes)
+    return any(isinstance(value, getattr(sys.modules.get(m), name, ())) for m, name in named)
