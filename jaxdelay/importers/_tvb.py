@@ -1,0 +1,122 @@
+"""Carries a simulator of The Virtual Brain across."""
+
+import copy
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import PyTree
+
+from jaxdelay import solvers
+from jaxdelay._base import as_time, replace, whole_steps
+from jaxdelay.importers._tvb_edges import projection_of
+from jaxdelay.importers._tvb_monitors import Carried, monitors_of
+from jaxdelay.importers._tvb_nodes import population_of
+from jaxdelay.importers._tvb_objects import Tvb, by_variable, kind_of, look_up, refuse
+from jaxdelay.monitors import AbstractPool, Signal
+from jaxdelay.network import MonitorMemory, Network, State
+
+_SOLVERS = {
+    "EulerDeterministic": solvers.Euler,
+    "EulerStochastic": solvers.Euler,
+    "HeunDeterministic": solvers.Heun,
+    "HeunStochastic": solvers.Heun,
+    "RungeKutta4thOrderDeterministic": solvers.RK4,
+}
+
+
+def from_tvb(sim: Tvb) -> tuple[Network, State]:
+    """A network and a state that go on where a configured TVB `Simulator` stands.
+
+    `simulate(net, duration, state=state)` then gives what `sim.run(simulation_length=duration)`
+    would, and `sim` is left as it was. The population is `nodes` and the projection `edges`.
+    Each quantity of each monitor is recorded under a name such as `"TemporalAverage_V"`. The modes
+    of a variable `xi` are `xi_0`, `xi_1` and `xi_2`.
+
+    Noise has TVB's strength but other random numbers, from a key that follows from the state of
+    TVB's generator. `importers.tvb_draws` gives TVB's own.
+
+    Raises:
+        ValueError: If the simulator has a part without a counterpart, which the message names.
+    """
+    _check_simulator(sim)
+    solver = look_up("integrator", sim.integrator, _SOLVERS, "Choose one of these.")
+    nodes = population_of(sim)
+    carried = monitors_of(sim, nodes.model)
+    net = Network(
+        {"nodes": nodes},
+        {"edges": projection_of(sim, nodes.model)},
+        {name: item.monitor for name, item in carried.items()},
+        dt=sim.integrator.dt,
+        solver=solver(hold_coupling=True),
+    )
+    source = getattr(sim.integrator, "noise", None)
+    seed = None if source is None else copy.deepcopy(source.random_stream).randint(2**31)
+    key = None if seed is None else jax.random.key(seed)
+    past = _past(sim)
+    present = {v: x for v, x in by_variable(sim, sim.current_state).items() if v not in past}
+    state = net.init(key=key, initial=present, past=past)
+
+    memory, signal = dict(state.memory), Signal(net.dt, False, nodes.labels)
+    for name, item in carried.items():
+        owner = MonitorMemory.owner(name)
+        memory[owner] = _gathered(memory[owner], item, signal)
+    if source is not None and source.ntau > 0:
+        colours = jax.tree.map(jnp.asarray, by_variable(sim, source._eta))
+        memory["nodes"] = replace(memory["nodes"], noise=colours)
+    return net, replace(state, step=np.int32(sim.current_step), memory=memory)
+
+
+def tvb_draws(sim: Tvb, duration: float) -> dict[str, np.ndarray]:
+    """The normal numbers that `sim` would draw in its next `duration` ms, for `simulate(draws=)`.
+
+    `sim` is left as it was. Without noise there are none.
+    """
+    _check_simulator(sim)
+    steps = whole_steps("duration", as_time("duration", duration), sim.integrator.dt)
+    if not hasattr(sim.integrator, "noise"):
+        return {}
+    stream = copy.deepcopy(sim.integrator.noise.random_stream)
+    return by_variable(sim, stream.normal(size=(steps, *sim.current_state.shape)))
+
+
+def _check_simulator(sim: Tvb) -> None:
+    if kind_of(sim) != "Simulator":
+        raise TypeError(f"`sim` is a {kind_of(sim)}. Pass a `tvb.simulator.simulator.Simulator`.")
+    if sim.surface is not None:
+        refuse("a surface", "Pass a simulator of regions.")
+    if sim.history is None:
+        raise ValueError("`sim` has no history yet. Call `sim.configure()` first.")
+
+
+def _past(sim: Tvb) -> dict[str, np.ndarray]:
+    """The coupled variables as [time, node], oldest first and ending with the present."""
+    ring, present = sim.history.buffer, sim.current_state[sim.model.cvar]
+    rows = np.roll(ring, -(sim.current_step + 1), axis=0).astype(float)
+    if not np.isfinite(sim.current_state).all():
+        refuse("a state that holds NaN or infinity", "Start the simulator again.")
+    if not np.array_equal(np.float32(rows[-1]), np.float32(present)):
+        refuse(
+            "a `current_state` that is not the newest row of the history",
+            "Let TVB's run come to its end, and set a state through `initial_conditions`.",
+        )
+    rows[-1] = present
+    return by_variable(sim, rows, sim.model.cvar)
+
+
+def _gathered(memory: PyTree, item: Carried, signal: Signal) -> PyTree:
+    """A fresh monitor's `memory`, once it has seen what TVB's monitor has."""
+    monitor = item.monitor
+    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    if item.values is not None and len(item.values):
+        nodes, _ = lax.scan(
+            lambda kept, row: (source.update(kept, row, signal), None), memory.nodes, item.values
+        )
+        memory = replace(memory, nodes=nodes)
+    if isinstance(monitor, AbstractPool) and item.records is not None:
+        pool, _ = lax.scan(
+            lambda kept, row: (monitor.update(kept, row), None), memory.pool, item.records
+        )
+        memory = replace(memory, pool=pool)
+    return memory
