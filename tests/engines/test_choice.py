@@ -102,8 +102,8 @@ def test_names_and_labels_stay_text(monkeypatch):
         def drift(self, state, inputs):
             return {variable: inputs[drive]}
 
-    sources, register = [], _cpu.register_handler
-    monkeypatch.setattr(_cpu, "register_handler", lambda *a: sources.append(a[1]) or register(*a))
+    sources, load = [], _cpu.load_cpu_kernel
+    monkeypatch.setattr(_cpu, "load_cpu_kernel", lambda text: sources.append(text) or load(text))
     net = ring(
         Model(),
         population,

@@ -5,20 +5,19 @@ import functools
 from typing import final
 
 from jaxdelay._base import by_shape, replace
-from jaxdelay.engines._block import REPLAYED, Block, example_block, past_depth
+from jaxdelay.engines._block import Block, example_block
 from jaxdelay.engines._carry import Carry, Example, Taken, Transit
 from jaxdelay.engines._engine import Engine, Runnable
 from jaxdelay.engines.fused._errors import UnavailableError
-from jaxdelay.engines.fused.program._forward import Forward
-from jaxdelay.engines.fused.program._wiring import Wiring
+from jaxdelay.engines.fused.program._forward import Forward, Standing
+from jaxdelay.engines.fused.program._program import Program
+from jaxdelay.engines.fused.program._queues import has_gradient, why_unsupported
 from jaxdelay.engines.fused.runtime._backend import Backend
-from jaxdelay.engines.fused.runtime._machine import Arguments, Machine
+from jaxdelay.engines.fused.runtime._machine import Machine
 from jaxdelay.engines.xla import XlaEngine
 from jaxdelay.lowering import Plan
 from jaxdelay.neurons import AbstractStepper
 from jaxdelay.stimuli import AbstractStimulus
-
-_MOST_QUEUES = 20
 
 
 def backend_for(platform: str) -> Backend:
@@ -49,17 +48,13 @@ class FusedEngine:
             return "it cannot run a step over whole arrays. Use 'xla'."
         if any(not issubclass(kind, AbstractStimulus) for kind, _ in plan.code.closures):
             return "a part closes over a traced value. Make that value a field of the part."
-        if plan.parts.synapses:
-            return "it has no kernel for synapses that read weights on arrival."
-        if len(plan.spike_links) > _MOST_QUEUES:
-            return f"it takes up to {_MOST_QUEUES} spiking projections. Merge some."
+        if reason := why_unsupported(plan):
+            return reason
         built = _build(self.platform, replace(plan, tables={}), example)
         return built if isinstance(built, str) else None
 
     def gradient_engine(self, plan: Plan) -> Engine | None:
-        # The reverse of a pairwise sum or a spike queue is no sum of the kind that the kernels do.
-        is_reversible = not (plan.spiking or any(link.pairwise for link in plan.links.values()))
-        return None if is_reversible else XlaEngine(self.platform, by_events=False)
+        return None if has_gradient(plan) else XlaEngine(self.platform, by_events=False)
 
     def seconds_per_step(self, plan: Plan) -> float:
         edges = sum(link.count * (16 if link.pairwise else 1) for link in plan.links.values())
@@ -71,22 +66,19 @@ class FusedEngine:
         built = _build(self.platform, replace(plan, tables={}), example)
         if isinstance(built, str):
             raise UnavailableError(built)
-        forward, program = built[0], built[0].program
+        forward, machine = built
         is_reversible = self.gradient_engine(plan) is None
-        sums = (len(program.fractions) + 1) * program.lines * program.channels
-        kept = program.carry + 4 * sums * is_reversible
-        run = functools.partial(_run, *built, is_reversible, plan)
-        return Runnable(run, program.dtype.itemsize * forward.nodes * kept)
+        run = functools.partial(_run, forward, machine, is_reversible, plan, forward.standing(plan))
+        return Runnable(run, _bytes_per_step(forward.program, is_reversible))
 
 
 @by_shape
 def _build(platform: str, plan: Plan, example: Example) -> tuple[Forward, Machine] | str:
     """The compiled machine for plans of this shape, or the reason why there is none."""
     try:
-        backend, (carry, transit, block) = backend_for(platform), example_block(plan, example)
-        forward = Forward(plan, carry, transit, block)
-        wiring = Wiring(plan, forward.lines, forward.nodes, past_depth(block.past))
-        return forward, Machine(backend, forward.program, wiring)
+        backend, block = backend_for(platform), example_block(plan, example)
+        forward = Forward(plan, *block, prefers_one_line=backend.prefers_one_line)
+        return forward, Machine(backend, forward.program)
     except UnavailableError as error:
         return str(error)
 
@@ -96,24 +88,20 @@ def _run(
     machine: Machine,
     is_reversible: bool,
     plan: Plan,
+    standing: Standing,
     carry: Carry,
     transit: Transit,
     block: Block,
 ) -> tuple[Carry, Transit, Taken]:
-    args = Arguments(
-        *forward.arguments(plan.parts, carry, block),
-        forward.schedule(block),
-        machine.wiring.join(plan.taps, forward.program.taps),
-        [
-            (events.starts, events.places, events.amounts, transit[name].queue)
-            for name in plan.spike_links
-            for events in [plan.events[name]]
-        ],
-        machine.wiring.ends(plan.edges),
-    )
-    rows = forward.output_rows(block)
     call = machine.run_reversibly if is_reversible else machine.run
-    last, outputs = call(args, rows, machine.wiring.depth - REPLAYED)
-    carry, taken = forward.results(last, outputs[: len(rows)])
-    queues = zip(plan.spike_links, outputs[len(rows) :], strict=True)
-    return carry, {name: replace(transit[name], queue=queue) for name, queue in queues}, taken
+    return forward.results(call(*forward.arguments(plan, standing, carry, transit, block)), transit)
+
+
+def _bytes_per_step(program: Program, is_reversible: bool) -> int:
+    """The tape, and three times its sums for the gradient of the weights."""
+    total = 0
+    for group in program.groups:
+        lines = [program.lines[port.line] for port in group.receivers]
+        sums = sum(len(program.fractions) * x.channels * (1 + x.own) + x.delayed for x in lines)
+        total += group.nodes * (group.taped + 4 * sums * is_reversible)
+    return program.dtype.itemsize * total

@@ -1,29 +1,37 @@
-"""Prints a program as the C++ that the skeletons in `kernels/` include.
+"""Prints a program as the C++ types that the skeletons in `kernels/` work with.
 
-Everything that belongs to a node lives in its numbered slots, `n[0]`, `n[1]`... The printed code
-only works on slots, and a skeleton moves values into and out of them.
+`kernels/common/machine.h` says what those types hold.
 """
 
 import importlib.resources
-import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, final
+import itertools
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxdelay.engines.fused.codegen._graph import Graph
-from jaxdelay.engines.fused.codegen._statements import Stores, print_body, print_phases
+from jaxdelay.engines.fused.codegen._groups import GROUP_BUFFERS, GroupCode
+from jaxdelay.engines.fused.codegen._printer import (
+    Printer,
+    named_terms,
+    print_constants,
+    print_function,
+    print_visitor,
+)
+from jaxdelay.engines.fused.codegen._queues import print_queues
 from jaxdelay.engines.fused.codegen._tables import print_tables
-from jaxdelay.engines.fused.codegen._translate import translate
-from jaxdelay.engines.fused.program._program import FIRST_FLAG, Given, Made, Program
+from jaxdelay.engines.fused.program._program import Line, Program, Reading
+
+# The buffers of a line: `LineBuffers` in kernels/common/machine.h.
+_SUM_BUFFERS, _EDGE_PROGRAM_BUFFERS = 4, 7
 
 
 class Printed(NamedTuple):
-    """A program as C++, and the slots that each node needs for it."""
+    """A program as C++, the table of sizes for its calls, and what a layout needs to know."""
 
     source: str
-    slots: int
+    sizes: list[int]
+    groups: list[dict[str, int]]
+    buffers: int
 
 
 def skeleton(names: str) -> str:
@@ -33,217 +41,100 @@ def skeleton(names: str) -> str:
     return "".join(f'#line 1 "{file}"\n{(folder / file).read_text()}' for file in files)
 
 
-def print_constants(constants: Mapping[str, int]) -> str:
-    """A definition for each constant."""
-    return "".join(f"constexpr auto {name} = {int(value)};\n" for name, value in constants.items())
-
-
 def print_real(dtype: np.dtype) -> str:
     """The definition of the type `real`."""
     return f"typedef {'double' if dtype == np.float64 else 'float'} real;\n"
 
 
-@final
-class _Slots:
-    """Hands out slots. The carry comes first and the fixed values next, as skeletons expect."""
+def print_program(program: Program, *, inlines_sizes: bool) -> Printed:
+    """The types of `program`, with the headers that every skeleton shares.
 
-    def __init__(self, program: Program) -> None:
-        self.count = 0
-        given = program.abstract_given()
-        carry, fixed = self._take(given.carry.shape), [self._take(x.shape) for x in given.fixed]
-        self.marks = {"CARRIED": program.carry, "KEPT": self.count}
-        draws = self._mark("DRAW_SLOT", given.draws.shape)
-        inputs = [self._take(x.shape) for x in given.inputs]
-        self.marks["STAGED"] = self.count - self.marks["DRAW_SLOT"]
-        exchanges, pairs, width = given.paired.shape
-        self.given = Given(
-            carry,
-            fixed,
-            inputs,
-            np.arange(len(program.quiet)),  # type: ignore[arg-type]
-            draws,
-            self._mark("HEARD", given.heard.shape),
-            self._mark("DELAYED", given.delayed.shape),
-            self._mark("PAIRED", given.paired.shape),
-            self._mark("DUE", given.due.shape),
-        )
-        self.made = Made(
-            carry,
-            [self._take((stream.width,)) for stream in program.outputs],
-            self._mark("SAID", given.heard.shape),
-            self._mark("SENT", given.delayed.shape),
-            self._mark("ENDS", (exchanges, pairs, 2, width)),
-            self._mark("FIRED", given.due.shape),
-        )
-
-    def _mark(self, name: str, shape: tuple[int, ...]) -> Any:
-        self.marks[name] = self.count
-        return self._take(shape)
-
-    def _take(self, shape: tuple[int, ...]) -> Any:
-        self.count += math.prod(shape)
-        return np.arange(self.count - math.prod(shape), self.count).reshape(shape)
-
-
-def print_program(program: Program) -> Printed:
-    """The constants and functions of `program`, with the headers that every skeleton shares."""
-    slots = _Slots(program)
-    jaxpr, shapes = jax.make_jaxpr(program.turn, return_shape=True)(program.abstract_given())
-    modes: dict[str, Any] = {"QUIET": program.quiet, "BUSY": None}
-    if program.recalling is not None:
-        modes["RECALL"] = program.recalling
-    turn, spares, graphs = "", 0, []
-    for mode, flags in modes.items():
-        graphs.append(graph := Graph())
-        given = _given_terms(graph, program, slots, mode, flags)
-        terms = translate(graph, jaxpr, jax.tree.leaves(given))
-        made = jax.tree.unflatten(jax.tree.structure(shapes), terms)
-        phases = _phases(program, slots.made, made, mode)
-        bodies, count = print_phases(graph, phases, lambda spare: f"n[{slots.count + spare}]")
-        spares = max(spares, count)
-        for phase, body in enumerate(bodies):
-            turn += f"  if constexpr (Mode == {mode} && Phase == {phase}) {{\n{body}  }}\n"
-
-    constants: dict[str, Any] = slots.marks | {
-        "SLOTS": slots.count + spares,
-        "QUEUES": len(program.queues),
-        "COLUMNS": program.columns,
-        "FLAGS": len(program.quiet),
-        "DRAWS": len(program.draws),
-        "LINES": program.lines,
-        "CHANNELS": program.channels,
-        "TAPS": program.taps,
-        "EXCHANGES": len(program.fractions),
-        "SENDING": program.sending,
-        "PAIRS": len(program.pair_terms),
-        "PAIR_CHANNELS": program.pair_channels,
-        "PAST_SLOT": slots.given.inputs[0][0] if program.inputs and program.inputs[0].width else 0,
-        "PAST_WIDTH": program.inputs[0].width if program.recalling else 0,
+    Unless it `inlines_sizes`, no size of the network is part of the text.
+    """
+    printer = Printer(inlines_sizes=inlines_sizes)
+    codes = [GroupCode(printer, program, index) for index in range(len(program.groups))]
+    types = "".join(_print_line(printer, program, index) for index in range(len(program.lines)))
+    types += _print_groups(printer, program, codes)
+    for name, count in ("Line", len(program.lines)), ("Group", len(program.groups)):
+        types += print_visitor(f"each_{name.lower()}", [f"{name}{k}" for k in range(count)])
+    types += print_queues(printer, program)
+    constants = {
+        **{"GROUPS": len(program.groups), "LINES": len(program.lines)},
+        **{"QUEUES": len(program.queues), "BUFFER_COUNT": printer.buffers},
+        **{"EXCHANGES": len(program.fractions), "SENDING": program.sending},
+        "SCHEDULE_COLUMNS": sum(group.columns for group in program.groups),
+        "IS_BACKWARD": program.is_backward,
     }
     fractions = "".join(f"x == {x} ? {f!r} : " for x, f in enumerate(program.fractions))
-    queues = "".join(f"{{{', '.join(str(int(n)) for n in queue)}}}, " for queue in program.queues)
-    functions = _print_draw(program, graphs) + _print_pair_terms(program, slots, graphs)
     source = (
         print_real(program.dtype)
         + print_constants(constants)
-        + f"#define QUEUE_SHAPES {queues}\n"
         + skeleton("common/call common/math common/machine")
         + '#line 1 "program"\n'
-        + print_tables(graphs)
-        + f"INLINE real fraction(int x) {{ return {fractions}0; }}\n"
-        + _print_uniform(program, slots)
-        + _print_streams(program, slots)
-        + functions
-        + "template <int Mode, int Phase, class Node>\n"
-        + f"INLINE void turn(Node n, const int* plan) {{\n{turn}}}\n"
-        + skeleton("common/pairs common/queue")
+        + f"INLINE constexpr real fraction(int x) {{ return {fractions}0; }}\n"
+        + print_tables(printer.graphs)
+        + types
+        + skeleton("common/edge_program")
     )
-    return Printed(source, constants["SLOTS"])
+    return Printed(source, printer.sizes, [code.constants for code in codes], printer.buffers)
 
 
-def _slot_terms(graph: Graph, slots: np.ndarray, dtype: np.dtype) -> Any:
-    return graph.inputs([f"n[{slot}]" for slot in slots.flat], dtype).reshape(slots.shape)
-
-
-def _given_terms(graph: Graph, program: Program, slots: _Slots, mode: str, flags: Any) -> Given:
-    given = jax.tree.map(lambda numbers: _slot_terms(graph, numbers, program.dtype), slots.given)
-    if flags is None:
-        places = [f"plan[{FIRST_FLAG + flag}]" for flag in range(len(program.quiet))]
-        return given._replace(flags=graph.inputs(places, bool))
-    inputs = [
-        graph.literals(np.zeros(stream.width), program.dtype)
-        if stream.is_rare and mode == "QUIET"
-        else terms
-        for stream, terms in zip(program.inputs, given.inputs, strict=True)
-    ]
-    return given._replace(flags=graph.literals(flags, bool), inputs=inputs)
-
-
-def _phases(program: Program, slots: Made, made: Made, mode: str) -> list[Stores]:
-    def stores(numbers: Any, terms: Any) -> list[tuple[str, int]]:
-        return [(f"n[{n}]", term) for n, term in zip(numbers.flat, terms.flat, strict=True)]
-
-    sent = stores(slots.sent, made.sent)
-    if mode == "RECALL":
-        return [sent + stores(slots.ends[:1, :, 0], made.ends[:1, :, 0])]
-    phases: list[Stores] = [
-        stores(slots.said[x], made.said[x])
-        + stores(slots.ends[x], made.ends[x])
-        + (sent if x == program.sending else [])
-        for x in range(len(program.fractions))
-    ]
-    if program.queues:
-        phases.append(stores(slots.fired, made.fired))
-    last = stores(slots.carry, made.carry)
-    for stream, numbers, terms in zip(program.outputs, slots.outputs, made.outputs, strict=True):
-        last += [] if stream.is_rare and mode == "QUIET" else stores(numbers, terms)
-    return [*phases, last]
-
-
-def _print_uniform(program: Program, slots: _Slots) -> str:
-    shared = [
-        own
-        for own, is_uniform in zip(slots.given.fixed, program.uniform, strict=True)
-        if is_uniform
-    ]
-    tests = "".join(f"(slot >= {own[0]} && slot <= {own[-1]}) || " for own in shared if len(own))
-    return f"INLINE constexpr bool is_uniform(int slot) {{ return {tests}false; }}\n"
-
-
-def _print_streams(program: Program, slots: _Slots) -> str:
-    # The carry that comes out is the buffer between the inputs and the outputs.
-    groups = (
-        ("input", program.inputs, slots.given.inputs, 0),
-        ("output", program.outputs, slots.made.outputs, len(program.inputs) + 1),
-    )
-    text = f"constexpr int CARRY_OUT = FIRST_STREAM + {len(program.inputs)};\n"
-    for name, streams, numbers, first in groups:
-        text += f"template <class Visit> INLINE void each_{name}(Visit visit) {{\n"
-        for buffer, (stream, own) in enumerate(zip(streams, numbers, strict=True), first):
-            if stream.width:
-                fields = ", ".join(str(int(field)) for field in (own[0], *stream))
-                text += f"  visit(Stream<FIRST_STREAM + {buffer}, {fields}>{{}});\n"
-        text += "}\n"
+def _print_groups(printer: Printer, program: Program, codes: list[GroupCode]) -> str:
+    text, column, names = "", 0, {}
+    for index, (group, code) in enumerate(zip(program.groups, codes, strict=True)):
+        # Like groups share one type for their turn, which is then compiled once.
+        content = print_constants(code.constants, "  static ") + code.text
+        if content not in names:
+            name = names[content] = f"Turn{len(names)}"
+            text += f"struct {name} {{\n  typedef {name} Turn;\n{content}}};\n"
+        body = ""
+        for side, ports in ("sender", group.senders), ("receiver", group.receivers):
+            types = [f"{side.title()}{index}_{k}" for k in range(len(ports))]
+            for k, (port, slots) in enumerate(zip(ports, code.ports(f"{side}s"), strict=True)):
+                line = f"  typedef Line{port.line} Line;\n"
+                text += printer.struct(types[k], {"INDEX": k, **slots}, {"first": port.first}, line)
+            body += print_visitor(f"each_{side}", types, "static ")
+        buffers = printer.take_buffers(GROUP_BUFFERS + len(group.inputs) + len(group.outputs))
+        constants = {"INDEX": index, "BUFFERS": buffers, "COLUMN": column}
+        constants["SUMS"] = sum(not program.lines[port.line].program for port in group.receivers)
+        sizes = {"nodes": group.nodes, "recalled": group.recalled}
+        text += printer.struct(f"Group{index} : {names[content]}", constants, sizes, body)
+        column += group.columns
     return text
 
 
-def _print_function(
-    graph: Graph, function: Callable[..., Any], args: Sequence[Any], places: Sequence[str]
-) -> str:
-    def abstract(terms: np.ndarray) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(terms.shape, graph.terms[terms.flat[0]].dtype)
+def _print_line(printer: Printer, program: Program, index: int) -> str:
+    line = program.lines[index]
+    constants = {
+        "INDEX": index,
+        "BUFFERS": printer.take_buffers(_EDGE_PROGRAM_BUFFERS if line.program else _SUM_BUFFERS),
+        **{"CHANNELS": line.channels, "TAPS": line.taps, "SAID": line.said, "OWN": line.own},
+        **{"HAS_DELAYS": line.depth > 0, "HAS_PROGRAM": line.program is not None},
+        "STATE": line.program.state if line.program else 0,
+    }
+    sizes = {"source_rows": line.source_rows, "target_rows": line.target_rows, "depth": line.depth}
+    text = printer.struct(f"Line{index}", constants, sizes, _print_edges(printer, program, line))
+    return text + f"template <> struct LineAt<{index}> {{ typedef Line{index} Type; }};\n"
 
-    jaxpr = jax.make_jaxpr(function)(*jax.tree.map(abstract, args))
-    (terms,) = translate(graph, jaxpr, jax.tree.leaves(args))
-    return print_body(graph, list(zip(places, terms.flat, strict=True)))
 
-
-def _print_draw(program: Program, graphs: list[Graph]) -> str:
-    body = ""
-    for index, function in enumerate(program.draws):
-        graphs.append(graph := Graph())
-        key = graph.inputs(["key0", "key1"], np.uint32)
-        step, node = (graph.inputs([name], np.int32).reshape(()) for name in ("step", "node"))
-        statements = _print_function(graph, function, (key, step, node), ["result"])
-        body += f"  if (index == {index}) {{\n{statements}  }}\n"
-    return (
-        "INLINE real draw(int index, unsigned key0, unsigned key1, int step, int node) {\n"
-        f"    real result = 0;\n{body}    return result;\n}}\n"
+def _print_edges(printer: Printer, program: Program, line: Line) -> str:
+    if not (edges := line.program):
+        return ""
+    graph, dtype = printer.graph(), program.dtype
+    bounds = itertools.pairwise(np.cumsum([0, *edges.fixed]))
+    reading = Reading(
+        [named_terms(graph, "shared", np.arange(*ends), dtype) for ends in bounds],  # type: ignore[misc]
+        graph.inputs(["tap"], np.int32).reshape(()),  # type: ignore[arg-type]
+        *(graph.inputs([name], dtype).reshape(()) for name in ("share", "weight")),  # type: ignore[arg-type]
+        *(
+            named_terms(graph, name, np.arange(getattr(edges, name)), dtype)
+            for name in ("said", "own", "state")
+        ),
     )
-
-
-def _print_pair_terms(program: Program, slots: _Slots, graphs: list[Graph]) -> str:
-    text = ""
-    for pair, function in enumerate(program.pair_terms):
-        graphs.append(graph := Graph())
-        source, target, terms = (
-            [f"{name}[{channel}]" for channel in range(program.pair_channels)]
-            for name in ("source", "target", "terms")
-        )
-        fixed = [_slot_terms(graph, np.asarray(x), program.dtype) for x in slots.given.fixed]
-        args = fixed, graph.inputs(source, program.dtype), graph.inputs(target, program.dtype)
-        text += f"  if (pair == {pair}) {{\n{_print_function(graph, function, args, terms)}  }}\n"
+    places = [f"results[{k}]" for k in range(line.channels + edges.state)]
+    body = print_function(graph, edges.read, [program.abstract_reading(edges)], [reading], places)
     return (
-        "template <class Node> INLINE void pair_terms(\n"
-        f"    int pair, Node n, const real* source, const real* target, real* terms) {{\n{text}}}\n"
+        "template <class Values> static INLINE void read(const real* shared, int tap, real share,\n"
+        f"    real weight, Values said, const real* own, Values state, Values results) {{\n"
+        f"{body}}}\n"
     )

@@ -1,69 +1,54 @@
-"""Moves between pytrees of [node] arrays and the [width, node] arrays of a kernel.
-
-Populations differ in size, so the smaller ones are padded with copies of their last node.
-"""
+"""Moves between pytrees and the flat arrays of a kernel."""
 
 import math
-from typing import Any, final
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar, final
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, PyTree
 
-from jaxdelay._base import replace
-from jaxdelay.lowering import Nodewise, Parts
+from jaxdelay._base import arguments_read, replace
+from jaxdelay.engines.fused._errors import UnavailableError
+from jaxdelay.engines.fused.program._program import Fixed
+from jaxdelay.lowering import Nodewise
 
-
-def pad_nodes(values: Array, nodes: int) -> Array:
-    """`values` with `nodes` entries on its last axis. The padding has no gradient."""
-    if values.shape[-1] == nodes:
-        return values
-    last = lax.stop_gradient(values[..., -1:])
-    return jnp.concatenate([values, jnp.repeat(last, nodes - values.shape[-1], axis=-1)], -1)
+Tree = TypeVar("Tree")
 
 
 @final
 class Packing:
-    """Packs trees like `example`, whose leaves are [node] or [node, channel]."""
+    """Packs trees like `example`, whose leaves are [node] or [node, channel], for any nodes."""
 
     def __init__(self, example: PyTree) -> None:
-        leaves = jax.tree.leaves(example)
-        self._structure: Any = jax.tree.structure(example)
-        self._shapes = [leaf.shape for leaf in leaves]
-        self._widths = [math.prod(shape[1:]) for shape in self._shapes]
-        self.width = sum(self._widths)
+        leaves, self._structure = jax.tree.flatten(example)
+        self._shapes = [leaf.shape[1:] for leaf in leaves]
+        self.width = sum(map(math.prod, self._shapes))
 
     def pack(self, tree: PyTree, nodes: int) -> Float[Array, "width node"]:
         """One array for a kernel. With one node, its column is what a turn sees."""
-        leaves = self._structure.flatten_up_to(tree)
-        rows = [pad_nodes(leaf.reshape(len(leaf), -1).T, nodes) for leaf in leaves]
+        rows = [leaf.reshape(nodes, -1).T for leaf in self._structure.flatten_up_to(tree)]
         return jnp.concatenate(rows) if rows else jnp.zeros((0, nodes))
 
     def unpack(self, packed: Float[Array, "width node"]) -> PyTree:
         """The inverse of `pack`."""
         leaves, start = [], 0
-        for (size, *rest), width in zip(self._shapes, self._widths, strict=True):
-            values = packed[start : start + width, :size].T
-            leaves.append(values.reshape(len(values), *rest))
-            start += width
+        for shape in self._shapes:
+            values = packed[start : start + math.prod(shape)].T
+            leaves.append(values.reshape(len(values), *shape))
+            start += math.prod(shape)
         return jax.tree.unflatten(self._structure, leaves)
 
-    def pack_rows(self, tree: PyTree, nodes: int, rows: int) -> Float[Array, "row width node"]:
-        """`pack` for leaves that are [row, node]."""
-        leaves = [pad_nodes(leaf, nodes) for leaf in self._structure.flatten_up_to(tree)]
-        return jnp.stack(leaves, axis=1) if leaves else jnp.zeros((rows, 0, nodes))
-
     def unpack_rows(self, packed: Float[Array, "row width node"]) -> PyTree:
-        """The inverse of `pack_rows`."""
+        """`unpack` for each row."""
         return jax.vmap(self.unpack)(packed)
 
 
-def _is_nodewise(value: Any) -> bool:
+def _is_nodewise(value: object) -> bool:
     return isinstance(value, Nodewise)
 
 
-def one_node(parts: Parts) -> Parts:
+def one_node(parts: Tree) -> Tree:
     """The abstract parameters of a single node."""
 
     def shrink(part: Nodewise) -> Nodewise:
@@ -74,24 +59,38 @@ def one_node(parts: Parts) -> Parts:
     return jax.tree.map(shrink, parts, is_leaf=_is_nodewise)
 
 
-def are_shared(parts: Parts) -> list[bool]:
-    """For each leaf of `parts`, whether all nodes share it."""
-    return [
-        index >= len(part.each)
-        for part in jax.tree.leaves(parts, is_leaf=_is_nodewise)
-        for index in range(len(jax.tree.leaves(part)))
-    ]
+@final
+class Parameters(Generic[Tree]):
+    """The leaves of one node's `parts` that `function(parts, *args)` reads.
 
+    Only a trace can tell which those are.
+    """
 
-def spread(parts: Parts, wanted: list[bool], nodes: int) -> list[Float[Array, "width node"]]:
-    """The `wanted` leaves of `parts`, with a copy of the shared ones for each node."""
-    leaves = [
-        (leaf, part.size, index < len(part.each))
-        for part in jax.tree.leaves(parts, is_leaf=_is_nodewise)
-        for index, leaf in enumerate(jax.tree.leaves(part))
-    ]
-    return [
-        pad_nodes(leaf[None] if is_own else jnp.repeat(leaf.reshape(-1, 1), size, axis=1), nodes)
-        for (leaf, size, is_own), is_wanted in zip(leaves, wanted, strict=True)
-        if is_wanted
-    ]
+    def __init__(self, parts: Tree, function: Callable[..., PyTree], *args: PyTree) -> None:
+        self._leaves, self._structure = jax.tree.flatten(parts)
+        self._is_read = jax.tree.leaves(arguments_read(function, parts, *args)[0])
+        are_shared = [
+            index >= len(part.each)
+            for part in jax.tree.leaves(parts, is_leaf=_is_nodewise)
+            for index in range(len(jax.tree.leaves(part)))
+        ]
+        if any(leaf.dtype != jnp.result_type(float) for leaf in self._read(self._leaves)):
+            raise UnavailableError("a parameter is not a float. Make it one, or a static field.")
+        widths = (leaf.size for leaf in self._read(self._leaves))
+        self.fixed = tuple(map(Fixed, widths, self._read(are_shared)))
+
+    def values(self, parts: Tree) -> tuple[Array, ...]:
+        """The flat values of those leaves, for all nodes or for one, as `parts` has them."""
+        return tuple(jnp.ravel(leaf) for leaf in self._read(jax.tree.leaves(parts)))
+
+    def parts(self, values: Sequence[Array]) -> Tree:
+        """The inverse of `values`, for one node. What is not read is zero."""
+        given = iter(values)
+        leaves = [
+            next(given).reshape(leaf.shape) if is_read else jnp.zeros(leaf.shape, leaf.dtype)
+            for leaf, is_read in zip(self._leaves, self._is_read, strict=True)
+        ]
+        return jax.tree.unflatten(self._structure, leaves)
+
+    def _read(self, items: list) -> list:
+        return [item for item, is_read in zip(items, self._is_read, strict=True) if is_read]

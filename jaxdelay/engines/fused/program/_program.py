@@ -1,26 +1,29 @@
-"""The machine that a kernel is: nodes that take turns and exchange values over edges.
+"""The machine that a kernel is: groups of nodes that take turns and exchange values over lines.
 
 It knows nothing of models or solvers, so it runs a simulation and its reverse pass alike. In each
-turn every node runs the same function. That function is cut into phases at the *exchanges*, where
-each node `said` something and then `heard` the weighted sum over its instant edges. At one of
-them it also `sent` a value into the delay lines, and gets the `delayed` sum of the next turn.
+turn every node of a *group* runs the group's function. That function is cut into phases at the
+*exchanges*, where each node `said` something and then `heard` a sum over its edges.
 
-Node i stands for node i of every population. It has one *line* for each projection, and the edges
-run between rows, numbered `line * nodes + node`. The lines of pairwise projections come last.
+A *line* is a set of edges between numbered rows. A *port* joins a group to a line, with one row for
+each of its nodes. Most lines are weighted sums. What is heard from those comes over the edges that
+are shorter than a step. At one exchange a node also `sent` a value down the longer edges, and gets
+their `delayed` sum for the next turn. Any other line has an *edge program*, and is heard whole.
 
-Spikes have *queues* instead of lines. After the exchanges a node tells each queue how many spikes
-it `fired`, and gets what is `due`.
+Spikes have *queues* instead of lines. After the exchanges a node tells how many spikes it `fired`,
+and gets what is `due`.
 """
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, final
+from typing import NamedTuple, final
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-# The first columns of the schedule, which has one row for each turn. The flags follow them.
+from jaxdelay.engines.fused.program._queues import Queue
+
+# The schedule has a row for each turn, and columns for each group: these two, and then its flags.
 STEP_COLUMN, BUSY_COLUMN, FIRST_FLAG = range(3)
 
 
@@ -40,96 +43,185 @@ class Stream(NamedTuple):
     is_shared: bool = False
 
 
-class Queue(NamedTuple):
-    """The shape of a spike queue.
+class Fixed(NamedTuple):
+    """A parameter: `width` numbers that stay the same through a run, for each node or for all."""
+
+    width: int
+    is_shared: bool
+
+
+class Port(NamedTuple):
+    """Node i of a group is row `first + i` of the line with this number."""
+
+    line: int
+    first: int
+
+
+class Reading(NamedTuple):
+    """What an edge program gets, each time that one tap of an edge reads its sender.
 
     Attributes:
-        is_early: Whether what is due is there from the start of a turn, before any node has fired.
+        share: The part that this reading has in the tap, since a stage may lie between two steps.
+        said: What the sender said at the time that is read.
+        own: What the receiver gives its edges at this exchange.
+        state: The edge's own memory.
     """
 
-    sources: int
-    columns: int
-    slots: int
-    is_early: bool
+    fixed: list[Float[Array, " _"]]
+    tap: Int[Array, ""]
+    share: Float[Array, ""]
+    weight: Float[Array, ""]
+    said: Float[Array, " said"]
+    own: Float[Array, " own"]
+    state: Float[Array, " state"]
+
+
+class EdgeProgram(NamedTuple):
+    """Turns a `Reading` into the terms that the receiver adds up, and the edge's next state.
+
+    The other attributes are the widths of what it reads.
+    """
+
+    read: Callable[[Reading], tuple[Float[Array, " channel"], Float[Array, " state"]]]
+    fixed: tuple[int, ...]
+    said: int
+    own: int
+    state: int = 0
+
+
+class Line(NamedTuple):
+    """Edges from `source_rows` to `target_rows`, with `taps` weights each.
+
+    Attributes:
+        channels: How many numbers are summed for each target.
+        depth: No tap reads further back than this many turns. With 0, every edge is instant.
+    """
+
+    source_rows: int
+    target_rows: int
+    edges: int
+    channels: int
+    taps: int
+    depth: int
+    program: EdgeProgram | None = None
+
+    @property
+    def said(self) -> int:
+        """How many numbers a sender says at each exchange."""
+        return self.program.said if self.program else self.channels
+
+    @property
+    def own(self) -> int:
+        """How many numbers a receiver gives its edges at each exchange."""
+        return self.program.own if self.program else 0
+
+    @property
+    def delayed(self) -> int:
+        """How many numbers are sent down the delayed edges of a weighted sum."""
+        return self.channels if self.depth and not self.program else 0
 
 
 class Given(NamedTuple):
-    """What one node's turn reads."""
+    """What one node's turn reads. It may read what it `said` once that exchange is over."""
 
     carry: Float[Array, " carry"]
     fixed: list[Float[Array, " _"]]
     inputs: list[Float[Array, " _"]]
     flags: Bool[Array, " flag"]
     draws: Float[Array, " draw"]
-    heard: Float[Array, "exchange line channel"]
-    delayed: Float[Array, "line channel"]
-    paired: Float[Array, "exchange pair pair_channel"]
+    said: list[Float[Array, "exchange _"]]
+    heard: list[Float[Array, "exchange _"]]
+    delayed: list[Float[Array, " _"]]
     due: Float[Array, " queue"]
 
 
 class Made(NamedTuple):
-    """What one node's turn writes. `ends` holds its values as a source and as a target."""
+    """What one node's turn writes: `said` and `sent` for each sender, `own` for each receiver."""
 
     carry: Float[Array, " carry"]
     outputs: list[Float[Array, " _"]]
-    said: Float[Array, "exchange line channel"]
-    sent: Float[Array, "line channel"]
-    ends: Float[Array, "exchange pair 2 pair_channel"]
-    fired: Float[Array, " queue"]
+    said: list[Float[Array, "exchange _"]]
+    sent: list[Float[Array, " _"]]
+    own: list[Float[Array, "exchange _"]]
+    fired: Float[Array, " _"]
+
+
+@final
+@dataclasses.dataclass(frozen=True, eq=False)
+class Group:
+    """Nodes that take the same turn, and the sizes of what it reads.
+
+    Attributes:
+        recalled: How many rows of its first input, the past, lie before the first turn.
+        taped: How much of the carry the reverse pass needs. It takes the rest to have been zero.
+        draws: For each random number of a turn, its function of `(key, step, node)`.
+        columns: How many columns of the schedule are its own.
+        quiet: The flags of every turn that is not busy. Such turns get code of their own.
+        recalling: The flags with which a turn sends a row of the past and does nothing else.
+    """
+
+    turn: Callable[[Given], Made]
+    nodes: int
+    recalled: int
+    carry: int
+    taped: int
+    fixed: tuple[Fixed, ...]
+    inputs: tuple[Stream, ...]
+    outputs: tuple[Stream, ...]
+    draws: tuple[Callable[[Array, Array, Array], Array], ...]
+    columns: int
+    quiet: tuple[bool, ...]
+    recalling: tuple[bool, ...]
+    senders: tuple[Port, ...]
+    receivers: tuple[Port, ...]
 
 
 @final
 @dataclasses.dataclass(frozen=True, eq=False)
 class Program:
-    """One node's turn, and the sizes of what it reads.
+    """All that a kernel does.
 
     Attributes:
-        fixed: The width of each value that stays the same through a run.
-        uniform: For each of those, whether it is also the same for all nodes.
-        draws: For each random number of a turn, its function of `(key, step, node)`.
-        fractions: How far into the step each exchange lies.
-        sending: The exchange at which the delay lines are fed.
-        quiet: The flags of every turn that is not busy. Such turns get code of their own.
-        recalling: The flags with which a turn sends its first input and does nothing else. Such
-            turns at the start of a schedule are taken all at once.
-        pair_terms: For each pairwise line, the terms of an edge from `(fixed, source, target)`.
+        fractions: How far into the step each exchange lies, in the order of time.
+        is_backward: Whether the turns and their exchanges are taken from the last to the first.
+            Forwards, each group's past is sent all at once before the first turn. Backwards, the
+            group takes a turn for each row of it at the end, if the schedule goes on that long.
     """
 
-    turn: Callable[[Given], Made]
     dtype: np.dtype
-    carry: int
-    fixed: tuple[int, ...]
-    uniform: tuple[bool, ...]
-    inputs: tuple[Stream, ...]
-    outputs: tuple[Stream, ...]
-    columns: int
-    draws: tuple[Callable[[Array, Array, Array], Array], ...]
-    lines: int
-    channels: int
-    taps: int
+    groups: tuple[Group, ...]
+    lines: tuple[Line, ...]
+    queues: tuple[Queue, ...]
     fractions: tuple[float, ...]
-    sending: int
-    quiet: tuple[bool, ...]
-    recalling: tuple[bool, ...] | None
-    pair_terms: tuple[Callable[[list[Array], Array, Array], Array], ...] = ()
-    pair_channels: int = 1
-    queues: tuple[Queue, ...] = ()
+    is_backward: bool = False
 
-    def abstract_given(self) -> Given:
-        """The shapes and types that `turn` takes."""
+    @property
+    def sending(self) -> int:
+        """The exchange that lies at the start of the step, and so feeds the delayed edges."""
+        return len(self.fractions) - 1 if self.is_backward else 0
 
-        def reals(*shape: int) -> Any:
-            return jax.ShapeDtypeStruct(shape, self.dtype)
+    def reals(self, *shape: int) -> Array:
+        """Stands for an array of that shape, in a trace."""
+        return jax.ShapeDtypeStruct(shape, self.dtype)  # type: ignore[return-value]
 
-        exchanges = len(self.fractions)
+    def abstract_given(self, index: int, group: Group | None = None) -> Given:
+        """The shapes and types that a group's turn takes, or that of a `group` in its place."""
+        group, reals, exchanges = group or self.groups[index], self.reals, len(self.fractions)
+        heard = [self.lines[port.line] for port in group.receivers]
         return Given(
-            carry=reals(self.carry),
-            fixed=[reals(width) for width in self.fixed],
-            inputs=[reals(stream.width) for stream in self.inputs],
-            flags=jax.ShapeDtypeStruct((len(self.quiet),), bool),  # type: ignore[arg-type]
-            draws=reals(len(self.draws)),
-            heard=reals(exchanges, self.lines, self.channels),
-            delayed=reals(self.lines, self.channels),
-            paired=reals(exchanges, len(self.pair_terms), self.pair_channels),
-            due=reals(len(self.queues)),
+            carry=reals(group.carry),
+            fixed=[reals(fixed.width) for fixed in group.fixed],
+            inputs=[reals(stream.width) for stream in group.inputs],
+            flags=jax.ShapeDtypeStruct((len(group.quiet),), bool),  # type: ignore[arg-type]
+            draws=reals(len(group.draws)),
+            said=[reals(exchanges, self.lines[port.line].said) for port in group.senders],
+            heard=[reals(exchanges, line.channels) for line in heard],
+            delayed=[reals(line.delayed) for line in heard],
+            due=reals(sum(queue.target == index for queue in self.queues)),
         )
+
+    def abstract_reading(self, edges: EdgeProgram) -> Reading:
+        """The shapes and types that an edge program takes."""
+        reals, tap = self.reals, jax.ShapeDtypeStruct((), np.int32)
+        widths = map(reals, (edges.said, edges.own, edges.state))
+        return Reading(list(map(reals, edges.fixed)), tap, reals(), reals(), *widths)  # type: ignore[arg-type]

@@ -1,111 +1,229 @@
 """Derives the reverse pass of a program, as another program for the same machine.
 
 The transpose of a delayed sum is the same sum over the reversed edges, backwards in time. So the
-reverse pass takes the turns and their exchanges in the opposite order, and sends cotangents.
+reverse pass takes the turns and their exchanges in the opposite order, each sender becomes a
+receiver, and what travels is cotangents.
+
+An edge program depends on both ends of an edge. The slope of its sum for the receiver's values is
+summed in the forward pass and taped. All its other derivatives are worked out on the reversed
+edges, down which each receiver sends its cotangent together with its values.
 """
 
 import dataclasses
-from typing import NamedTuple
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import TypeVar, final
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from jaxdelay.engines.fused.program._program import Given, Made, Program, Stream
+from jaxdelay.engines.fused.program._program import (
+    EdgeProgram,
+    Given,
+    Group,
+    Line,
+    Made,
+    Program,
+    Reading,
+    Stream,
+)
+
+Item = TypeVar("Item")
+Mask = tuple[bool, ...]
 
 
-class Wanted(NamedTuple):
-    """Which arguments need a gradient. The carry always gets one."""
+@final
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Wanted:
+    """Which arguments need a gradient, for each group or each line. A carry always gets one."""
 
-    fixed: tuple[bool, ...]
-    inputs: tuple[bool, ...]
-    weights: bool
+    fixed: tuple[Mask, ...]
+    inputs: tuple[Mask, ...]
+    weights: Mask
+    edge_fixed: tuple[Mask, ...]
 
 
 def taping(program: Program) -> Program:
-    """`program` with one more output, which holds what the reverse pass needs to redo a turn.
+    """`program` with one more output for each group: what the reverse pass needs to redo a turn.
 
-    The schedule gets one more column for it.
+    Each group gets one more column of the schedule for it.
     """
 
-    def turn(given: Given) -> Made:
-        made = program.turn(given)
-        tape = jnp.concatenate([given.carry, given.heard.ravel(), given.delayed.ravel()])
-        return made._replace(outputs=[*made.outputs, tape])
+    def taped(group: Group) -> Group:
+        def turn(given: Given) -> Made:
+            ports = zip(given.heard, group.receivers, strict=True)
+            heard = [sums[:, : program.lines[port.line].channels] for sums, port in ports]
+            made = group.turn(given._replace(heard=heard))
+            tape = _joined([given.carry[: group.taped], *given.heard, *given.delayed])
+            return made._replace(outputs=[*made.outputs, tape])
 
-    outputs = *program.outputs, _tape(program)
-    return dataclasses.replace(program, turn=turn, outputs=outputs, columns=program.columns + 1)
+        outputs = *group.outputs, _tape(program, group)
+        return dataclasses.replace(group, turn=turn, outputs=outputs, columns=group.columns + 1)
+
+    groups, lines = tuple(map(taped, program.groups)), tuple(map(_with_slopes, program.lines))
+    return dataclasses.replace(program, groups=groups, lines=lines)
 
 
 def reverse(program: Program, wanted: Wanted) -> Program:
     """The reverse pass of `taping(program)`.
 
-    It carries the cotangents of the carry and of the wanted fixed values. It reads the inputs, the
-    tape and the outputs' cotangents. It writes the cotangents of the wanted inputs and then, for
-    the weights, what was said with the cotangents of what was heard and delayed. The schedule gets
-    one more column for those.
+    A group carries the cotangents of its carry and of its wanted parameters. It reads its inputs,
+    its tape and the cotangents of its outputs. It writes the cotangents of the wanted inputs. For
+    the weights of a sum it then writes what each sender said, and the cotangents of what each
+    receiver heard and got delayed; it has one more column of the schedule for those. The state of
+    an edge program holds the cotangents of its weights and of its wanted parameters.
     """
-    count = len(program.inputs)
+    groups = tuple(_reverse_group(program, index, wanted) for index in range(len(program.groups)))
+    lines = tuple(map(_reverse_line, program.lines, wanted.weights, wanted.edge_fixed))
+    return dataclasses.replace(program, groups=groups, lines=lines, is_backward=True)
+
+
+def weighed_ports(program: Program, group: Group, wanted: Wanted) -> tuple[Mask, Mask]:
+    """Which of a group's senders and receivers are on a sum whose weights need a gradient."""
+    senders, receivers = (
+        tuple(wanted.weights[port.line] and not program.lines[port.line].program for port in ports)
+        for ports in (group.senders, group.receivers)
+    )
+    return senders, receivers
+
+
+def pick(mask: Mask, items: Sequence[Item]) -> list[Item]:
+    """The items where `mask` is true."""
+    return list(itertools.compress(items, mask))
+
+
+def _reverse_group(program: Program, index: int, wanted: Wanted) -> Group:
+    group, exchanges = program.groups[index], len(program.fractions)
+    has_fixed, has_inputs = wanted.fixed[index], wanted.inputs[index]
+    senders, receivers = weighed_ports(program, group, wanted)
+    lines = [program.lines[port.line] for port in group.receivers]
+    count = len(group.inputs)
 
     def turn(given: Given) -> Made:
-        inputs, tape, for_outputs = (
-            given.inputs[:count],
-            given.inputs[count],
-            given.inputs[count + 1 :],
-        )
-        carry, heard, delayed = jnp.split(tape, [program.carry, len(tape) - given.delayed.size])
+        inputs, (tape, *for_outputs) = given.inputs[:count], given.inputs[count:]
+        carry, *sums = jnp.split(tape, np.cumsum(_tape_widths(program, group))[:-1].tolist())
+        taped = [values.reshape(exchanges, -1) for values in sums[: len(lines)]]
+        heard = [values[:, : line.channels] for values, line in zip(taped, lines, strict=True)]
 
-        def forward(carry: Array, fixed: list[Array], free: list[Array], *sums: Array) -> Made:
-            return program.turn(
+        def forward(
+            carry: Array, fixed: list[Array], free: list[Array], *sums: list[Array]
+        ) -> Made:
+            return group.turn(
                 given._replace(
                     carry=carry,
-                    fixed=_merge(wanted.fixed, fixed, given.fixed),
-                    inputs=_merge(wanted.inputs, free, inputs),
-                    heard=sums[0].reshape(given.heard.shape),
-                    delayed=sums[1].reshape(given.delayed.shape),
+                    fixed=_merge(has_fixed, fixed, given.fixed),
+                    inputs=_merge(has_inputs, free, inputs),
+                    said=list(map(jnp.zeros_like, given.heard)),
+                    heard=sums[0],
+                    delayed=sums[1],
                 )
             )
 
-        free = pick(wanted.fixed, given.fixed), pick(wanted.inputs, inputs)
-        made, pull = jax.vjp(forward, carry, *free, heard, delayed)
-        for_carry, totals = jnp.split(given.carry, [program.carry])
+        free = pick(has_fixed, given.fixed), pick(has_inputs, inputs)
+        carry = jnp.concatenate([carry, jnp.zeros(group.carry - group.taped)])
+        made, pull = jax.vjp(forward, carry, *free, heard, sums[len(lines) :])
+        for_carry, totals = jnp.split(given.carry, [group.carry])
+        for_said = [values[::-1] for values in given.heard]
+        for_own = list(map(_for_own, lines, taped, given.said))
         for_carry, for_fixed, outputs, for_heard, for_delayed = pull(
-            Made(for_carry, for_outputs, given.heard[::-1], given.delayed, made.ends, made.fired)
+            Made(for_carry, for_outputs, for_said, given.delayed, for_own, made.fired)
         )
-        totals = totals + jnp.concatenate([jnp.zeros(0), *for_fixed])
-        if wanted.weights:
-            outputs = [*outputs, made.said.ravel(), for_heard, for_delayed]
-        said = for_heard.reshape(given.heard.shape)[::-1]
-        sent = for_delayed.reshape(given.delayed.shape)
-        carry = jnp.concatenate([for_carry, totals])
-        return made._replace(carry=carry, outputs=outputs, said=said, sent=sent)
+        for values in pick(senders, made.said):
+            outputs.append(values.ravel())
+        for now, later in pick(receivers, list(zip(for_heard, for_delayed, strict=True))):
+            outputs += [now.ravel(), later]
+        heard_from = [program.lines[port.line] for port in group.senders]
+        return Made(
+            carry=jnp.concatenate([for_carry, totals + _joined(for_fixed)]),
+            outputs=outputs,
+            said=[jnp.hstack(pair)[::-1] for pair in zip(for_heard, made.own, strict=True)],
+            sent=for_delayed,
+            own=[
+                said[::-1] if line.program else said[:, :0]
+                for said, line in zip(made.said, heard_from, strict=True)
+            ],
+            fired=made.fired,
+        )
 
-    outputs = [stream._replace(is_shared=False) for stream in pick(wanted.inputs, program.inputs)]
-    if wanted.weights:
-        width, exchanges = program.lines * program.channels, len(program.fractions)
-        outputs += [Stream(n * width, program.columns + 1) for n in (exchanges, exchanges, 1)]
+    widths = [exchanges * program.lines[port.line].said for port in pick(senders, group.senders)]
+    for line in pick(receivers, lines):
+        widths += [exchanges * line.channels, line.delayed]
+    outputs = [stream._replace(is_shared=False) for stream in pick(has_inputs, group.inputs)]
     return dataclasses.replace(
-        program,
+        group,
         turn=turn,
-        carry=program.carry + sum(pick(wanted.fixed, program.fixed)),
-        inputs=(*program.inputs, _tape(program), *program.outputs),
-        outputs=tuple(outputs),
-        columns=program.columns + 2,
-        sending=len(program.fractions) - 1 - program.sending,
-        recalling=None,
+        carry=group.carry + sum(fixed.width for fixed in pick(has_fixed, group.fixed)),
+        inputs=(*group.inputs, _tape(program, group), *group.outputs),
+        outputs=(*outputs, *(Stream(width, group.columns + 1) for width in widths)),
+        columns=group.columns + 2,
+        senders=group.receivers,
+        receivers=group.senders,
     )
 
 
-def pick(mask: tuple[bool, ...], items: "list | tuple") -> list:
-    """The items where `mask` is true."""
-    return [item for keep, item in zip(mask, items, strict=True) if keep]
+def _for_own(line: Line, taped: Array, said: Array) -> Array:
+    """The cotangent of what a receiver gave its edges, from that of its sums, which it has said."""
+    slopes = taped[:, line.channels :].reshape(len(taped), line.channels, line.own)
+    return (said[::-1, : line.channels, None] * slopes).sum(axis=1)
 
 
-def _merge(mask: tuple[bool, ...], picked: list[Array], items: list[Array]) -> list[Array]:
+def _with_slopes(line: Line) -> Line:
+    """A line that also sums the derivative of each channel for each of the receiver's values."""
+    if not (edges := line.program):
+        return line
+
+    def read(reading: Reading) -> tuple[Array, Array]:
+        terms, pull = jax.vjp(lambda own: edges.read(reading._replace(own=own))[0], reading.own)
+        slopes = [pull(unit)[0] for unit in np.eye(line.channels, dtype=terms.dtype)]
+        return _joined([terms, *slopes]), reading.state
+
+    return line._replace(channels=line.channels * (1 + line.own), program=edges._replace(read=read))
+
+
+def _reverse_line(line: Line, has_weights: bool, has_fixed: Mask) -> Line:
+    turned = line._replace(source_rows=line.target_rows, target_rows=line.source_rows)
+    if not (edges := line.program):
+        return turned
+    read = functools.partial(_read_reversed, line, edges, has_weights, has_fixed)
+    state = line.taps * has_weights + sum(pick(has_fixed, edges.fixed))
+    program = EdgeProgram(read, edges.fixed, line.channels + edges.own, edges.said, state)
+    return turned._replace(channels=edges.said, program=program)
+
+
+def _read_reversed(
+    line: Line, edges: EdgeProgram, has_weights: bool, has_fixed: Mask, reading: Reading
+) -> tuple[Array, Array]:
+    for_terms, own = jnp.split(reading.said, [line.channels])
+
+    def forward(said: Array, weight: Array, free: list[Array]) -> Array:
+        fixed = _merge(has_fixed, free, reading.fixed)
+        return edges.read(reading._replace(fixed=fixed, weight=weight, said=said, own=own))[0]
+
+    _, pull = jax.vjp(forward, reading.own, reading.weight, pick(has_fixed, reading.fixed))
+    for_said, for_weight, for_fixed = pull(for_terms)
+    taps = np.arange(line.taps * has_weights, dtype=np.int32)
+    for_weights = jnp.where(taps == reading.tap, for_weight, 0)
+    return for_said, reading.state + _joined([for_weights, *for_fixed])
+
+
+def _merge(mask: Mask, picked: list[Array], items: list[Array]) -> list[Array]:
     new = iter(picked)
     return [next(new) if keep else item for keep, item in zip(mask, items, strict=True)]
 
 
-def _tape(program: Program) -> Stream:
-    sums = (len(program.fractions) + 1) * program.lines * program.channels
-    return Stream(program.carry + sums, program.columns)
+def _joined(arrays: list[Array]) -> Array:
+    return jnp.concatenate([jnp.zeros(0), *(array.ravel() for array in arrays)])
+
+
+def _tape_widths(program: Program, group: Group) -> list[int]:
+    lines = [_with_slopes(program.lines[port.line]) for port in group.receivers]
+    heard = [len(program.fractions) * line.channels for line in lines]
+    return [group.taped, *heard, *(line.delayed for line in lines)]
+
+
+def _tape(program: Program, group: Group) -> Stream:
+    return Stream(sum(_tape_widths(program, group)), group.columns)

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxdelay.engines.fused.program._program import Program
-from jaxdelay.engines.fused.program._wiring import Wiring
 from jaxdelay.engines.fused.runtime._registry import TARGET
 
 
@@ -45,10 +44,23 @@ class Kernel(NamedTuple):
         return list(call(*args, settings=settings))
 
 
-class Backend(Protocol):
-    """Compiles the skeletons for one kind of device."""
+class Compiled(NamedTuple):
+    """The kernel of a program, and the sizes that it is told in each call."""
 
-    def machine(self, program: Program, wiring: Wiring) -> Kernel:
+    kernel: Kernel
+    sizes: list[int]
+
+
+class Backend(Protocol):
+    """Compiles the skeletons for one kind of device.
+
+    Attributes:
+        prefers_one_line: Whether it runs a network faster with all weighted sums on one line.
+    """
+
+    prefers_one_line: bool
+
+    def machine(self, program: Program) -> Compiled:
         """The kernel that runs `program` through a schedule."""
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:

@@ -4,25 +4,36 @@ from typing import final
 
 import numpy as np
 
+from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused.codegen._source import print_program, print_real, skeleton
 from jaxdelay.engines.fused.program._program import Program
-from jaxdelay.engines.fused.program._wiring import Wiring
-from jaxdelay.engines.fused.runtime._backend import Kernel, Launch
+from jaxdelay.engines.fused.runtime._backend import Compiled, Kernel, Launch
 from jaxdelay.engines.fused.runtime._registry import load_cpu_kernel
 
-_MACHINE = "cpu/crew cpu/nodes cpu/lines cpu/spikes cpu/machine"
+_MACHINE = (
+    "common/queue cpu/thread_pool cpu/nodes cpu/runs cpu/delayed cpu/instant cpu/lines cpu/spikes "
+    "cpu/machine"
+)
+# Instant edges name their ends by a place among all slots, in 32 bits.
+_MOST_SLOTS = 4 * 10**9
 
 
 @final
 class CpuBackend:
     """See `Backend`. The sizes of a network are no part of the code, so kernels are reused."""
 
-    def machine(self, program: Program, wiring: Wiring) -> Kernel:
-        return self._compile(print_program(program).source + skeleton(_MACHINE))
+    prefers_one_line = False
+
+    def machine(self, program: Program) -> Compiled:
+        printed = print_program(program, inlines_sizes=False)
+        groups = zip(program.groups, printed.groups, strict=True)
+        if sum(group.nodes * constants["SLOTS"] for group, constants in groups) > _MOST_SLOTS:
+            raise UnavailableError("the nodes take over 16 GB. Split the network into modules.")
+        return Compiled(_kernel(printed.source + skeleton(_MACHINE)), printed.sizes)
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
-        return self._compile(print_real(dtype) + skeleton("common/call common/dots"))
+        return _kernel(print_real(dtype) + skeleton("common/call common/dots"))
 
-    def _compile(self, source: str) -> Kernel:
-        """The kernel that calls `run_member` of `source` for each member of a batch."""
-        return Kernel(Launch(load_cpu_kernel(source)))
+
+def _kernel(source: str) -> Kernel:
+    return Kernel(Launch(load_cpu_kernel(source)))

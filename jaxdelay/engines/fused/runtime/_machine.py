@@ -1,198 +1,212 @@
 """Calls a program's kernel, and gives JAX its gradient."""
 
+import collections
 import functools
-from typing import Any, NamedTuple, final
+from typing import final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array
 
 from jaxdelay._base import arguments_read
 from jaxdelay.engines.fused._errors import UnavailableError
+from jaxdelay.engines.fused.program._arguments import (
+    Arguments,
+    GroupArguments,
+    GroupResults,
+    LineArguments,
+    Results,
+    Rows,
+)
 from jaxdelay.engines.fused.program._program import Program
-from jaxdelay.engines.fused.program._reverse import Wanted, pick, reverse, taping
-from jaxdelay.engines.fused.program._wiring import Wiring
-from jaxdelay.engines.fused.runtime._backend import Backend, Kernel
-from jaxdelay.lowering import SortedEdges, Taps
+from jaxdelay.engines.fused.program._reverse import Wanted, pick, reverse, taping, weighed_ports
+from jaxdelay.engines.fused.runtime import _weights
+from jaxdelay.engines.fused.runtime._backend import Backend
+from jaxdelay.engines.fused.runtime._calling import call
 
-# The last carry, and the output streams followed by the content of each queue.
-Results = tuple[Array, list[Array]]
-
-
-class Arguments(NamedTuple):
-    """Everything that a kernel reads. A queue is its starts, places, amounts and content."""
-
-    carry: Float[Array, "carry node"]
-    fixed: list[Float[Array, "_ node"]]
-    inputs: list[Float[Array, "_ _ _"]]
-    keys: UInt32[Array, "draw 2"]
-    schedule: Int[Array, "turn column"]
-    taps: Taps
-    queues: list[tuple[Array, Array, Array, Array]]
-    ends: SortedEdges
-
-
-@jax.tree_util.register_static
-class _Static:
-    """Takes a value that is no array from the forward rule to the backward one."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+Kept = tuple[Arguments, list[Array], Wanted]
 
 
 @final
 class Machine:
     """A program on a device. The kernels of the reverse pass are compiled when first needed."""
 
-    def __init__(self, backend: Backend, program: Program, wiring: Wiring) -> None:
-        self.backend, self.program, self.wiring = backend, program, wiring
-        self._kernel = functools.cache(lambda program: backend.machine(program, wiring))
+    def __init__(self, backend: Backend, program: Program) -> None:
+        self.backend, self.program = backend, program
+        self._compiled = functools.cache(backend.machine)
         self._taping = taping(program)
         self._reverse = functools.cache(functools.partial(reverse, program))
-        self._kernel(program)
+        self._compiled(program)
 
-    def run(self, args: Arguments, rows: tuple[int, ...], recalled: int) -> Results:
-        """Runs the schedule. `rows` gives the length of each output stream.
+    def run(self, args: Arguments, rows: Rows) -> Results:
+        """Runs the schedule."""
+        return self._call(self.program, args, rows, len(args.groups[0].schedule))
 
-        The first `recalled` turns of the schedule only recall the past.
-        """
-        return self._call(self.program, args, rows, recalled)
-
-    def run_reversibly(self, args: Arguments, rows: tuple[int, ...], recalled: int) -> Results:
-        """`run`, with a reverse pass. It does not serve programs with pairs or queues."""
-        run = jax.custom_vjp(lambda args: self.run(args, rows, recalled))
-        run.defvjp(
-            functools.partial(self._run_taping, rows, recalled),
-            functools.partial(self._run_reverse, recalled),
-            symbolic_zeros=True,
-        )
+    def run_reversibly(self, args: Arguments, rows: Rows) -> Results:
+        """`run`, with a reverse pass. It does not serve programs with queues."""
+        run = jax.custom_vjp(lambda args: self.run(args, rows))
+        run.defvjp(functools.partial(self._run_taping, rows), self._pull, symbolic_zeros=True)
         return run(args)
 
-    def _call(
-        self, program: Program, args: Arguments, rows: tuple[int, ...], recalled: int
-    ) -> Results:
-        wiring, dtype = self.wiring, program.dtype
-        edges = wiring.compress(args.ends, args.taps, transpose=program.recalling is None)
-        fixed = jnp.concatenate([jnp.zeros((0, wiring.nodes), dtype), *args.fixed])
-        streams = zip(rows, program.outputs, strict=True)
-        shapes: list[Any] = [(count, stream.width, wiring.nodes) for count, stream in streams]
-        shapes += [(queue.slots, queue.columns) for queue in program.queues]
-        queues = jax.tree.leaves(args.queues)
-        carry, *outputs = self._kernel(program)(
-            [args.carry, fixed, args.schedule, args.keys, *edges, *queues, *args.inputs],
-            [jax.ShapeDtypeStruct(shape, dtype) for shape in (args.carry.shape, *shapes)],
-            [len(args.schedule) - recalled, recalled, wiring.nodes, wiring.depth, len(wiring)],
-        )
-        return carry, outputs
-
-    def _run_taping(
-        self, rows: tuple[int, ...], recalled: int, primals: Any
-    ) -> tuple[Results, Any]:
-        args, asked = (
-            jax.tree.map(lambda p, f=f: getattr(p, f), primals) for f in ("value", "perturbed")
-        )
-        wanted = Wanted(tuple(asked.fixed), tuple(asked.inputs), asked.taps.weights)
-        turns = len(args.schedule) - recalled
-        # The reverse of a recalling turn ignores its tape, which only has to be finite.
-        args = _with_column(args, jnp.maximum(jnp.arange(-recalled, turns), 0))
-        carry, (*outputs, tape) = self._call(self._taping, args, (*rows, turns), recalled)
-        return (carry, outputs), (args, tape, _Static(wanted))
-
-    def _run_reverse(self, recalled: int, kept: Any, cotangents: Results) -> tuple[Arguments]:
-        args, tape, static = kept
-        wanted: Wanted = static.value
-        for_carry, for_outputs = cotangents
-        totals = [jnp.zeros_like(values) for values in pick(wanted.fixed, args.fixed)]
-        turns = len(args.schedule) - recalled
-        schedule = _with_column(args, jnp.maximum(jnp.arange(-recalled, turns), -1)).schedule
-        for stream, cotangent in zip(self.program.outputs, for_outputs, strict=True):
-            if isinstance(cotangent, SymbolicZero):
-                schedule = schedule.at[:, stream.column].set(-1)
-        if not self._needs_recalled_turns(wanted):
-            schedule = schedule[recalled:]
-
-        back = args._replace(
-            carry=jnp.concatenate([_dense(for_carry, len(args.carry)), *totals]),
-            inputs=[*args.inputs, tape, *(_dense(cotangent, 0) for cotangent in for_outputs)],
-            schedule=schedule[::-1],
-        )
-        rows = [*map(len, pick(wanted.inputs, args.inputs)), *[turns] * (3 * wanted.weights)]
+    def _call(self, program: Program, args: Arguments, rows: Rows, turns: int) -> Results:
         try:
-            carry, outputs = self._call(self._reverse(wanted), back, tuple(rows), 0)
+            compiled = self._compiled(program)
         except UnavailableError as error:
             raise RuntimeError(
                 f'The fused engine has no gradient for this run: {error} Or pass `engine="xla"`.'
             ) from error
+        return call(program, compiled, args, rows, turns)
 
-        for_carry, *totals = jnp.split(carry, np.cumsum([len(args.carry), *map(len, totals)])[:-1])
-        for_fixed = [totals.pop(0) if is_wanted else None for is_wanted in wanted.fixed]
-        for_inputs = [
-            _like(outputs.pop(0), values) if is_wanted else None
-            for is_wanted, values in zip(wanted.inputs, args.inputs, strict=True)
-        ]
-        for_weights = self._for_weights(args, recalled, *outputs) if wanted.weights else None
-        none: Any = None
-        for_taps = Taps(none, for_weights)  # type: ignore[arg-type]
-        return (Arguments(for_carry, for_fixed, for_inputs, none, none, for_taps, [], none),)  # type: ignore[arg-type]
-
-    def _recall(self, fixed: list[Array], past: Array) -> Array:
-        """What one node sends for one row of its past."""
-        blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), self.program.abstract_given())
-        flags = jnp.array(self.program.recalling)
-        given = blank._replace(fixed=fixed, inputs=[past, *blank.inputs[1:]], flags=flags)
-        return self.program.turn(given).sent
-
-    def _needs_recalled_turns(self, wanted: Wanted) -> bool:
-        given = self.program.abstract_given()
-        read, _ = arguments_read(self._recall, given.fixed, given.inputs[0])
-        return wanted.inputs[0] or any(pick(wanted.fixed, read))
-
-    def _for_weights(
-        self, args: Arguments, recalled: int, said: Array, for_heard: Array, for_delayed: Array
-    ) -> Array:
-        """Each weight's gradient: a cotangent's dot product with what was sent a lag before."""
-        program, wiring, lags = self.program, self.wiring, args.taps.lags
-        lines, channels, turns = program.lines, program.channels, len(said)
-
-        def by_row(values: Array) -> Array:
-            values = values.reshape(-1, lines, channels, wiring.nodes)
-            return values.transpose(1, 3, 0, 2).reshape(wiring.rows, -1)
-
-        recall = jax.vmap(jax.vmap(self._recall, (1, 1), 2), (None, 0))
-        older = recall(args.fixed, args.inputs[0][:recalled])
-        newer = said.reshape(turns, -1, lines, channels, wiring.nodes)[:, program.sending]
-        # Two rows of zeros stand for the times before the past, which only the first turns see.
-        sent = jnp.concatenate([jnp.zeros_like(newer[:2]), older, newer])
-        ages = lags[None] + jnp.arange(-1, program.taps - 1, dtype=jnp.int32)[:, None]
-        starts = jnp.where(ages < 0, -1, (recalled + 2 - ages) * channels)
-        delayed = self._dots(args.ends, by_row(sent), by_row(for_delayed), starts)
-        instant = self._dots(
-            args.ends, by_row(said), by_row(for_heard), jnp.where(lags == 0, 0, -1)[None]
+    def _run_taping(self, rows: Rows, primals: Arguments) -> tuple[Results, Kept]:
+        args: Arguments = jax.tree.map(lambda primal: primal.value, primals)
+        asked = jax.tree.map(lambda primal: primal.perturbed, primals)
+        wanted = Wanted(
+            fixed=tuple(group.fixed for group in asked.groups),
+            inputs=tuple(group.inputs for group in asked.groups),
+            weights=tuple(line.taps.weights for line in asked.lines),
+            edge_fixed=tuple(line.fixed for line in asked.lines),
         )
-        return delayed.at[0].add(instant[0])
+        turns = len(args.groups[0].schedule)
+        taped = args._replace(groups=tuple(map(_with_turn_column, args.groups)))
+        results = self._call(self._taping, taped, tuple((*own, turns) for own in rows), turns)
+        tapes = [group.outputs.pop() for group in results.groups]
+        return results, (taped, tapes, wanted)
 
-    def _dots(
-        self, ends: SortedEdges, sent: Array, cotangents: Array, starts: Int[Array, "tap edge"]
-    ) -> Array:
-        wiring, dtype = self.wiring, self.program.dtype
-        if not len(wiring):
-            return jnp.zeros(starts.shape, dtype)
-        kernel: Kernel = self.backend.lagged_dots(dtype)
-        return kernel(
-            [sent, cotangents, ends.sources, ends.targets, starts.astype(jnp.int32)],
-            [jax.ShapeDtypeStruct(starts.shape, dtype)],
-            [sent.shape[1], cotangents.shape[1], len(wiring), len(starts)],
-        )[0]
+    def _pull(self, kept: Kept, cotangents: Results) -> tuple[Arguments]:
+        program, (args, tapes, wanted) = self.program, kept
+        turns, indices = len(args.groups[0].schedule), range(len(program.groups))
+        recalled = max(self._recalled_turns(index, wanted) for index in indices)
+        back, rows = [], []
+        for index, given in enumerate(args.groups):
+            seeds = cotangents.groups[index]
+            back.append(self._backwards(index, given, tapes[index], seeds, wanted, recalled))
+            senders, receivers = weighed_ports(program, program.groups[index], wanted)
+            streams = sum(senders) + 2 * sum(receivers)
+            rows.append((*map(len, pick(wanted.inputs[index], given.inputs)), *[turns] * streams))
+        back_args = args._replace(groups=tuple(back))
+        results = self._call(self._reverse(wanted), back_args, tuple(rows), turns)
+
+        traffic: dict[int, _weights.Traffic]
+        traffic = collections.defaultdict(lambda: _weights.Traffic({}, {}, {}, {}))
+        groups = []
+        for index, (given, made) in enumerate(zip(args.groups, results.groups, strict=True)):
+            outputs = made.outputs[sum(wanted.inputs[index]) :]
+            self._note_traffic(traffic, index, given, outputs, wanted)
+            groups.append(self._for_group(index, given, made, wanted))
+        lines = tuple(
+            self._for_line(index, given, results.states.get(index), traffic[index], wanted)
+            for index, given in enumerate(args.lines)
+        )
+        return (Arguments(tuple(groups), lines, ()),)
+
+    def _recalled_turns(self, index: int, wanted: Wanted) -> int:
+        """How far the reverse pass must go into a group's past."""
+        program, given = self.program, self.program.abstract_given(index)
+        group, recall = program.groups[index], functools.partial(_weights.recall, program, index)
+        if wanted.inputs[index][0] or any(program.lines[x.line].program for x in group.senders):
+            return group.recalled
+        read, _ = arguments_read(recall, given.fixed, given.inputs[0])
+        return group.recalled * any(pick(wanted.fixed[index], read))
+
+    def _backwards(
+        self,
+        index: int,
+        given: GroupArguments,
+        tape: Array,
+        seeds: GroupResults,
+        wanted: Wanted,
+        recalled: int,
+    ) -> GroupArguments:
+        """A group's arguments for the reverse pass, from the cotangents `seeds` of its results."""
+        group, schedule = self.program.groups[index], _with_turn_column(given).schedule
+        for stream, cotangent in zip(group.outputs, seeds.outputs, strict=True):
+            if isinstance(cotangent, SymbolicZero):
+                schedule = schedule.at[:, stream.column].set(-1)
+        # A turn that recalls is like the first, which replays. Its tape only has to be finite.
+        rows = np.maximum(np.arange(group.recalled - recalled, group.recalled, dtype=np.int32), -1)
+        older = jnp.tile(schedule[:1].at[:, -1].set(-1), (recalled, 1))
+        schedule = jnp.concatenate([older.at[:, group.inputs[0].column].set(rows), schedule])
+        totals = sum(fixed.width for fixed in pick(wanted.fixed[index], group.fixed))
+        carry = _dense(seeds.carry, group.carry)
+        return given._replace(
+            carry=jnp.concatenate([carry, jnp.zeros((totals, group.nodes))]),
+            inputs=(*given.inputs, tape, *(_dense(cotangent, 0) for cotangent in seeds.outputs)),
+            schedule=schedule[::-1],
+        )
+
+    def _for_group(
+        self, index: int, given: GroupArguments, made: GroupResults, wanted: Wanted
+    ) -> GroupArguments:
+        group, outputs = self.program.groups[index], iter(made.outputs)
+        for_fixed, start = [], group.carry
+        for fixed, is_wanted in zip(group.fixed, wanted.fixed[index], strict=True):
+            totals = made.carry[start : (start := start + fixed.width * is_wanted)]
+            for_fixed.append(
+                None if not is_wanted else totals.sum(1) if fixed.is_shared else totals[0]
+            )
+        for_inputs = [
+            _like(next(outputs), values) if is_wanted else None
+            for is_wanted, values in zip(wanted.inputs[index], given.inputs, strict=True)
+        ]
+        for_carry = made.carry[: group.carry]
+        return GroupArguments(for_carry, tuple(for_fixed), tuple(for_inputs), None, None)  # type: ignore[arg-type]
+
+    def _note_traffic(
+        self,
+        traffic: dict[int, _weights.Traffic],
+        index: int,
+        given: GroupArguments,
+        outputs: list[Array],
+        wanted: Wanted,
+    ) -> None:
+        """Sorts the last outputs of a group's reverse pass by their lines."""
+        program, group, streams = self.program, self.program.groups[index], iter(outputs)
+        senders, receivers = weighed_ports(program, group, wanted)
+        older = _weights.sent_before(program, index, given) if any(senders) else []
+        for port, before in zip(pick(senders, group.senders), pick(senders, older), strict=True):
+            line, said = program.lines[port.line], next(streams)
+            traffic[port.line].said[port.first] = said
+            if line.depth:
+                said = said.reshape(len(said), -1, line.channels, group.nodes)
+                traffic[port.line].sent[port.first] = _weights.sent_since(line, before, said)
+        for port in pick(receivers, group.receivers):
+            traffic[port.line].for_heard[port.first] = next(streams)
+            traffic[port.line].for_delayed[port.first] = next(streams)
+
+    def _for_line(
+        self,
+        index: int,
+        given: LineArguments,
+        state: Array | None,
+        traffic: _weights.Traffic,
+        wanted: Wanted,
+    ) -> LineArguments:
+        line, has_weights = self.program.lines[index], wanted.weights[index]
+        for_weights, for_fixed = None, []
+        if state is not None:
+            start = line.taps * has_weights
+            if has_weights:
+                order = jax.lax.optimization_barrier(given.edges.by_source.edges)
+                for_weights = jnp.zeros_like(state[:start])
+                for_weights = for_weights.at[:, order].set(state[:start], unique_indices=True)
+            for values, is_wanted in zip(given.fixed, wanted.edge_fixed[index], strict=True):
+                totals = state[start : (start := start + len(values) * is_wanted)]
+                for_fixed.append(totals.sum(1) if is_wanted else None)
+        elif has_weights:
+            dots = self.backend.lagged_dots(self.program.dtype)
+            for_weights = _weights.for_weights(dots, line, given, traffic)
+        taps = given.taps._replace(lags=None, weights=for_weights)  # type: ignore[arg-type]
+        return LineArguments(None, taps, tuple(for_fixed))  # type: ignore[arg-type]
 
 
-def _with_column(args: Arguments, column: Array) -> Arguments:
-    schedule = jnp.concatenate([args.schedule, column[:, None].astype(jnp.int32)], axis=1)
-    return args._replace(schedule=schedule)
+def _with_turn_column(args: GroupArguments) -> GroupArguments:
+    turns = jnp.arange(len(args.schedule), dtype=jnp.int32)
+    return args._replace(schedule=jnp.hstack([args.schedule, turns[:, None]]))
 
 
-def _dense(cotangent: Any, rows: int) -> Array:
+def _dense(cotangent: Array | SymbolicZero, rows: int) -> Array:
     if isinstance(cotangent, SymbolicZero):
         return jnp.zeros((rows, *cotangent.shape[1:]), cotangent.dtype)
     return cotangent

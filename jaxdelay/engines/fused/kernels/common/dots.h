@@ -40,18 +40,16 @@ extern "C" __global__ void run(const __grid_constant__ Call call) {
 static real product(const Dot& dot) {
   constexpr int LANES = 32 / sizeof(real), VECTORS = 4;
   typedef real Vector __attribute__((vector_size(32)));
-  Vector totals[VECTORS] = {}, a, b;
+  typedef Vector Unaligned __attribute__((aligned(sizeof(real)), may_alias));
+  Vector totals[VECTORS] = {};
   real total = 0;
   int k = 0;
   for (; k + VECTORS * LANES <= dot.length; k += VECTORS * LANES)
-    EACH(v, VECTORS) {
-      __builtin_memcpy(&a, dot.sent + k + v * LANES, sizeof a);
-      __builtin_memcpy(&b, dot.cotangents + k + v * LANES, sizeof b);
-      totals[v] += a * b;
-    }
+    EACH(v, VECTORS)
+      totals[v] += ((const Unaligned*)(dot.sent + k))[v] * ((const Unaligned*)(dot.cotangents + k))[v];
   for (; k < dot.length; k++) total += dot.sent[k] * dot.cotangents[k];
-  a = (totals[0] + totals[1]) + (totals[2] + totals[3]);
-  EACH(lane, LANES) total += a[lane];
+  const Vector sums = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+  EACH(lane, LANES) total += sums[lane];
   return total;
 }
 

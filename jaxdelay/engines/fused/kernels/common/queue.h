@@ -1,11 +1,6 @@
-// The spike queue of one projection.
+// The spike queue of one projection. codegen/_queues.py prints the type Q that describes it.
 
-enum Shape { SOURCE_COUNT, COLUMN_COUNT, SLOT_COUNT, IS_EARLY };
-
-INLINE int shape_of(int queue, int what) {
-  constexpr int shapes[][4] = {QUEUE_SHAPES{}};
-  return shapes[queue][what];
-}
+enum QueueBuffers { QUEUE_STARTS, QUEUE_PLACES, QUEUE_AMOUNTS, QUEUE_CONTENT, QUEUE_CONTENT_OUT };
 
 // The ring is the output buffer itself, turned so that it ends with the next step's slot first.
 struct Queue {
@@ -14,16 +9,17 @@ struct Queue {
   real* ring;
   int columns, size, first;
 
-  INLINE void start(const Call& call, int member, int q) {
-    const int buffers = FIRST_QUEUE + QUEUE_BUFFERS * q;
-    starts = call.find<int>(buffers + QUEUE_STARTS, member);
-    places = call.find<int>(buffers + QUEUE_PLACES, member);
-    amounts = call.find<real>(buffers + QUEUE_AMOUNTS, member);
-    content = call.find<real>(buffers + QUEUE_CONTENT, member);
-    ring = call.find<real>(call.buffers - QUEUES + q, member);
+  template <class Q>
+  INLINE void start(Q, const Call& call, real* const* buffers) {
+    const int* sizes = Table{call}.sizes();
+    starts = (int*)buffers[Q::BUFFERS + QUEUE_STARTS];
+    places = (int*)buffers[Q::BUFFERS + QUEUE_PLACES];
+    amounts = buffers[Q::BUFFERS + QUEUE_AMOUNTS];
+    content = buffers[Q::BUFFERS + QUEUE_CONTENT];
+    ring = buffers[Q::BUFFERS + QUEUE_CONTENT_OUT];
     // Three turns of every block do not advance.
-    const int slots = shape_of(q, SLOT_COUNT), steps = call.sizes[TURN_COUNT] - 3;
-    columns = shape_of(q, COLUMN_COUNT), size = slots * columns;
+    const int slots = Q::slots(sizes), steps = call.sizes[TURN_COUNT] - 3;
+    columns = Q::Target::nodes(sizes), size = slots * columns;
     first = (slots - steps % slots) % slots * columns;
   }
 

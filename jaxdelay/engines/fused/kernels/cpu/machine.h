@@ -1,111 +1,113 @@
 // The machine on a CPU.
 
-// A node at one of several times that are worked on together, and that share only what it keeps.
-struct NodeAtTime {
-  Node kept;
-  real* own;
-  INLINE real& operator[](int slot) const { return slot < KEPT ? kept[slot] : own[slot]; }
+// A further thread pays once each exchange has this many instant edges for it.
+constexpr Size EDGES_PER_HELPER = 100000;
+
+// One member for each of the first Count lines, whose types differ.
+template <int Count>
+struct Lines : Lines<Count - 1> {
+  Line<typename LineAt<Count - 1>::Type> line;
+  Lines(Arena& arena, const Groups& groups) : Lines<Count - 1>(arena, groups), line(arena, groups) {}
+};
+template <>
+struct Lines<0> {
+  Lines(Arena&, const Groups&) {}
 };
 
-struct Machine : Nodes {
-  const int recalled;
-  Lines lines;
-  Pairs pairs;
+struct Machine : Groups {
+  Lines<LINES> lines;
+  int longest_pasts[LINES + 1] = {};  // among the groups that each line leads to
+  const int helpers;
   Spikes spikes;
-  Edges edges;
 
   Machine(Arena& arena, const Call& call, int member)
-      : Nodes(arena, call, member),
-        recalled(call.sizes[RECALLED_COUNT]),
-        lines(arena, LINES * nodes, call.sizes[DEPTH_COUNT], call.sizes[EDGE_COUNT]),
-        pairs(arena, nodes, call.sizes[DEPTH_COUNT]),
-        spikes(arena, *this, call, member),
-        edges(call, member) {}
+      : Groups(arena, call, member),
+        lines(arena, *this),
+        helpers(Min<Size>(Min(call.team - 1, MOST_HELPERS), helpers_wanted())),
+        spikes(arena, *this, helpers) {}
 
-  // What node `i` sent at a `time` before the first turn, from the past that ends at `present`.
-  INLINE void recall(int i, const real* present, int time) {
-    real own[SLOTS] = {};
-    const NodeAtTime n{node(i), own};
-    EACH(k, PAST_WIDTH) n[PAST_SLOT + k] = present[(Size(time) * PAST_WIDTH + k) * nodes + i];
-    turn<RECALL, 0>(n, nullptr);
-    EACH(line, LINES)
-      EACH(c, CHANNELS) lines.at(line * nodes + i, time)[c] = n[SENT + line * CHANNELS + c];
-    pairs.put(n, i, time, 0);
+  template <class L>
+  INLINE auto& line(L) {
+    return static_cast<Lines<L::INDEX + 1>&>(lines).line;
   }
 
-  // Each node goes back only as far as its edges reach, with the vector lanes along time.
-  void recall() {
-    const real* present = buffers[FIRST_STREAM] + Size(recalled) * PAST_WIDTH * nodes;
-    FOR(i, nodes) {
-      int reach = PAIRS ? recalled : 0;
-      EACH(line, LINES) reach = Max(reach, lines.reaches[line * nodes + i]);
-      const int oldest = -Min(reach, recalled);
-      _Pragma("omp simd") for (int time = oldest; time < 0; time++) recall(i, present, time);
-    }
+  Size helpers_wanted() {
+    Size edges = 0;
+    each_line([&](auto l) {
+      edges += line(l).edges.count * (l.HAS_PROGRAM ? EDGE_PROGRAM_COST : !l.HAS_DELAYS);
+    });
+    return Max(edges / EDGES_PER_HELPER, Spikes::helpers_wanted(*this));
   }
 
-  void exchange_delayed() {
-    lines.tick();
-    EACH(line, LINES)
-      each_node([&](Node n, int i) {
-        real* sent = lines.at(line * nodes + i, lines.now);
-        EACH(c, CHANNELS) sent[c] = n[SENT + line * CHANNELS + c];
-      });
-    lines.sum();
-    EACH(line, LINES)
-      each_node([&](Node n, int i) {
-        EACH(c, CHANNELS) n[DELAYED + line * CHANNELS + c] = lines.take(line * nodes + i, c);
-      });
+  // These call `visit(line's type, port, group)`.
+  template <class Visit>
+  static INLINE void each_sender(Visit visit) {
+    each_group([&](auto g) {
+      g.each_sender([&](auto port) { visit(typename decltype(port)::Line{}, port, g); });
+    });
+  }
+  template <class Visit>
+  static INLINE void each_receiver(Visit visit) {
+    each_group([&](auto g) {
+      g.each_receiver([&](auto port) { visit(typename decltype(port)::Line{}, port, g); });
+    });
   }
 
-  // The nodes without an instant edge keep the zeros that they started with.
-  void exchange_instant(int exchange) {
-    const auto& list = lines.instant;
-    const Lines::Instant* edge = list.edges;
-    FOR(run, list.run_count) {
-      const int line = LINES == 1 ? 0 : list.runs[run].target / nodes, before = line * nodes;
-      const int offset = (exchange * LINES + line) * CHANNELS;
-      real total[CHANNELS] = {};
-      for (const auto* end = list.edges + list.runs[run].end; edge < end; edge++)
-        EACH(c, CHANNELS) total[c] += edge->weight * node(edge->source - before)[SAID + offset + c];
-      EACH(c, CHANNELS) node(list.runs[run].target - before)[HEARD + offset + c] = total[c];
-    }
+  void start() {
+    each_group([&](auto g) { nodes[g.INDEX].start(g.CARRIED, g.KEPT); });
+    each_line([&](auto l) { line(l).start(); });
+    each_sender([&](auto l, auto port, auto g) {
+      using Turn = typename decltype(g)::Turn;
+      line(l).template add_sender<Turn>(port, nodes[g.INDEX], port.first(sizes));
+    });
+    each_receiver([&](auto l, auto port, auto g) {
+      line(l).add_receiver(port, nodes[g.INDEX], port.first(sizes));
+      longest_pasts[l.INDEX] = Max(longest_pasts[l.INDEX], nodes[g.INDEX].recalled);
+    });
   }
 
-  void exchange_pairs(int time, int exchange) {
-    FOR(i, nodes) pairs.put(node(i), i, time, exchange);
-    FOR(i, nodes) pairs.sum(node(i), edges, i, time, exchange, -recalled, 0, 1);
+  template <int Exchange>
+  INLINE void exchange(int time) {
+    const auto is_on = [&](auto l) { return !is_finished(call, longest_pasts[l.INDEX], time); };
+    each_line([&](auto l) {
+      if (is_on(l)) line(l).open(Exchange);
+    });
+    each_sender([&](auto l, auto port, auto g) {
+      if (is_on(l)) line(l).template put<Exchange>(port, nodes[g.INDEX], port.first(sizes), time);
+    });
+    each_line([&](auto l) {
+      if (is_on(l)) line(l).sum(pool, Exchange);
+    });
+    each_receiver([&](auto l, auto port, auto g) {
+      if (is_on(l))
+        line(l).template take<Exchange>(port, pool, nodes[g.INDEX], port.first(sizes), time);
+    });
   }
 
   template <int Phase = 0>
-  INLINE void take_turn(const int* plan, int time) {
-    run_phase<Phase>(plan);
-    if constexpr (Phase < EXCHANGES) {
-      exchange_instant(Phase);
-      if constexpr (Phase == SENDING) exchange_delayed();
-      if constexpr (PAIRS > 0) exchange_pairs(time, Phase);
-      take_turn<Phase + 1>(plan, time);
-    } else if constexpr (QUEUES > 0) {
-      if (plan[ADVANCING_COLUMN]) spikes.advance();
-      run_phase<Phase + 1>(plan);
-    }
+  INLINE void take_turn(int time) {
+    if constexpr (QUEUES > 0 && Phase == 0) spikes.before_turn(time);
+    if constexpr (QUEUES > 0 && Phase == LAST_PHASE) spikes.after_firing(time);
+    run_phase<Phase>(time);
+    if constexpr (Phase < EXCHANGES) exchange<Phase>(time);
+    if constexpr (Phase < LAST_PHASE) take_turn<Phase + 1>(time);
   }
 
-  void run(const Call& call, int member) {
-    load_all();
-    lines.start(edges, recalled);
-    if (recalled) recall();
-    if constexpr (QUEUES > 0) spikes.start();
-    const int* plan = call.find<int>(SCHEDULE, member) + Size(recalled) * COLUMNS;
-    for (int time = 0; time < call.sizes[TURN_COUNT]; time++, plan += COLUMNS) {
-      read(plan);
-      if (plan[ADVANCING_COLUMN]) spikes.take_due(true);
-      take_turn(plan, time);
-      write(plan);
-    }
-    if constexpr (QUEUES > 0) spikes.stop();
-    store_carry();
+  void run() {
+    start();
+    pool.start(helpers);
+    spikes.run([&](int time) { take_turn(time); });
+    pool.stop();
+    each_group([&](auto g) { nodes[g.INDEX].stop(g.CARRIED); });
   }
 };
 
-static bool run_member(const Call& call, int member) { return run_machine<Machine>(call, member); }
+static bool run_member(const Call& call, int member) {
+  Arena needs{nullptr};
+  Machine{needs, call, member};
+  Arena arena{(char*)aligned_alloc(128, needs.used)};
+  if (!arena.memory) return false;
+  Machine(arena, call, member).run();
+  free(arena.memory);
+  return true;
+}

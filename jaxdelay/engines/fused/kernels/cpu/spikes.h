@@ -10,36 +10,61 @@ struct Spikes {
     int queue, source;
     real times;
   };
-  Nodes& nodes;
+  Groups& groups;
+  const int helpers;
   Queue queues[QUEUES + !QUEUES];
   real* rings[1 + MOST_HELPERS][QUEUES + !QUEUES];
   Spike* fired;
-  int helpers;
 
-  Spikes(Arena& arena, Nodes& nodes, const Call& call, int member)
-      : nodes(nodes), fired(arena.take<Spike>(Size(QUEUES) * nodes.nodes)) {
+  static Size helpers_wanted(const Groups& groups) {
     Size synapses = 0;
-    FOR(q, QUEUES) {
-      queues[q].start(call, member, q);
-      synapses += queues[q].starts[shape_of(q, SOURCE_COUNT)], rings[0][q] = queues[q].ring;
-    }
-    helpers = Min<Size>(Min(call.team - 1, MOST_HELPERS), synapses / SYNAPSES_PER_HELPER);
-    FOR(k, helpers)
-      FOR(q, QUEUES) rings[1 + k][q] = arena.take<real>(queues[q].size);
+    each_queue([&](auto q) {
+      const int* starts = (int*)groups.buffers[q.BUFFERS + QUEUE_STARTS];
+      synapses += starts[decltype(q)::Source::nodes(groups.sizes)];
+    });
+    return synapses / SYNAPSES_PER_HELPER;
   }
 
-  void start() {
+  Spikes(Arena& arena, Groups& groups, int helpers) : groups(groups), helpers(helpers) {
+    Size sources = 0;
+    each_queue([&](auto q) {
+      Queue& queue = queues[q.INDEX];
+      queue.start(q, groups.call, groups.buffers);
+      rings[0][q.INDEX] = queue.ring;
+      FOR(k, helpers) rings[1 + k][q.INDEX] = arena.take<real>(queue.size);
+      sources += decltype(q)::Source::nodes(groups.sizes);
+    });
+    fired = arena.take<Spike>(sources);
+  }
+
+  // Takes all the turns of the schedule. `take_turn` calls `before_turn` and `after_firing`.
+  template <class TakeTurn>
+  INLINE void run(TakeTurn take_turn) {
     FOR(q, QUEUES) {
       const Queue& queue = queues[q];
       FOR(k, queue.size) queue.ring[queue.at(k)] = queue.content[k];
       FOR(k, helpers) memset(rings[1 + k][q], 0, queue.size * sizeof(real));
     }
-    nodes.crew.start(helpers);
+    FOR(time, groups.call.sizes[TURN_COUNT]) take_turn(time);
+    FOR(q, QUEUES) gather(q, 0, queues[q].size);
   }
 
-  void stop() {
-    nodes.crew.stop();
-    FOR(q, QUEUES) gather(q, 0, queues[q].size);
+  void before_turn(int time) {
+    if (groups.plan_at(time)[ADVANCING_COLUMN]) take_due(true);
+  }
+
+  void after_firing(int time) {
+    if (!groups.plan_at(time)[ADVANCING_COLUMN]) return;
+    int count = 0;
+    each_queue([&](auto q) {
+      using Source = typename decltype(q)::Source;
+      count = list_fired(q.INDEX, groups.nodes[Source::INDEX], Source::FIRED, count);
+    });
+    groups.pool.share(count, 1, [&](int begin, int end, int worker) {
+      for (int k = begin; k < end; k++) deliver(fired[k], fired[Min(k + 1, end - 1)], worker);
+    });
+    take_due(false);
+    FOR(q, QUEUES) queues[q].first = queues[q].at(queues[q].columns);
   }
 
   // Moves a stretch of the helpers' rings into the queue's own.
@@ -52,40 +77,42 @@ struct Spikes {
     }
   }
 
-  void take_due(bool is_early) {
-    FOR(q, QUEUES)
-      if (shape_of(q, IS_EARLY) == is_early) {
-        const Queue& queue = queues[q];
-        real* due = queue.ring + queue.first;
-        nodes.crew.share(nodes.groups, [&](int begin, int end, int) {
-          begin = Min(begin * GROUP, queue.columns), end = Min(end * GROUP, queue.columns);
-          gather(q, queue.first + begin, end - begin);
-          nodes.load(DUE + q, due, end, begin);
-          memset(due + begin, 0, (end - begin) * sizeof(real));
-        });
-      }
+  INLINE void take_due(bool is_early) {
+    each_queue([&](auto q) {
+      if (q.IS_EARLY == is_early) take_due(q.INDEX, groups.nodes[decltype(q)::Target::INDEX], q.DUE);
+    });
   }
 
-  int list_fired(int q, int count) {
-    const int sources = shape_of(q, SOURCE_COUNT);
-    for (int first = 0; first < sources; first += GROUP) {
-      const real* spikes = &nodes.node(first)[FIRED + q];
+  void take_due(int q, const Nodes& targets, int slot) {
+    const Queue& queue = queues[q];
+    real* due = queue.ring + queue.first;
+    groups.pool.share(targets.packs, LEAST_SHARED_PACKS, [&](int begin, int end, int) {
+      const int first = begin * PACK, count = Min(end * PACK, queue.columns) - first;
+      gather(q, queue.first + first, count);
+      targets.load(slot, due, begin, end);
+      memset(due + first, 0, count * sizeof(real));
+    });
+  }
+
+  int list_fired(int q, const Nodes& sources, int slot, int count) {
+    for (int first = 0; first < sources.count; first += PACK) {
+      const real* spikes = &sources.node(first)[slot];
       int any = 0;
 #pragma omp simd reduction(| : any)
-      FOR(lane, GROUP) any |= spikes[lane] != 0;
+      FOR(lane, PACK) any |= spikes[lane] != 0;
       if (any)
-        FOR(lane, Min(GROUP, sources - first))
+        FOR(lane, Min(PACK, sources.count - first))
           fired[count] = {q, first + lane, spikes[lane]}, count += spikes[lane] != 0;
     }
     return count;
   }
 
   // Each source's edges are a new stream from memory, so those of the `next` are fetched alongside.
-  INLINE void deliver(const Spike spike, const Spike next, int hand) const {
+  INLINE void deliver(const Spike spike, const Spike next, int worker) const {
     const Queue queue = queues[spike.queue], &then = queues[next.queue];
     const int* later_places = then.places + then.starts[next.source];
     const real* later_amounts = then.amounts + then.starts[next.source];
-    real* ring = rings[hand][spike.queue];
+    real* ring = rings[worker][spike.queue];
     int edge = queue.starts[spike.source];
     const int end = queue.starts[spike.source + 1];
     for (int ahead = 0; edge + AT_ONCE <= end; edge += AT_ONCE, ahead += AT_ONCE) {
@@ -96,16 +123,5 @@ struct Spikes {
     }
     for (; edge < end; edge++)
       ring[queue.at(queue.places[edge])] += spike.times * queue.amounts[edge];
-  }
-
-  // Once the nodes have fired.
-  void advance() {
-    int count = 0;
-    FOR(q, QUEUES) count = list_fired(q, count);
-    nodes.crew.share(count, [&](int begin, int end, int hand) {
-      for (int k = begin; k < end; k++) deliver(fired[k], fired[Min(k + 1, end - 1)], hand);
-    });
-    take_due(false);
-    FOR(q, QUEUES) queues[q].first = queues[q].at(queues[q].columns);
   }
 };

@@ -1,33 +1,36 @@
 // What the two machines on a GPU share: inputs, sent values, and the edges shorter than a step.
 
-constexpr int ROWS = LINES * NODES, WARPS = THREADS / 32, ALL = ~0;
-constexpr int VALUE_BYTES = CHANNELS * sizeof(real);
+constexpr int WARPS = THREADS / 32, ALL = ~0;
 
-struct alignas(VALUE_BYTES % 16 ? VALUE_BYTES & -VALUE_BYTES : 16) Value {
-  real channel[CHANNELS];
+constexpr int value_alignment(int bytes) { return bytes % 16 ? bytes & -bytes : 16; }
 
-  INLINE void add(real weight, const Value& other) {
-    EACH(c, CHANNELS) channel[c] = Fma(weight, other.channel[c], channel[c]);
+template <int Channels>
+struct alignas(value_alignment(Channels * sizeof(real))) Values {
+  real channel[Channels];
+
+  template <class Node>
+  static INLINE Values at(Node n, int slot) {
+    Values values;
+    EACH(c, Channels) values.channel[c] = n[slot + c];
+    return values;
+  }
+
+  INLINE void add(real weight, const Values& other) {
+    EACH(c, Channels) channel[c] = Fma(weight, other.channel[c], channel[c]);
   }
 };
 
-template <class Node>
-INLINE Value value_at(Node n, int slot) {
-  Value value;
-  EACH(c, CHANNELS) value.channel[c] = n[slot + c];
-  return value;
-}
-
 // Fills the slots of node i that come from outside: the noise, and a row of each input stream.
-template <class Node, class FindBuffer>
-INLINE void read_inputs(Node n, int i, const int* plan, FindBuffer buffer) {
-  each_input([&](auto stream) {
+template <class G, class Node, class FindBuffer>
+INLINE void read_inputs(G, Node n, int i, const int* plan, FindBuffer buffer) {
+  G::each_input([&](auto stream) {
     const int row = plan[stream.column];
-    const real* values = buffer(stream.buffer);
-    EACH(k, stream.width) n[stream.slot + k] = row < 0 ? 0 : values[stream.at(row, k, i, NODES)];
+    const real* values = buffer(G::BUFFERS + stream.buffer);
+    EACH(k, stream.width)
+      n[stream.slot + k] = row < 0 ? 0 : values[stream.at(row, k, i, G::nodes())];
   });
-  const unsigned* keys = (unsigned*)buffer(KEYS);
-  EACH(d, DRAWS) n[DRAW_SLOT + d] = draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
+  const unsigned* keys = (unsigned*)buffer(G::BUFFERS + KEYS);
+  EACH(d, G::DRAWS) n[G::KEPT + d] = G::draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
 }
 
 struct alignas(8) Instant {
@@ -35,16 +38,17 @@ struct alignas(8) Instant {
   real weight;
 };
 
+template <int Lanes>
 INLINE real sum_of_lanes(real value) {
   EACH(k, 5)
-    if (1 << k < LANES) value += __shfl_xor_sync(ALL, value, 1 << k);
+    if (1 << k < Lanes) value += __shfl_xor_sync(ALL, value, 1 << k);
   return value;
 }
 
 // A warp calls `put(edge, place)` on the chosen edges of a row, in their order and with places from
 // `end` on, and gives the place after the last.
-template <class Choose, class Put>
-INLINE int sift(const Edges& edges, int row, int end, Choose is_chosen, Put put) {
+template <int Taps, class Choose, class Put>
+INLINE int sift(const Edges<Taps>& edges, int row, int end, Choose is_chosen, Put put) {
   const int lane = threadIdx.x % 32, last = edges.starts[row + 1];
   ROLLED for (int e = edges.starts[row] + lane; e - lane < last; e += 32) {
     const bool chosen = e < last && is_chosen(e);
@@ -56,7 +60,8 @@ INLINE int sift(const Edges& edges, int row, int end, Choose is_chosen, Put put)
 }
 
 // Lists a row's instant edges in `table`, from the place of its first edge up to the one given.
-INLINE int sift_instant(const Edges& edges, int row, Instant* table) {
+template <int Taps>
+INLINE int sift_instant(const Edges<Taps>& edges, int row, Instant* table) {
   return sift(
       edges, row, edges.starts[row], [&](int e) { return edges.is_instant(e); },
       [&](int e, int place) { table[place] = {edges.sources[e], edges.weight(e, 0)}; });

@@ -2,7 +2,11 @@
 // known for the next W turns, so it is summed for all of them at once, with threads along time.
 // _gpu_layout.py chooses the sizes.
 
-constexpr int NO_EDGE = 0x7fffffff;
+// This machine has one line of weighted sums. Sender k and receiver k of a group have the same rows.
+constexpr int ROWS = Line0::target_rows(), CHANNELS = Line0::CHANNELS, TAPS = Line0::TAPS;
+constexpr bool HAS_DELAYS = Line0::HAS_DELAYS;
+typedef Values<CHANNELS> Value;
+constexpr int VALUE_BYTES = sizeof(Value), NO_EDGE = 0x7fffffff;
 
 // `at` is the place to read in the first turn of a window, in whatever memory its level reads.
 struct alignas(2 * TAPS * sizeof(real) < 16 ? 8 : 16) Delayed {
@@ -59,7 +63,7 @@ struct Lines {
 
   // Sorting on every call lets the delays be traced, and differ across a batch. A warp takes each
   // row, and keeps the order by source.
-  INLINE void sort(const Edges& edges, const Team& team) const {
+  INLINE void sort(const Edges<TAPS>& edges, const Team& team) const {
     const int lane = thread() % 32;
     ROLLED for (int row = thread() / 32 * team.size + team.rank; row < ROWS;
                 row += WARPS * team.size) {
@@ -74,14 +78,16 @@ struct Lines {
           delayed[place] = edge;
         });
       };
-      Cuts cut{first};
-      cut.near_end = sift_ages(first, 0, WINDOW - 1, [](int source, int age) {
-        return source * RECENT_PITCH + WINDOW - age;
-      });
-      cut.middle_end = sift_ages(cut.near_end, WINDOW, MIDDLE_SPAN - 1,
-                                 [](int source, int age) { return Middle::at(source, age); });
-      cut.far_end = sift_ages(cut.middle_end, MIDDLE_SPAN, FAR_SPAN - 1,
-                              [](int source, int age) { return Far::at(source, age); });
+      Cuts cut{first, first, first, first};
+      if constexpr (HAS_DELAYS) {
+        cut.near_end = sift_ages(first, 0, WINDOW - 1, [](int source, int age) {
+          return source * RECENT_PITCH + WINDOW - age;
+        });
+        cut.middle_end = sift_ages(cut.near_end, WINDOW, MIDDLE_SPAN - 1,
+                                   [](int source, int age) { return Middle::at(source, age); });
+        cut.far_end = sift_ages(cut.middle_end, MIDDLE_SPAN, FAR_SPAN - 1,
+                                [](int source, int age) { return Far::at(source, age); });
+      }
       cut.instant_end = sift_instant(edges, row, instant);
       if (lane == 0) cuts[row] = cut;
     }

@@ -7,48 +7,66 @@ struct Simulation {
   const Workspace& space;
   Team& team;
 
+  template <class G>
+  INLINE void park(G g) const {
+    constexpr int CARRIED = G::CARRIED * G::nodes(), KEPT = G::KEPT * G::nodes();
+    ROLLED for (int u = thread(); u < KEPT + G::SHARED; u += THREADS)
+      space.parked_of(g)[u] = u < CARRIED ? space.buffer(G::BUFFERS + CARRY)[u]
+                              : u < KEPT  ? space.buffer(G::BUFFERS + FIXED)[u - CARRIED]
+                                          : space.buffer(G::BUFFERS + SHARED_FIXED)[u - KEPT];
+  }
+
   INLINE void start() const {
-    ROLLED for (int u = thread(); u < KEPT * NODES; u += THREADS)
-      space.parked[u] =
-          u < CARRIED * NODES ? space.buffer(CARRY)[u] : space.buffer(FIXED)[u - CARRIED * NODES];
+    each_group([&](auto g) { park(g); });
+    each_line([&](auto l) {
+      if constexpr (decltype(l)::HAS_PROGRAM)
+        space.program_line(l).start(space.buffers + l.BUFFERS, nullptr,
+                                    team.rank * THREADS + thread(), team.size * THREADS);
+    });
     if (thread() < 2) space.said[thread() * (ROWS + 1) + ROWS] = {};
     if (team.size > 1) space.team_lines.start(team);
     __syncthreads();
-    recall();
+    each_group([&](auto g) { recall(g); });
     Copier::publish();
     team.meet();
-    if (team.rank == 0) space.lines.start();
+    if (HAS_DELAYS && team.rank == 0) space.lines.start();
   }
 
   // Four times of one node lie together, so that both reads and writes fill whole sectors.
-  INLINE void recall() const {
-    constexpr int TIMES = FAR_WINDOW ? FAR_SPAN : MIDDLE_SPAN, AT_ONCE = 8;
-    const int recalled = call.sizes[RECALLED_COUNT];
-    const real* past = space.buffer(FIRST_STREAM);
+  template <class G>
+  INLINE void recall(G g) const {
+    constexpr int SPAN = !HAS_DELAYS ? 0 : FAR_WINDOW ? FAR_SPAN : MIDDLE_SPAN, AT_ONCE = 8;
+    constexpr int NODES = G::nodes(), RECALLED = IS_BACKWARD ? 0 : G::recalled();
+    constexpr int TIMES = SPAN >= RECALLED ? SPAN : (RECALLED + 3) / 4 * 4;
+    const real *past = space.buffer(G::BUFFERS + PAST), *parked = space.parked_of(g);
     const auto node = [](unsigned u) { return int(u / 4 % NODES); };
     const auto time = [](unsigned u) { return int(u / (4 * NODES) * 4 + u % 4) - TIMES; };
-    const auto is_known = [&](unsigned u) {
-      return PAST_WIDTH && time(u) >= -recalled && time(u) < 0;
-    };
+    const auto is_known = [&](unsigned u) { return time(u) >= -RECALLED && time(u) < 0; };
     ROLLED for (unsigned first = team.rank * AT_ONCE * THREADS + thread(); first < TIMES * NODES;
                 first += team.size * AT_ONCE * THREADS) {
-      real n[AT_ONCE][SLOTS] = {};
+      real n[AT_ONCE][G::SLOTS] = {};
       EACH(a, AT_ONCE)
-        EACH(k, PAST_WIDTH)
+        EACH(k, G::PAST_WIDTH)
           if (const unsigned u = first + a * THREADS; is_known(u))
-            n[a][PAST_SLOT + k] =
-                past[(Size(time(u) + recalled) * PAST_WIDTH + k) * NODES + node(u)];
+            n[a][G::PAST_SLOT + k] =
+                past[(Size(time(u) + RECALLED) * G::PAST_WIDTH + k) * NODES + node(u)];
       EACH(a, AT_ONCE) {
         const unsigned u = first + a * THREADS;
         if (is_known(u)) {
-          EACH(k, KEPT) n[a][k] = space.parked[k * NODES + node(u)];
-          turn<RECALL, 0>(n[a], nullptr);
-          space.pairs.put(n[a], node(u), time(u), 0);
+          EACH(k, G::KEPT) n[a][k] = parked[k * NODES + node(u)];
+          G::template turn<RECALL, 0>(n[a], parked + G::KEPT * NODES, nullptr);
         }
         if (time(u) < 0)
-          EACH(line, LINES)
-            space.lines.ring[(line * NODES + node(u) + 1) * RING + time(u)] =
-                value_at(n[a], SENT + line * CHANNELS);
+          G::each_sender([&](auto port) {
+            using L = typename decltype(port)::Line;
+            const int row = port.first() + node(u);
+            if constexpr (L::HAS_PROGRAM) {
+              const auto line = space.program_line(L{});
+              if (time(u) >= line.oldest()) line.put(port, n[a], row, time(u), 0);
+            } else if (time(u) >= -SPAN) {
+              space.lines.ring[(row + 1) * RING + time(u)] = Value::at(n[a], port.SENT);
+            }
+          });
       }
     }
   }
@@ -58,38 +76,54 @@ struct Simulation {
   INLINE void stage(int start) const {
     const int buffer = start / WINDOW % STAGE_BUFFERS,
               count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
-    const int* plans = space.buffer<int>(SCHEDULE) + (call.sizes[RECALLED_COUNT] + start) * COLUMNS;
-    ROLLED for (int u = thread() - First; u < count * COLUMNS; u += THREADS - First)
-      space.plans[buffer * WINDOW * COLUMNS + u] = plans[u];
-    ROLLED for (int u = thread() - First; STAGED && u < count * NODES; u += THREADS - First) {
-      const int i = unsigned(u) % NODES, turn = unsigned(u) / NODES, *plan = plans + turn * COLUMNS;
-      real n[SLOTS];
-      read_inputs(n, i, plan, [&](int index) { return space.buffer(index); });
-      EACH(k, STAGED)
-        space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + i] = n[DRAW_SLOT + k];
-    }
+    const int* plans = space.buffer<int>(SCHEDULE) + start * SCHEDULE_COLUMNS;
+    ROLLED for (int u = thread() - First; u < count * SCHEDULE_COLUMNS; u += THREADS - First)
+      space.plans[buffer * WINDOW * SCHEDULE_COLUMNS + u] = plans[u];
+    each_group([&](auto g) {
+      using G = decltype(g);
+      constexpr int NODES = G::nodes();
+      ROLLED for (int u = thread() - First; G::STAGED && u < count * NODES; u += THREADS - First) {
+        const int i = unsigned(u) % NODES, turn = unsigned(u) / NODES;
+        real n[G::SLOTS];
+        read_inputs(g, n, i, plans + turn * SCHEDULE_COLUMNS + G::COLUMN,
+                    [&](int index) { return space.buffer(index); });
+        EACH(k, G::STAGED) space.staged_of(g, buffer, turn)[k * NODES + i] = n[G::KEPT + k];
+      }
+    });
   }
 
-  INLINE void run(int member) const {
+  INLINE void take_turns(int start) const {
+    each_group([&](auto g) {
+      using G = decltype(g);
+      constexpr unsigned FIRST = STEPPER_STARTS[G::INDEX], END = STEPPER_STARTS[G::INDEX + 1];
+      if (GROUPS == 1 || thread() - FIRST < END - FIRST) Stepper<G>(call, space, start).run();
+    });
+  }
+
+  INLINE void run() const {
     start();
     if constexpr (STAGE_BUFFERS == 2) stage<0>(0);
     __syncthreads();
     ROLLED for (int start = 0; start < call.sizes[TURN_COUNT]; start += WINDOW) {
-      if (team.size == 1)
-        space.lines.open_window(start % RING);
-      else
-        space.team_lines.open_window(space.lines, team, start % RING);
+      if constexpr (HAS_DELAYS) {
+        if (team.size == 1)
+          space.lines.open_window(start % RING);
+        else
+          space.team_lines.open_window(space.lines, team, start % RING);
+      }
       if (team.rank) continue;
       if constexpr (STAGE_BUFFERS == 1) stage<0>(start), __syncthreads();
       if (thread() < STEPPERS)
-        Stepper(call, space, member, start).run();
+        take_turns(start);
       else if constexpr (STAGE_BUFFERS == 2)
         stage<STEPPERS>(start + WINDOW);
       __syncthreads();
-      space.lines.close_window(start % RING);
+      if constexpr (HAS_DELAYS) space.lines.close_window(start % RING);
     }
-    ROLLED for (int u = thread(); team.rank == 0 && u < CARRIED * NODES; u += THREADS)
-      space.buffer(CARRY_OUT)[u] = space.parked[u];
+    each_group([&](auto g) {
+      ROLLED for (int u = thread(); team.rank == 0 && u < g.CARRIED * g.nodes(); u += THREADS)
+        space.buffer(g.BUFFERS + CARRY_OUT)[u] = space.parked_of(g)[u];
+    });
   }
 };
 
@@ -98,7 +132,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   extern __shared__ __align__(128) int4 shared_memory[];
   // Blocks with the same edges write the same sorted tables to one place, which then stays in
   // cache.
-  const bool edges_vary = call.varies[LAGS] || call.varies[WEIGHTS];
+  bool edges_vary = false;
+  EACH(k, WEIGHTS + 1) edges_vary |= Table{call}.varies(Line0::BUFFERS + k);
   Team team(call);
   Arena tables{edges_vary ? team.scratch : call.scratch + Team::COUNTER_BYTES};
   Arena device{team.scratch + TABLE_BYTES}, shared{(char*)shared_memory};
@@ -109,11 +144,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     __trap();
   space.lines.copier.start();
   ROLLED for (int member = team.index; member < call.members; member += gridDim.x / team.size) {
-    ROLLED for (int index = thread(); index < call.buffers; index += THREADS)
-      space.buffers[index] = call.find<char>(index, member);
-    if (member == team.index || edges_vary) space.lines.sort(Edges(call, member), team);
+    ROLLED for (int index = thread(); index < BUFFER_COUNT; index += THREADS)
+      space.buffers[index] = Table{call}.find(index, member);
     __syncthreads();
-    Simulation{call, space, team}.run(member);
+    if (member == team.index || edges_vary)
+      space.lines.sort(Edges<TAPS>(space.buffers + Line0::BUFFERS, ROWS), team);
+    Simulation{call, space, team}.run();
     __syncthreads();
   }
 }

@@ -1,47 +1,12 @@
-// The turns of one window on a GPU. The first STEPPERS threads take them, LANES of them to a node.
-// Between windows their state is parked in memory, which leaves the registers to the long sums.
+// The turns of one window on a GPU. The first STEPPERS threads take them, LANES of them to a node,
+// and each group has whole warps from STEPPER_STARTS on. Between windows their state is parked in
+// memory, which leaves the registers to the long sums.
 
-constexpr int HELD_INSTANT = 2;
-constexpr int STAGE_SIZE = WINDOW * STAGED * NODES, OWN_AT_ONCE = OWN_NODES > 2 ? 1 : OWN_NODES;
+constexpr int OWN_AT_ONCE = OWN_NODES > 2 ? 1 : OWN_NODES;
 #define EACH_OWN(own) _Pragma("unroll OWN_AT_ONCE") FOR(own, OWN_NODES)
 
-// What the threads of a block share.
-struct Workspace {
-  Lines lines;
-  TeamLines team_lines;
-  Pairs pairs;
-  Value* said;     // [parity][row], and one more row of zeros; turns overlap by one exchange
-  Value* owed;     // [row][lane], as in Lines
-  real* parked;    // [slot][node]
-  real* staged;    // [buffer][turn][slot][node]; a single buffer borrows the tiles' memory
-  int* plans;      // [buffer][turn][column]
-  void** buffers;  // the present member's part of each
-
-  INLINE Workspace(Arena& tables, Arena& device, Arena& fast, Arena& shared)
-      : lines(tables, device, fast, shared),
-        team_lines(device),
-        pairs(device, NODES, DEPTH),
-        said(fast.take<Value>(2 * (ROWS + 1))),
-        owed(fast.take<Value>((TAPS - 1) * ROWS * LANES)),
-        parked(fast.take<real>(KEPT * NODES)),
-        staged(STAGE_BUFFERS == 2 ? shared.take<real>(2 * STAGE_SIZE)
-               : STAGE_IS_SHARED  ? (real*)lines.tiles
-                                  : device.take<real>(STAGE_SIZE)),
-        plans(shared.take<int>(STAGE_BUFFERS * WINDOW * COLUMNS)),
-        buffers(shared.take<void*>(MOST_BUFFERS)) {}
-
-  template <class T = real>
-  INLINE T* buffer(int index) const {
-    T* pointer = (T*)buffers[index];
-    __builtin_assume(__isGlobal(pointer));
-    return pointer;
-  }
-};
-
-template <int Value>
-struct Constant {
-  static constexpr int value = Value;
-};
+// Beside delayed edges a row has few instant ones, and each lane sums them all.
+constexpr int INSTANT_LANES = HAS_DELAYS ? 1 : LANES;
 
 INLINE void await_steppers() { asm volatile("bar.sync 1, %0;" ::"n"(STEPPERS) : "memory"); }
 
@@ -55,14 +20,14 @@ struct Listener {
   INLINE void start(const Lines& lines, int row) {
     const Cuts cut = lines.cuts[row];
     near_next = cut.first + thread() % LANES, near_end = cut.near_end;
-    instant_next = cut.first, instant_end = cut.instant_end;
+    instant_next = cut.first + thread() % INSTANT_LANES, instant_end = cut.instant_end;
     EACH(e, HELD_EDGES) {
       near[e] = near_next < near_end ? lines.delayed[near_next] : Delayed{ROWS * RECENT_PITCH};
       near_next += LANES;
     }
     EACH(e, HELD_INSTANT) {
       instant[e] = instant_next < instant_end ? lines.instant[instant_next] : Instant{ROWS};
-      instant_next++;
+      instant_next += INSTANT_LANES;
     }
   }
 
@@ -73,8 +38,9 @@ struct Listener {
     Value total{};
     EACH(e, HELD_INSTANT) total.add(instant[e].weight, said[instant[e].at]);
 #pragma unroll 4
-    for (int e = instant_next; !HoldsAll && e < instant_end; e++)
+    for (int e = instant_next; !HoldsAll && e < instant_end; e += INSTANT_LANES)
       total.add(lines.instant[e].weight, said[lines.instant[e].at]);
+    EACH(c, CHANNELS) total.channel[c] = sum_of_lanes<INSTANT_LANES>(total.channel[c]);
     return total;
   }
 
@@ -90,79 +56,96 @@ struct Listener {
 #pragma unroll 4
     for (int e = near_next; !HoldsAll && e < near_end; e += LANES) add(lines.delayed[e]);
     owed = totals[TAPS - 1];
-    EACH(c, CHANNELS) totals[0].channel[c] = sum_of_lanes(totals[0].channel[c]);
+    EACH(c, CHANNELS) totals[0].channel[c] = sum_of_lanes<LANES>(totals[0].channel[c]);
     return totals[0];
   }
 };
 
+template <class G>
 struct Stepper {
+  static constexpr int NODES = G::nodes(), FIRST = STEPPER_STARTS[G::INDEX];
+  static constexpr int PLACES = (STEPPER_STARTS[G::INDEX + 1] - FIRST) / LANES;
   const Call& call;
   const Workspace& space;
-  const int member, start;
-  const unsigned index = thread();
-  real slots[OWN_NODES][SLOTS];
-  Listener listeners[OWN_NODES][LINES];
+  const int start;
+  const unsigned index = thread() - FIRST;
+  real slots[OWN_NODES][G::SLOTS], shared[G::SHARED + !G::SHARED];
+  Listener listeners[OWN_NODES][G::SUMS + !G::SUMS];
 
-  INLINE Stepper(const Call& call, const Workspace& space, int member, int start)
-      : call(call), space(space), member(member), start(start) {}
+  INLINE Stepper(const Call& call, const Workspace& space, int start)
+      : call(call), space(space), start(start) {}
 
   // Spare threads repeat the last node, and write nothing.
-  INLINE int place(int own) const { return own * (STEPPERS / LANES) + index / LANES; }
+  INLINE int place(int own) const { return own * PLACES + index / LANES; }
   INLINE int node(int own) const { return Min(place(own), NODES - 1); }
   INLINE bool is_writer(int own) const { return index % LANES == 0 && place(own) < NODES; }
 
-  INLINE Value& owed(int own, int line) const {
-    return space.owed[(line * NODES + node(own)) * LANES + index % LANES];
+  // Calls `visit(listener, row)` for the node's receivers on the line of sums, which come first.
+  template <class Visit>
+  INLINE void each_listener(int own, Visit visit) {
+    G::each_receiver([&](auto port) {
+      if constexpr (!decltype(port)::Line::HAS_PROGRAM)
+        visit(listeners[own][port.INDEX], port.first() + node(own));
+    });
   }
 
   template <int Exchange, bool HoldsAll>
   INLINE void exchange(int turn) {
+    constexpr bool SENDS = HAS_DELAYS && Exchange == SENDING;
     const Lines& lines = space.lines;
     Value* said = space.said + (turn * EXCHANGES + Exchange & 1) * (ROWS + 1);
-    Value older[OWN_NODES][LINES];
+    Value older[OWN_NODES][G::SUMS + !G::SUMS];
     EACH_OWN(own)
-      EACH(line, LINES) {
-        const int row = line * NODES + node(own);
-        Value* now = lines.recent + row * RECENT_PITCH + WINDOW + turn;
-        if constexpr (Exchange == SENDING) older[own][line] = is_writer(own) ? *now : Value{};
-        if (!is_writer(own)) continue;
-        if constexpr (Exchange == SENDING) *now = value_at(slots[own], SENT + line * CHANNELS);
-        said[row] = value_at(slots[own], SAID + (Exchange * LINES + line) * CHANNELS);
-        if (line == 0) space.pairs.put(slots[own], node(own), start + turn, Exchange);
-      }
-    await_steppers();
-    EACH_OWN(own) {
-      real* n = slots[own];
-      EACH(line, LINES) {
-        Listener& listener = listeners[own][line];
-        const Value heard = listener.sum_instant<HoldsAll>(lines, said);
-        EACH(c, CHANNELS) n[HEARD + (Exchange * LINES + line) * CHANNELS + c] = heard.channel[c];
-        if constexpr (Exchange == SENDING) {
-          const Value delayed = listener.sum_near<HoldsAll>(lines, turn, older[own][line]);
-          EACH(c, CHANNELS) n[DELAYED + line * CHANNELS + c] = delayed.channel[c];
+      G::each_sender([&](auto port) {
+        using L = typename decltype(port)::Line;
+        const int row = port.first() + node(own);
+        if constexpr (L::HAS_PROGRAM) {
+          if (is_writer(own))
+            space.program_line(L{}).put(port, slots[own], row, start + turn, Exchange);
+        } else {
+          Value* now = lines.recent + row * RECENT_PITCH + WINDOW + turn;
+          if constexpr (SENDS) older[own][port.INDEX] = is_writer(own) ? *now : Value{};
+          if (!is_writer(own)) return;
+          if constexpr (SENDS) *now = Value::at(slots[own], port.SENT);
+          said[row] = Value::at(slots[own], port.SAID + Exchange * CHANNELS);
         }
-      }
-      if constexpr (PAIRS > 0) {
-        const int oldest = -call.sizes[RECALLED_COUNT];
-        space.pairs.sum(n, Edges(call, member), node(own), start + turn, Exchange, oldest,
-                        index % LANES, LANES);
-        real* paired = n + PAIRED + Exchange * PAIRS * PAIR_CHANNELS;
-        EACH(k, PAIRS * PAIR_CHANNELS) paired[k] = sum_of_lanes(paired[k]);
-      }
-    }
+      });
+    await_steppers();
+    EACH_OWN(own)
+      G::each_receiver([&](auto port) {
+        using L = typename decltype(port)::Line;
+        real *n = slots[own], *heard = n + port.HEARD + Exchange * L::CHANNELS;
+        if constexpr (L::HAS_PROGRAM) {
+          real* const* buffers = space.buffers + L::BUFFERS;
+          real totals[L::CHANNELS] = {};
+          if (place(own) < NODES)
+            space.program_line(L{}).template sum<Exchange, 1>(
+                port, n, Edges<L::TAPS>(buffers, L::target_rows()), buffers,
+                port.first() + node(own), start + turn, index % LANES, LANES, totals);
+          EACH(c, L::CHANNELS) heard[c] = sum_of_lanes<LANES>(totals[c]);
+        } else {
+          Listener& listener = listeners[own][port.INDEX];
+          const Value instant = listener.sum_instant<HoldsAll>(lines, said);
+          EACH(c, CHANNELS) heard[c] = instant.channel[c];
+          if constexpr (SENDS) {
+            const Value delayed = listener.sum_near<HoldsAll>(lines, turn, older[own][port.INDEX]);
+            EACH(c, CHANNELS) n[port.DELAYED + c] = delayed.channel[c];
+          }
+        }
+      });
   }
 
   template <int Mode, bool HoldsAll, int Phase = 0>
   INLINE void take_turn(const int* plan, int now) {
-    EACH_OWN(own) turn<Mode, Phase>(slots[own], plan);
+    EACH_OWN(own) G::template turn<Mode, Phase>(slots[own], shared, plan);
     if constexpr (Phase < EXCHANGES) {
       exchange<Phase, HoldsAll>(now);
       take_turn<Mode, HoldsAll, Phase + 1>(plan, now);
     } else {
-      each_output([&](auto stream) {
+      G::each_output([&](auto stream) {
         if (stream.is_rare && Mode == QUIET) return;
         const int row = plan[stream.column];
-        real* values = space.buffer(stream.buffer);
+        real* values = space.buffer(G::BUFFERS + stream.buffer);
         EACH_OWN(own)
           EACH(k, stream.width)
             if (row >= 0 && is_writer(own))
@@ -175,19 +158,20 @@ struct Stepper {
   INLINE void take_turns() {
     const int buffer = start / WINDOW % STAGE_BUFFERS,
               count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
-    const int* plans = space.plans + buffer * WINDOW * COLUMNS;
+    const int* plans = space.plans + buffer * WINDOW * SCHEDULE_COLUMNS + G::COLUMN;
     const int lane = index % 32;
-    const unsigned busy = __ballot_sync(ALL, lane < count && plans[lane * COLUMNS + BUSY_COLUMN]);
+    const unsigned busy =
+        __ballot_sync(ALL, lane < count && plans[lane * SCHEDULE_COLUMNS + BUSY_COLUMN]);
     const auto take = [&](auto mode, int turn) {
-      int plan[COLUMNS];
-      EACH(k, COLUMNS) plan[k] = plans[turn * COLUMNS + k];
+      int plan[G::COLUMNS];
+      EACH(k, G::COLUMNS) plan[k] = plans[turn * SCHEDULE_COLUMNS + k];
+      const real* staged = space.staged_of(G{}, buffer, turn);
       EACH_OWN(own)
-        EACH(k, STAGED)
-          slots[own][DRAW_SLOT + k] =
-              space.staged[buffer * STAGE_SIZE + (turn * STAGED + k) * NODES + node(own)];
+        EACH(k, G::STAGED) slots[own][G::KEPT + k] = staged[k * NODES + node(own)];
       take_turn<decltype(mode)::value, HoldsAll>(plan, turn);
     };
-    constexpr int AT_ONCE = HoldsAll ? 4 : 1;
+    // The code of several groups has to share the instruction cache.
+    constexpr int AT_ONCE = HoldsAll && HAS_DELAYS && GROUPS <= 2 ? 4 : 1;
     ROLLED for (int turn = 0; turn < count; turn++) {
       const int next_busy = busy >> turn ? turn + __ffs(busy >> turn) - 1 : count;
 #pragma unroll AT_ONCE
@@ -197,25 +181,28 @@ struct Stepper {
   }
 
   INLINE void run() {
+    real* const parked = space.parked_of(G{});
+    const auto owed = [&](int row) -> Value& { return space.owed[row * LANES + index % LANES]; };
     bool holds_all = true;
+    EACH(k, G::SHARED) shared[k] = parked[G::KEPT * NODES + k];
     EACH_OWN(own) {
-      EACH(k, KEPT) slots[own][k] = space.parked[k * NODES + node(own)];
-      EACH(line, LINES) {
-        listeners[own][line].start(space.lines, line * NODES + node(own));
-        holds_all &= listeners[own][line].holds_all();
-        if constexpr (TAPS == 2) listeners[own][line].owed = start ? owed(own, line) : Value{};
-      }
+      EACH(k, G::KEPT) slots[own][k] = parked[k * NODES + node(own)];
+      each_listener(own, [&](Listener& listener, int row) {
+        listener.start(space.lines, row);
+        holds_all &= listener.holds_all();
+        if constexpr (TAPS == 2) listener.owed = start ? owed(row) : Value{};
+      });
     }
     // Without loops over further edges, a turn is one stretch of code that overlaps its waits.
-    if (HELD_EDGES && __all_sync(ALL, holds_all))
+    if ((HELD_EDGES || !HAS_DELAYS) && __all_sync(ALL, holds_all))
       take_turns<true>();
     else
       take_turns<false>();
     EACH_OWN(own) {
       if (is_writer(own))
-        EACH(k, CARRIED) space.parked[k * NODES + node(own)] = slots[own][k];
+        EACH(k, G::CARRIED) parked[k * NODES + node(own)] = slots[own][k];
       if (TAPS == 2 && place(own) < NODES)
-        EACH(line, LINES) owed(own, line) = listeners[own][line].owed;
+        each_listener(own, [&](Listener& listener, int row) { owed(row) = listener.owed; });
     }
   }
 };

@@ -1,0 +1,178 @@
+"""Prints the turn of a group.
+
+What belongs to a node lives in its numbered slots, `n[0]`, `n[1]`..., and the parameters that all
+nodes share in `shared`. The printed code only works on those, and a skeleton moves values into and
+out of the slots.
+"""
+
+import math
+from typing import final
+
+import jax
+import numpy as np
+
+from jaxdelay.engines.fused.codegen._graph import Graph
+from jaxdelay.engines.fused.codegen._printer import (
+    Printer,
+    named_terms,
+    print_function,
+    print_visitor,
+)
+from jaxdelay.engines.fused.codegen._statements import Stores, print_phases
+from jaxdelay.engines.fused.codegen._translate import translate
+from jaxdelay.engines.fused.program._program import FIRST_FLAG, Given, Made, Program
+
+# The buffers of a group that come before its streams: `GroupBuffers` in kernels/common/machine.h.
+GROUP_BUFFERS = 5
+
+
+@final
+class GroupCode:
+    """The body of a C++ type that holds a group's turn. Like groups have the same `text`.
+
+    Attributes:
+        slots: How many slots a node needs.
+        constants: Those of the type, such as the first slot of each kind.
+    """
+
+    def __init__(self, printer: Printer, program: Program, index: int) -> None:
+        self._program, self._group = program, program.groups[index]
+        self._shapes = program.abstract_given(index)
+        self.slots = 0
+        self._number_slots(fires=any(queue.source == index for queue in program.queues))
+        turn = self._print_turn(printer)
+        self.constants["SLOTS"] = self.slots
+        self.text = self._print_streams() + self._print_draw(printer) + turn
+
+    def ports(self, side: str) -> list[dict[str, int]]:
+        """The first slots of each of the group's "senders" or "receivers"."""
+        return self._ports[side]
+
+    def _take(self, *shape: int) -> np.ndarray:
+        self.slots += math.prod(shape)
+        return np.arange(self.slots - math.prod(shape), self.slots).reshape(shape)
+
+    def _number_slots(self, fires: bool) -> None:
+        """The carry comes first, then the node's parameters, its draws and its inputs."""
+        group, shapes, take = self._group, self._shapes, self._take
+        carry, fixed, shared = take(group.carry), [], 0
+        for width, is_shared in group.fixed:
+            fixed.append(shared + np.arange(width) if is_shared else take(width))
+            shared += width * is_shared
+        kept = self.slots
+        draws, inputs = take(len(group.draws)), [take(stream.width) for stream in group.inputs]
+        self.constants = {
+            **{"CARRIED": group.carry, "KEPT": kept, "SHARED": shared, "DRAWS": len(draws)},
+            **{"STAGED": self.slots - kept, "COLUMNS": group.columns},
+            **{"PAST_SLOT": kept + len(draws), "PAST_WIDTH": group.inputs[0].width},
+        }
+        exchanges, lines = len(self._program.fractions), self._program.lines
+        said, sent, heard, delayed, own = [], [], [], [], []
+        self._ports: dict[str, list[dict[str, int]]] = {"senders": [], "receivers": []}
+        for line in (lines[port.line] for port in group.senders):
+            marks = {"SAID": self.slots, "SENT": self.slots + exchanges * line.said}
+            said.append(take(exchanges, line.said))
+            sent.append(take(line.delayed))
+            self._ports["senders"].append(marks)
+        for line in (lines[port.line] for port in group.receivers):
+            marks = {"HEARD": self.slots, "DELAYED": self.slots + exchanges * line.channels}
+            heard.append(take(exchanges, line.channels))
+            delayed.append(take(line.delayed))
+            marks |= {"OWN": self.slots, "OWED": self.slots}
+            own.append(take(exchanges, line.own))
+            take((line.taps - 1) * line.delayed)
+            self._ports["receivers"].append(marks)
+        self.constants |= {"DUE": self.slots, "FIRED": self.slots + len(shapes.due)}
+        due, fired = take(len(shapes.due)), take(int(fires))
+        flags = FIRST_FLAG + np.arange(len(group.quiet))
+        self._given = Given(carry, fixed, inputs, flags, draws, said, heard, delayed, due)  # type: ignore[arg-type]
+        outputs = [take(stream.width) for stream in group.outputs]
+        self._made = Made(carry, outputs, said, sent, own, fired)  # type: ignore[arg-type]
+
+    def _print_turn(self, printer: Printer) -> str:
+        jaxpr, shapes = jax.make_jaxpr(self._group.turn, return_shape=True)(self._shapes)
+        text, first_spare = "", self.slots
+        for mode in ("QUIET", "BUSY", *["RECALL"] * (not self._program.is_backward)):
+            graph = printer.graph()
+            terms = translate(graph, jaxpr, jax.tree.leaves(self._given_terms(graph, mode)))
+            phases = self._phases(jax.tree.unflatten(jax.tree.structure(shapes), terms), mode)
+            bodies, spares = print_phases(graph, phases, lambda spare: f"n[{first_spare + spare}]")
+            self.slots = max(self.slots, first_spare + spares)
+            for phase, body in enumerate(bodies):
+                text += f"  if constexpr (Mode == {mode} && Phase == {phase}) {{\n{body}  }}\n"
+        return (
+            "template <int Mode, int Phase, class Node>\n"
+            f"static INLINE void turn(Node n, const real* shared, const int* plan) {{\n{text}}}\n"
+        )
+
+    def _given_terms(self, graph: Graph, mode: str) -> Given:
+        group, slots, dtype = self._group, self._given, self._program.dtype
+        given = jax.tree.map(lambda numbers: named_terms(graph, "n", numbers, dtype), slots)
+        for index, fixed in enumerate(group.fixed):
+            if fixed.is_shared:
+                given.fixed[index] = named_terms(graph, "shared", slots.fixed[index], dtype)
+        if mode == "BUSY":
+            return given._replace(flags=named_terms(graph, "plan", slots.flags, np.dtype(bool)))
+        for index, stream in enumerate(group.inputs):
+            if stream.is_rare and mode == "QUIET":
+                given.inputs[index] = graph.literals(np.zeros(stream.width), dtype)
+        flags = group.quiet if mode == "QUIET" else group.recalling
+        return given._replace(flags=graph.literals(flags, bool))
+
+    def _phases(self, made: Made, mode: str) -> list[Stores]:
+        program, slots = self._program, self._made
+
+        def stores(numbers: list, terms: list, exchange: int | slice = slice(None)) -> Stores:
+            return [
+                (f"n[{slot}]", term)
+                for some, values in zip(numbers, terms, strict=True)
+                for slot, term in zip(some[exchange].flat, values[exchange].flat, strict=True)
+            ]
+
+        sent = stores(slots.sent, made.sent)
+        if mode == "RECALL":
+            return [[*sent, *stores(slots.said, made.said, slice(1))]]
+        phases: list[Stores] = [
+            [
+                *stores(slots.said + slots.own, made.said + made.own, exchange),
+                *(sent if exchange == program.sending else []),
+            ]
+            for exchange in range(len(program.fractions))
+        ]
+        if program.queues:
+            phases.append(stores([slots.fired], [made.fired]))
+        last = list(stores([slots.carry], [made.carry]))
+        for index, stream in enumerate(self._group.outputs):
+            if not (stream.is_rare and mode == "QUIET"):
+                last += stores([slots.outputs[index]], [made.outputs[index]])
+        return [*phases, last]
+
+    def _print_streams(self) -> str:
+        group, text, buffer = self._group, "", GROUP_BUFFERS
+        for name, streams, slots in (
+            ("each_input", group.inputs, self._given.inputs),
+            ("each_output", group.outputs, self._made.outputs),
+        ):
+            types = [
+                f"Stream<{buffer + index}, {', '.join(str(int(x)) for x in (own[0], *stream))}>"
+                for index, (stream, own) in enumerate(zip(streams, slots, strict=True))
+                if stream.width
+            ]
+            text += print_visitor(name, types, "static ")
+            buffer += len(streams)
+        return text
+
+    def _print_draw(self, printer: Printer) -> str:
+        body = ""
+        shapes = jax.ShapeDtypeStruct((2,), np.uint32), *[jax.ShapeDtypeStruct((), np.int32)] * 2
+        for index, function in enumerate(self._group.draws):
+            graph = printer.graph()
+            key = graph.inputs(["key0", "key1"], np.uint32)
+            step, node = (graph.inputs([name], np.int32).reshape(()) for name in ("step", "node"))
+            statements = print_function(graph, function, shapes, (key, step, node), ["result"])
+            body += f"  if (index == {index}) {{\n{statements}  }}\n"
+        return (
+            "static INLINE real draw(\n"
+            "    int index, unsigned key0, unsigned key1, int step, int node) {\n"
+            f"    real result = 0;\n{body}    return result;\n}}\n"
+        )

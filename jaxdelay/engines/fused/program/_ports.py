@@ -1,0 +1,141 @@
+"""Stands in for the edges in a step: what is heard is an argument, and what is said a result."""
+
+from typing import final
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxdelay._base import replace
+from jaxdelay.engines._carry import Signals
+from jaxdelay.engines.fused.program._merging import LinearPart
+from jaxdelay.engines.fused.program._pairwise import Pairwise
+from jaxdelay.engines.fused.program._program import Given, Made, Port
+from jaxdelay.engines.fused.program._queues import Queues, QueueWires
+from jaxdelay.engines.fused.program._wiring import End, Wiring
+from jaxdelay.lowering import Nodewise, Plan
+
+
+@final
+class Ports:
+    """Where the population `owner`, which is the group `index`, meets the lines and the queues."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        owner: str,
+        index: int,
+        wirings: list[Wiring],
+        pairwise: dict[str, Pairwise],
+        queues: Queues,
+    ) -> None:
+        def own(side: str) -> list[tuple[int, End]]:
+            lines = enumerate(wirings)
+            return [(k, end) for k, x in lines for end in getattr(x, side) if end.owner == owner]
+
+        self.owner, self.index, self.pairwise, self._queues = owner, index, pairwise, queues
+        senders, receivers = own("senders"), own("receivers")
+        self.senders = tuple(Port(line, end.first) for line, end in senders)
+        self.receivers = tuple(Port(line, end.first) for line, end in receivers)
+        self.outgoing = [(wirings[line].line, end.names) for line, end in senders]
+        self.incoming = [(wirings[line].line, end.names) for line, end in receivers]
+        self.channels = {name: link.channels for name, link in plan.links.items()}
+        # Projections that share a sum hear nothing themselves. A further one hears it for them.
+        self._prefix = "+" * (1 + max(map(len, plan.links), default=0))
+
+    def listener(self, names: tuple[str, ...]) -> str:
+        """The name of the projection that hears the sum of `names`."""
+        return names[0] if len(names) == 1 else self._prefix + names[0]
+
+    def own_plan(self, plan: Plan) -> Plan:
+        """`plan` cut down to the population, and the projections that its step needs."""
+        own = plan.restricted({self.owner})
+        names = [name for _, names in self.outgoing for name in names[:1]]
+        names += [name for _, names in self.incoming for name in names]
+        parts = own.parts._replace(
+            couplings={name: plan.parts.couplings[name] for name in names},
+            strengths={name: plan.parts.strengths[name] for name in names},
+            synapses={},
+        )
+        links = {name: link for name, link in plan.links.items() if name in names}
+        spike_links = {n: x for n, x in plan.spike_links.items() if x.route.target == self.owner}
+        return replace(
+            own, parts=parts, links=links, spike_links=spike_links, edges={}, taps={}, events={}
+        )
+
+    def silence(self, nodes: int) -> Signals:
+        """The delayed sums with which a block starts."""
+        return {
+            self.listener(names): jnp.zeros((nodes, self.channels[names[0]]))
+            for line, names in self.incoming
+            if names and line.delayed
+        }
+
+    def wire(self, plan: Plan, given: Given) -> tuple[Plan, "Wires"]:
+        """The plan and the wires for a step, given one node's `own_plan`."""
+        links, parts = dict(plan.links), plan.parts
+        couplings, strengths = dict(parts.couplings), dict(parts.strengths)
+        for names in (names for _, names in self.incoming if len(names) > 1):
+            name, first = self.listener(names), names[0]
+            unit = jax.tree.map(jnp.ones_like, couplings[first]).first
+            couplings[name] = Nodewise.of(LinearPart(unit), 1)
+            strengths[name] = jax.tree.map(jnp.zeros_like, strengths[first])
+            links[name] = links[first]
+        parts = parts._replace(couplings=couplings, strengths=strengths)
+        wires = Wires(self, couplings, given, self._queues.wires(self.owner, given.due))
+        return replace(plan, links=links, parts=parts), wires
+
+
+@final
+class Wires:
+    """The `Wires` of a step, for one node."""
+
+    def __init__(
+        self, ports: Ports, couplings: dict[str, Nodewise], given: Given, queues: QueueWires
+    ) -> None:
+        self._ports, self._couplings, self._given, self._queues = ports, couplings, given, queues
+        self.early, self.deliver = queues.early, queues.deliver
+        self._said: list[list[Array]] = [[] for _ in ports.outgoing]
+        self._own: list[list[Array]] = [[] for _ in ports.incoming]
+
+    def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
+        ports = self._ports
+        for said, (line, names) in zip(self._said, ports.outgoing, strict=True):
+            said.append(_widened(sent[names[0]][0] if names else jnp.zeros(0), line.said))
+        for values, (line, names) in zip(self._own, ports.incoming, strict=True):
+            if line.program:
+                (name,) = names
+                values.append(ports.pairwise[name].own(self._couplings[name], own[name][0]))
+            else:
+                values.append(jnp.zeros(0))
+        shared = [name for _, names in ports.incoming if len(names) > 1 for name in names]
+        nothing = {name: jnp.zeros((1, ports.channels[name])) for name in shared}
+        return nothing | self._by_name([heard[stage] for heard in self._given.heard])
+
+    def delayed(self) -> Signals:
+        return self._by_name(self._given.delayed)
+
+    def made(self, carry: Array, outputs: list[Array]) -> Made:
+        """All that the turn writes, once the step is over."""
+        said = list(map(_in_every_exchange, self._said, self._given.said))
+        own = list(map(_in_every_exchange, self._own, self._given.heard))
+        lines = (line for line, _ in self._ports.outgoing)
+        sent = [values[0, : line.delayed] for values, line in zip(said, lines, strict=True)]
+        return Made(carry, outputs, said, sent, own, self._queues.fired)
+
+    def _by_name(self, sums: list[Float[Array, " _"]]) -> Signals:
+        ports = self._ports
+        return {
+            ports.listener(names): values[None, : ports.channels[names[0]]]
+            for values, (_, names) in zip(sums, ports.incoming, strict=True)
+            if names and len(values)
+        }
+
+
+def _in_every_exchange(values: list[Array], like: Array) -> Array:
+    """A population that spikes has no stages, and stands still through those of the others."""
+    return jnp.stack(values + values[-1:] * (len(like) - len(values)))
+
+
+def _widened(values: Array, width: int) -> Array:
+    return jnp.concatenate([values, jnp.zeros(width - len(values))])

@@ -1,0 +1,73 @@
+"""Chooses the threads and the memory of `kernels/gpu/wide.h`."""
+
+from jaxdelay.engines.fused.codegen._printer import print_constants
+from jaxdelay.engines.fused.codegen._source import Printed, skeleton
+from jaxdelay.engines.fused.program._program import Line, Program
+from jaxdelay.engines.fused.runtime._backend import Launch
+from jaxdelay.engines.fused.runtime._cuda import Gpu, load_kernel
+from jaxdelay.engines.fused.runtime._gpu_layout import (
+    PROGRAM_COST,
+    aligned,
+    program_ring_bytes,
+    round_up,
+)
+from jaxdelay.engines.fused.runtime._gpu_spikes import SPIKE_FILES, spike_needs
+
+# A further block of a team pays for its part in the meetings once it has this many edges.
+_EDGES_PER_BLOCK = 3333
+_MOST_THREADS = 1024
+_STATIC_SHARED_BYTES = 12 * 1024
+_WIDE = f"gpu/common gpu/team gpu/nodes gpu/wide_lines {SPIKE_FILES} gpu/wide"
+
+
+def useful_team(program: Program) -> int:
+    """The most blocks that one simulation can keep busy."""
+    nodes = [group.nodes for group in program.groups]
+    edges = sum(line.edges * (PROGRAM_COST if line.program else 1) for line in program.lines)
+    team = edges / _EDGES_PER_BLOCK + spike_needs(program).blocks
+    return min(max(-(-sum(nodes) // _MOST_THREADS), int(team)), max(nodes))
+
+
+def wide_launch(gpu: Gpu, program: Program, printed: Printed, team: int) -> Launch:
+    """The launch with up to `team` blocks for each simulation."""
+    team, real, spikes = min(team, gpu.processors), program.dtype.itemsize, spike_needs(program)
+    lanes = [_lanes(line) for line in program.lines]
+    nodes = sum(round_up(group.nodes, 32) for group in program.groups)
+    summing = sum(line.target_rows * own for line, own in zip(program.lines, lanes, strict=True))
+    threads = _MOST_THREADS if team > 1 else min(round_up(max(nodes, summing), 32), _MOST_THREADS)
+
+    def block_bytes(team: int) -> list[int]:
+        """What `team` blocks take of memory of their own, with their stretches rounded up."""
+        sizes = spikes.block_bytes(team)
+        for group, own in zip(program.groups, printed.groups, strict=True):
+            sizes += [own["SHARED"] * team * real, own["SLOTS"] * (group.nodes + team - 1) * real]
+        return sizes
+
+    # What is left of shared memory is the cache through which edges stream.
+    shared = min(aligned(*block_bytes(1)), gpu.shared_bytes // 2)
+    room = gpu.shared_bytes // (shared + _STATIC_SHARED_BYTES)
+    resident = 1 if team > 1 else max(min(room, gpu.threads // threads, 16), 1)
+    edges = [round_up(line.edges, 1024) for line in program.lines]
+    constants = {"THREADS": threads, "SHARED_BYTES": shared}
+    lists = {"LINE_LANES": [*lanes, 0], "LINE_EDGES": [*edges, 0]}
+    source = print_constants(constants | lists | spikes.constants) + printed.source
+    lines = [_line_bytes(program, *pair) for pair in zip(program.lines, edges, strict=True)]
+    scratch = aligned(128, *block_bytes(team), *lines, spikes.team_bytes)
+    blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch * team), team)
+    function = load_kernel(source + skeleton(_WIDE), shared)
+    return Launch(function, threads, shared, scratch, blocks, team=team)
+
+
+def _lanes(line: Line) -> int:
+    """How many threads share the edges into a row."""
+    degree = line.edges / line.target_rows
+    return 32 if degree > 100 else 8 if degree > 4 else 1
+
+
+def _line_bytes(program: Program, line: Line, edges: int) -> int:
+    real = program.dtype.itemsize
+    if line.program:
+        return program_ring_bytes(program, line)
+    values = line.source_rows * line.channels * real
+    delayed = (line.depth + 3) * values, 2 * real * edges, 4 * line.target_rows
+    return aligned(2 * values, *delayed * bool(line.depth))
