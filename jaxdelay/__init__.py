@@ -14,6 +14,7 @@ _LATER = {
     "connect": (),
     "datasets": (),
     "fitting": (
+        "CMAES",
         "Fit",
         "GradientCheck",
         "Interval",
@@ -26,13 +27,14 @@ _LATER = {
     "modules": (),
     "plot": (),
     "readers": ("load_connectome",),
-    "store._saving": ("load", "save"),
+    "store": ("load", "save"),
     "sweeping": ("sweep",),
 }
 
 if TYPE_CHECKING:
     from jaxdelay import analysis, connect, datasets, modules, plot
     from jaxdelay.fitting import (
+        CMAES,
         Fit,
         GradientCheck,
         Interval,
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
         lyapunov_exponent,
     )
     from jaxdelay.readers import load_connectome
-    from jaxdelay.store._saving import load, save
+    from jaxdelay.store import load, save
     from jaxdelay.sweeping import sweep
 else:
 
@@ -60,6 +62,7 @@ else:
 
 
 __all__ = [
+    "CMAES",
     "Connectome",
     "Edges",
     "Fit",

@@ -1,5 +1,6 @@
 """Arrays, checks, errors, progress and hardware. Nothing here knows of networks."""
 
+from jaxdelay._base._atomic import as_path, remove_drafts, replacing
 from jaxdelay._base._compensated import add_compensated, advance_compensated, error_of
 from jaxdelay._base._hardware import default_device, host_bytes, usable_cores
 from jaxdelay._base._labels import Labels
@@ -17,7 +18,6 @@ from jaxdelay._base._settings import (
 )
 from jaxdelay._base._spreading import (
     AXIS,
-    check_mesh,
     devices_of,
     least,
     line_of,
@@ -26,7 +26,13 @@ from jaxdelay._base._spreading import (
     spread,
 )
 from jaxdelay._base._summary import Summary, counted, summarised, value_range
-from jaxdelay._base._tracing import TracedConstantError, arguments_read, fingerprint
+from jaxdelay._base._tracing import (
+    TracedConstantError,
+    arguments_read,
+    calls_the_host,
+    fingerprint,
+    inner_programs,
+)
 from jaxdelay._base._values import (
     Module,
     Numbers,
@@ -64,12 +70,13 @@ __all__ = [
     "as_count",
     "as_node_values",
     "as_numbers",
+    "as_path",
     "as_time",
     "assembled",
     "by_shape",
+    "calls_the_host",
     "check_between",
     "check_fits",
-    "check_mesh",
     "check_scalars",
     "chunks",
     "compiled",
@@ -82,6 +89,7 @@ __all__ = [
     "float_bytes",
     "host_bytes",
     "in_words",
+    "inner_programs",
     "is_traced",
     "least",
     "line_of",
@@ -94,7 +102,9 @@ __all__ = [
     "progress_bar",
     "rechecked",
     "refusing",
+    "remove_drafts",
     "replace",
+    "replacing",
     "spread",
     "summarised",
     "time_field",

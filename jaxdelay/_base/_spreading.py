@@ -50,23 +50,6 @@ def onto(mesh: Mesh, tree: PyTree) -> PyTree:
     return jax.tree.map(moved, tree)
 
 
-def check_mesh(mesh: Mesh | None, net: Any, store: object) -> None:
-    """Checks the `mesh` of a sweep or a fit against its other arguments."""
-    if mesh is not None:
-        devices_of(mesh)
-    is_placed = net._is_placed
-    if mesh is not None and is_placed:
-        raise ValueError(
-            "The system is placed on devices, so its runs cannot be shared out as well. Leave out "
-            "`mesh`, or remove the placement with `modules.place(system, None)`."
-        )
-    if store is not None and jax.process_count() > 1 and (mesh is not None or is_placed):
-        raise ValueError(
-            "Several processes cannot go on from one `store` together. Leave it out, and save the "
-            "result from process 0."
-        )
-
-
 def least(value: float, mesh: Mesh | None) -> int:
     """The least `value` among the processes, which must agree on the shapes of a program."""
     if mesh is None or not mesh.is_multi_process:

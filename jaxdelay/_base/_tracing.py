@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 from jaxtyping import PyTree
 
 # The functions of `jax.numpy` give the same inner jaxprs in every trace.
@@ -25,6 +25,23 @@ def arguments_read(function: Callable[..., PyTree], *args: PyTree) -> PyTree:
         if needed.intersection(equation.outvars):
             needed.update(var for var in equation.invars if not isinstance(var, Literal))
     return jax.tree.unflatten(jax.tree.structure(args), [var in needed for var in jaxpr.invars])
+
+
+def inner_programs(equation: JaxprEqn) -> list[ClosedJaxpr | Jaxpr]:
+    """The programs that an equation calls, such as the body of a loop."""
+    settings = jax.tree.leaves(list(equation.params.values()))
+    return [setting for setting in settings if isinstance(setting, ClosedJaxpr | Jaxpr)]
+
+
+def calls_the_host(program: ClosedJaxpr | Jaxpr) -> bool:
+    """Whether a program gets values from Python functions, which no fingerprint can follow."""
+    return any(
+        (equation.primitive.name.endswith("callback") and bool(equation.outvars))
+        or any(map(calls_the_host, inner_programs(equation)))
+        for equation in program.eqns
+        # `eqx.error_if` calls the host only to raise its error.
+        if "error_if" not in str(equation.params.get("name"))
+    )
 
 
 def fingerprint(program: ClosedJaxpr) -> str:

@@ -5,27 +5,29 @@ import math
 import jax
 from jaxtyping import PRNGKeyArray
 
+from jaxdelay.fitting._history import History
 from jaxdelay.fitting._lyapunov import lyapunov_exponent
-from jaxdelay.fitting._track import Track
 from jaxdelay.network import Network
 
+# The least number of steps over which a network is tested for chaos.
 _STEPS = 2048
+_WITHOUT_GRADIENTS = "`optimizer=jd.CMAES()` needs no gradient."
 
 
-def concerns(track: Track, network: Network, key: PRNGKeyArray | None) -> list[str]:
+def concerns(history: History, network: Network, key: PRNGKeyArray | None) -> list[str]:
     """Whatever deserves a warning about a fit that has ended at `network`."""
-    if track.fault is not None and not any(map(math.isfinite, track.losses)):
+    if history.fault is not None and not any(map(math.isfinite, history.losses)):
         return [
-            track.fault[1],
+            history.fault[1],
             "It has never been finite, so the fit has not moved. Look for NaN in the data or the "
             "loss; if the run diverges, start from other values or use a smaller `dt`.",
         ]
     found = []
-    if track.fault is not None:
-        found += [track.fault[1], "The fit ends at the last good network."]
-        if track.status == "out-of-range":
+    if history.fault is not None:
+        found += [history.fault[1], "The fit ends at the last good network."]
+        if history.status == "out-of-range":
             found.append("Lower the learning rate, or bound them with `Positive` or `Interval`.")
-        elif not math.isfinite(track.losses[-1]):
+        elif not math.isfinite(history.losses[-1]):
             found.append(
                 "If the run diverges, lower the learning rate, bound the parameters with "
                 "`Interval`, or use a smaller `dt`."
@@ -33,19 +35,20 @@ def concerns(track: Track, network: Network, key: PRNGKeyArray | None) -> list[s
         else:
             found.append(gradient_remedy(network, key))
         return found
-    if track.status == "interrupted":
+    if history.status == "interrupted":
         found.append("The fit was interrupted, and returns its progress so far.")
-    if track.skipped:
+    if history.skipped:
         found.append(
-            f"{track.skipped} of {len(track.losses)} steps were skipped, because their loss or "
+            f"{history.skipped} of {len(history.losses)} steps were skipped, because their loss or "
             "gradient was not finite or exploded. If the network is close to chaos, pass "
-            "`gradient_horizon` to `simulate`."
+            f"`gradient_horizon` to `simulate`. {_WITHOUT_GRADIENTS}"
         )
-    if track.losses and track.without_gradient:
+    if history.losses and history.without_gradient:
+        names = ", ".join(map(repr, sorted(history.without_gradient)))
         found.append(
-            f"The gradient for {', '.join(map(repr, sorted(track.without_gradient)))} was exactly "
-            "0 at every step. Make sure that the loss simulates the network it is given, and "
-            "that it does not round or count."
+            f"The gradient for {names} was exactly 0 at every step. Make sure that the loss "
+            "simulates the network it is given, and that it does not round or count. "
+            + _WITHOUT_GRADIENTS
         )
     return found
 
@@ -64,12 +67,12 @@ def gradient_remedy(network: Network, key: PRNGKeyArray | None) -> str:
             f"On its own the network shows no clear chaos within {duration:g} ms. Look in the loss "
             "for a square root, logarithm or norm of 0. A longer run, or one with inputs, may "
             f"still be chaotic: then pass `gradient_horizon={duration / 8:g}` or less to "
-            "`simulate`."
+            f"`simulate`. {_WITHOUT_GRADIENTS}"
         )
     horizon = max(float(f"{1 / exponent:.1g}"), network.dt)
     return (
         f"The network is chaotic or unstable: a disturbance grows e-fold every "
         f"{1 / exponent:.2g} ms, and so does the exact gradient. Pass "
         f"`gradient_horizon={horizon:g}` to `simulate` in the loss, which leaves the run as it is "
-        "and bounds the gradient."
+        f"and bounds the gradient. {_WITHOUT_GRADIENTS}"
     )

@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, final
+from collections.abc import Callable
+from typing import NamedTuple, final
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,14 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
 from jaxdelay.fitting._advice import gradient_remedy
-from jaxdelay.fitting._constraints import Unbounded
-from jaxdelay.fitting._data import as_arrays
-from jaxdelay.fitting._problem import Offsets, Problem, take
+from jaxdelay.fitting._constraints import Free, Unbounded
+from jaxdelay.fitting._objective import Loss, Noise, Objective
+from jaxdelay.fitting._problem import Offsets, Problem
 from jaxdelay.fitting._quantity import Quantity
-from jaxdelay.fitting._room import Room
 from jaxdelay.network import Network, as_key
 
 _TOLERANCE = 0.02
+# A gradient that holds only for smaller relative changes than this is of no use to an optimizer.
 _NARROW = 1e-3
 # Relative changes, from wide to narrow.
 _CHANGES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
@@ -58,13 +58,13 @@ class _Finding(NamedTuple):
 
 
 def check_gradient(
-    loss: Callable[..., Any],
+    loss: Loss,
     net: Network,
-    free: Mapping[str, Any] | Sequence[str],
+    free: Free,
     *,
     key: PRNGKeyArray | None = None,
     apply: tuning.Apply | None = None,
-    data: Any = None,
+    data: PyTree = None,
 ) -> GradientCheck:
     """Compares the gradient of `loss(net, key)` with finite differences, all with the same noise.
 
@@ -74,11 +74,12 @@ def check_gradient(
     """
     loss, key = tuning.taking_key("loss", loss, data=data is not None), as_key(key)
     problem = Problem([net], free, apply)
-    Room(problem)  # Raises `max_delay`, so that the delays can be changed.
-    arguments = jax.device_put((take(problem.members, 0), key, as_arrays("data", data)))
+    problem.check_gradients_exist()
+    objective = Objective(problem, loss, Noise(key))
+    arguments = jax.device_put((tuning.take(problem.members, 0), tuning.as_arrays("data", data)))
 
     def evaluate(offsets: Offsets, arguments: PyTree) -> Array:
-        return problem.evaluate(loss, offsets, *arguments)[0]
+        return objective.training(jnp.uint32(0), arguments[0], offsets, arguments[1]).loss
 
     forward = jax.jit(evaluate)
     centre = float(forward(problem.origin, arguments))

@@ -4,27 +4,28 @@ import abc
 import dataclasses
 import math
 import numbers
-from collections.abc import Mapping
-from typing import Any, final
+from collections.abc import Mapping, Sequence
+from typing import final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
+from jaxtyping import ArrayLike, PyTree
 
-from jaxdelay._base import is_traced
+from jaxdelay._base import Numbers, array_module, is_traced
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Constraint(abc.ABC):
     """Maps an unbounded offset, which the optimizer moves from 0, to a value within a range."""
 
-    start: Any = None
-    mask: Any = None
+    start: PyTree = None
+    mask: ArrayLike | Sequence | None = None
     symmetric: bool = False
 
     @abc.abstractmethod
-    def _move(self, start: Any, offset: Any) -> Any:
+    def _move(self, start: Numbers, offset: Numbers) -> Numbers:
         """The value at `offset`: traced, or else in NumPy."""
 
     @abc.abstractmethod
@@ -49,7 +50,7 @@ class Unbounded(Constraint):
         symmetric: Ties each edge to its reverse. Both start at their mean.
     """
 
-    def _move(self, start: Any, offset: Any) -> Any:
+    def _move(self, start: Numbers, offset: Numbers) -> Numbers:
         return start + offset
 
     def _default(self) -> float:
@@ -64,8 +65,8 @@ class Positive(Constraint):
     It takes the options of `Unbounded`. A quantity of your own starts at 1 by default.
     """
 
-    def _move(self, start: Any, offset: Any) -> Any:
-        return start * (jnp if is_traced(offset) else np).exp(offset)
+    def _move(self, start: Numbers, offset: Numbers) -> Numbers:
+        return start * array_module(offset).exp(offset)
 
     def _default(self) -> float:
         return 1.0
@@ -105,7 +106,7 @@ class Interval(Constraint):
                 f"`low` is {self.low:g} and `high` {self.high:g}. Put the lower first."
             )
 
-    def _move(self, start: Any, offset: Any) -> Any:
+    def _move(self, start: Numbers, offset: Numbers) -> Numbers:
         log, logistic = (
             (jnp.log, jax.nn.sigmoid) if is_traced(offset) else (np.log, scipy.special.expit)
         )
@@ -128,7 +129,11 @@ class Interval(Constraint):
         return np.where(on_low, self.low + margin, np.where(on_high, self.high - margin, start))
 
 
-def as_constraints(free: Any) -> dict[str, Constraint]:
+# Names, or by name a constraint or a first value.
+Free = Mapping[str, Constraint | PyTree] | Sequence[str]
+
+
+def as_constraints(free: Free) -> dict[str, Constraint]:
     """Checks `free`. A name alone is unbounded, and so is one that comes with just its start."""
     names = [free] if isinstance(free, str) else free
     if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):

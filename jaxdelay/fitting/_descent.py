@@ -1,138 +1,146 @@
-"""The compiled parts of a fit: one step of the optimizer, and the validation loss."""
+"""Steps along the gradient, with an Optax optimizer."""
 
-import functools
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, final
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, PyTree
 
-from jaxdelay._base import spread
-from jaxdelay.fitting._problem import Member, Offsets, Problem
-from jaxdelay.fitting._sharing import Sharing
-from jaxdelay.tuning import noise_key
+from jaxdelay.fitting._faults import Fault, find_fault, norm, probe_for
+from jaxdelay.fitting._history import History, offsets_of, running
+from jaxdelay.fitting._objective import Evaluation, Objective
+from jaxdelay.fitting._problem import Member, Offsets
+from jaxdelay.simulation import Study
+from jaxdelay.store import Program
+from jaxdelay.tuning import stack, take
 
-# No step has this number, so validation never sees the noise of training.
-_VALIDATION = np.uint32(2**32 - 1)
-
-
-class Noise(NamedTuple):
-    """Where the keys of each step come from."""
-
-    key: PRNGKeyArray | None
-    repeats: int | None
-    is_shared: bool
-
-    def keys(self, step: Array | None) -> PRNGKeyArray | None:
-        """One key, or one for each repeat. Shared noise ignores the step."""
-        step = None if self.is_shared else step
-        if self.key is None or self.repeats is None:
-            return noise_key(self.key, step, None)
-        return jax.vmap(lambda repeat: noise_key(self.key, step, repeat))(jnp.arange(self.repeats))
+if TYPE_CHECKING:
+    import optax
 
 
-class Validation(NamedTuple):
-    """A loss on held-out data, and the number of steps from one use of it to the next."""
+class _Move(NamedTuple):
+    """Where the optimizer would go, and what `Problem.reach` says of that place."""
 
-    loss: Callable[..., Any]
-    data: PyTree
-    every: int
-
-
-class Outcome(NamedTuple):
-    """What a step found at its offsets, and where the optimizer would go from there.
-
-    `is_legal` and `longest` are what `Problem.reach` says of `after`.
-    """
-
-    loss: Any
-    metrics: dict[str, Any]
     gradient: Offsets
     after: Offsets
-    is_legal: Any
-    longest: dict[str, Any]
+    is_legal: Array
+    longest: dict[str, Array]
 
 
 @final
 class Descent:
-    """Functions of arrays whose first axis runs over the networks.
+    """See `Search`. Its state is the optimizer's, with a first axis for the networks."""
 
-    A mesh shares out the outermost batch that fills it: the networks, the repeats, or else the runs
-    that the loss makes under `vmap`.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        loss: Callable[..., Any],
-        validation: Validation | None,
-        optimizer: Any,
-        noise: Noise,
-        mesh: jax.sharding.Mesh | None,
-    ) -> None:
-        self._problem, self._loss, self.validation, self._noise = problem, loss, validation, noise
-        self._for_networks = self._for_repeats = self.sharing = None
-        if mesh is not None and len(problem.first) >= mesh.size:
-            self._for_networks = mesh
-        elif mesh is not None and (noise.repeats or 1) >= mesh.size:
-            self._for_repeats = mesh
-        elif mesh is not None:
-            self.sharing = Sharing(mesh)
-        self._optimizer = _as_optimizer(optimizer, list(problem.origin))
-        self.retrace()
-
-    def retrace(self) -> None:
-        """Forgets what was compiled, since `max_delay` has changed."""
-        self._step = jax.jit(functools.partial(self._for_each, self._step_one))
-        self._validate = jax.jit(functools.partial(self._for_each, self._validate_one))
+    def __init__(self, objective: Objective, optimizer: object) -> None:
+        self._objective, self._problem = objective, objective.problem
+        self._problem.check_gradients_exist()
+        self._optimizer = _as_optimizer(optimizer, list(self._problem.origin))
+        self._step = objective.compiled(self._step_one)
 
     def start(self, offsets: Offsets) -> PyTree:
-        """The optimizer's first state."""
-        return _strongly_typed(jax.vmap(self._optimizer.init)(offsets))
+        return _strongly_typed(jax.jit(jax.vmap(self._optimizer.init))(offsets))
 
-    def step(self, index: int, offsets: Offsets, state: PyTree, data: Any) -> tuple[Outcome, Any]:
-        """The outcome on the host, and the optimizer's next state."""
-        outcome, state = self._step(np.uint32(index), self._problem.members, offsets, state, data)
-        return jax.device_get(outcome), state
+    def step(self, step: int, data: PyTree, state: PyTree, histories: list[History]) -> PyTree:
+        found, moves, next_state = self._step(step, offsets_of(histories), state, data)
+        found, moves = jax.device_get((found, moves))
+        outcomes = {index: (found.of(index), take(moves, index)) for index in running(histories)}
+        moved = np.zeros(len(histories), bool)
+        for index, fault in self._faults(step, data, state, histories, outcomes).items():
+            history, (evaluation, move) = histories[index], outcomes[index]
+            if fault is not None:
+                history.skip(evaluation, fault)
+                continue
+            history.record(evaluation, history.offsets)
+            history.without_gradient -= {
+                name for name, part in move.gradient.items() if norm(part) or not evaluation.loss
+            }
+            if reason := self._problem.refusal(move.after, index, move.is_legal, move.longest):
+                words = f"Step {step} leads to values that cannot be simulated. {reason}"
+                history.fail(("out-of-range", words))
+                continue
+            history.offsets, moved[index] = move.after, True
+            self._problem.budget.grow(move.longest)
+        if moved.all():
+            return next_state
+        return jax.tree.map(
+            lambda new, old: jnp.where(moved.reshape(-1, *[1] * (new.ndim - 1)), new, old),
+            next_state,
+            state,
+        )
 
-    def validate(self, offsets: Offsets, data: Any) -> np.ndarray:
-        """The validation loss, always with the same noise."""
-        return np.asarray(self._validate(_VALIDATION, self._problem.members, offsets, data))
+    def arrays(self, state: PyTree) -> list[Array]:
+        return list(map(jnp.asarray, jax.tree.leaves(state)))
 
-    def _for_each(self, function: Callable[..., Any], index: Array, *args: Any) -> Any:
-        if len(self._problem.first) > 1:
-            each = jax.vmap(function, (None, *[0] * len(args)))
-            return spread(each, self._for_networks)(index, *args)
-        function = functools.partial(function, index)
-        # Under `vmap` even a batch of one would make each condition evaluate both its branches.
-        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], args)))
+    def restored(self, state: PyTree, arrays: list[Array]) -> PyTree:
+        return jax.tree.unflatten(jax.tree.structure(state), arrays)
+
+    def programs(self, study: Study, member: Member, data: PyTree) -> dict[str, Program]:
+        def update(gradient: Offsets, state: PyTree, offsets: Offsets, value: Array) -> PyTree:
+            def stand_in(offsets: Offsets) -> Array:
+                return sum(map(jnp.sum, jax.tree.leaves(offsets)))
+
+            extra = {"value": value, "grad": gradient, "value_fn": stand_in}
+            moved = self._optimizer.update(gradient, state, offsets, **extra)
+            return self._optimizer.init(offsets), moved
+
+        origin = self._problem.origin
+        state = jax.eval_shape(self._optimizer.init, origin)
+        return {
+            "loss": study.trace(self._gradient, np.uint32(0), member, origin, data),
+            "optimizer": study.trace(update, origin, state, origin, np.zeros(())),
+        }
+
+    def _gradient(
+        self, step: Array, member: Member, offsets: Offsets, data: PyTree
+    ) -> tuple[Offsets, Evaluation]:
+        def evaluate(offsets: Offsets) -> tuple[Array, Evaluation]:
+            found = self._objective.training(step, member, offsets, data)
+            return found.loss, found
+
+        return jax.grad(evaluate, has_aux=True)(offsets)
 
     def _step_one(
-        self, index: Array, member: Member, offsets: Offsets, state: PyTree, data: Any
-    ) -> tuple[Outcome, PyTree]:
-        def evaluate(offsets: Offsets) -> tuple[Array, dict[str, Array]]:
-            return self._evaluate(self._loss, offsets, member, self._noise.keys(index), data)
+        self, step: Array, member: Member, offsets: Offsets, state: PyTree, data: PyTree
+    ) -> tuple[Evaluation, _Move, PyTree]:
+        def loss(offsets: Offsets) -> Array:
+            return self._objective.training(step, member, offsets, data).loss
 
-        (loss, metrics), gradient = jax.value_and_grad(evaluate, has_aux=True)(offsets)
+        gradient, found = self._gradient(step, member, offsets, data)
         updates, state = self._optimizer.update(
-            gradient, state, offsets, value=loss, grad=gradient, value_fn=lambda x: evaluate(x)[0]
+            gradient, state, offsets, value=found.loss, grad=gradient, value_fn=loss
         )
         after = jax.tree.map(lambda x, update: (x + update).astype(x.dtype), offsets, updates)
-        outcome = Outcome(loss, metrics, gradient, after, *self._problem.reach(after, member))
-        return outcome, _strongly_typed(state)
+        move = _Move(gradient, after, *self._problem.reach(after, member))
+        return found, move, _strongly_typed(state)
 
-    def _validate_one(self, index: Array, member: Member, offsets: Offsets, data: Any) -> Array:
-        assert self.validation is not None
-        keys = self._noise._replace(is_shared=False).keys(index)
-        return self._evaluate(self.validation.loss, offsets, member, keys, data)[0]
-
-    def _evaluate(self, loss: Callable[..., Any], *args: Any) -> tuple[Array, dict[str, Array]]:
-        def called(net: Any, *rest: Any) -> Any:
-            return loss(net if self.sharing is None else self.sharing.placed(net), *rest)
-
-        return self._problem.evaluate(called, *args, mesh=self._for_repeats)
+    def _faults(
+        self,
+        step: int,
+        data: PyTree,
+        state: PyTree,
+        histories: list[History],
+        outcomes: dict[int, tuple[Evaluation, _Move]],
+    ) -> dict[int, Fault | None]:
+        """Judges the outcomes. Gradients in doubt cost two more evaluations of the step."""
+        probes = {}
+        # With spikes the loss is a staircase, on which a short move proves nothing.
+        if not any(item._is_spiking for item in self._problem.first[0].populations.values()):
+            for index, (found, move) in outcomes.items():
+                history = histories[index]
+                length = norm(jax.tree.map(np.subtract, move.after, history.offsets))
+                if probe := probe_for(move.gradient, length, max(history.largest, abs(found.loss))):
+                    probes[index] = probe
+        nearby = []
+        if probes:
+            shifts = stack([probes.get(i, self._problem.origin) for i in range(len(histories))])
+            ends = (jax.tree.map(op, offsets_of(histories), shifts) for op in (np.add, np.subtract))
+            nearby = [np.asarray(self._step(step, end, state, data)[0].loss) for end in ends]
+        return {
+            i: find_fault(step, found, move.gradient, probes.get(i), [side[i] for side in nearby])
+            for i, (found, move) in outcomes.items()
+        }
 
 
 def _strongly_typed(tree: PyTree) -> PyTree:
@@ -140,7 +148,7 @@ def _strongly_typed(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: x.astype(x.dtype) if getattr(x, "weak_type", False) else x, tree)
 
 
-def _as_optimizer(optimizer: Any, names: list[str]) -> Any:
+def _as_optimizer(optimizer: object, names: list[str]) -> "optax.GradientTransformationExtraArgs":
     import optax
 
     if isinstance(optimizer, Mapping):
@@ -154,5 +162,8 @@ def _as_optimizer(optimizer: Any, names: list[str]) -> Any:
     if optimizer is None:
         optimizer = optax.adam(0.05)
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
-        raise TypeError(f"`optimizer` is {optimizer!r}. Pass one such as `optax.adam(0.05)`.")
+        raise TypeError(
+            f"`optimizer` is {optimizer!r}. Pass one such as `optax.adam(0.05)`, or one `CMAES()` "
+            "for all of `free`."
+        )
     return optax.with_extra_args_support(optimizer)

@@ -4,61 +4,68 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
-from jaxdelay._base import as_count, check_mesh
+from jaxdelay._base import as_count, as_path
 from jaxdelay.fitting._advice import concerns
+from jaxdelay.fitting._constraints import Free
 from jaxdelay.fitting._data import as_data, batches
-from jaxdelay.fitting._descent import Descent, Noise, Validation
+from jaxdelay.fitting._descent import Descent
+from jaxdelay.fitting._evolution import CMAES, Evolution
+from jaxdelay.fitting._history import History
 from jaxdelay.fitting._loop import Loop
+from jaxdelay.fitting._objective import Loss, Noise, Objective, Schedule, Validation
 from jaxdelay.fitting._problem import Problem
+from jaxdelay.fitting._progress import checkpoint_for
 from jaxdelay.fitting._result import Fit, Status
-from jaxdelay.fitting._track import Track
+from jaxdelay.fitting._search import Search
 from jaxdelay.network import Network, as_key
-from jaxdelay.store._atomic import as_path
-from jaxdelay.store._checkpoint import Checkpoint
-from jaxdelay.store._job import describe
+
+if TYPE_CHECKING:
+    from optax import GradientTransformation as Optax
 
 
 def fit(
-    loss: Callable[..., Any],
+    loss: Loss,
     net: Network | Sequence[Network],
-    free: Mapping[str, Any] | Sequence[str],
+    free: Free,
     *,
-    optimizer: Any = None,
+    optimizer: "Optax | Mapping[str, Optax] | CMAES | None" = None,
     steps: int = 200,
     key: PRNGKeyArray | None = None,
     apply: tuning.Apply | None = None,
     repeats: int | None = None,
     share_noise: bool = False,
-    data: Any = None,
+    data: PyTree = None,
     batch_size: int | None = None,
-    validation: Any = None,
+    validation: Loss | PyTree = None,
     validate_every: int = 10,
-    callback: Callable[[Any], Any] | None = None,
+    schedule: Schedule | None = None,
+    callback: Callable[[PyTree], object] | None = None,
     mesh: jax.sharding.Mesh | None = None,
     store: str | os.PathLike[str] | None = None,
     progress: bool = True,
-) -> Any:
-    """Lowers `loss(net, key)` by gradient descent on some of the parameters.
+) -> Fit | list[Fit]:
+    """Lowers `loss(net, key)` by moving some of the parameters, along the gradient or by CMA-ES.
 
-    A step whose loss or gradient is not finite, or whose gradient explodes, is skipped. After three
-    in a row the fit ends at the last good network, with a warning that says what to change. An
-    interrupt returns the progress so far. `max_delay` is raised as the fitted delays need it.
+    A step is skipped if a run diverges, if its loss or gradient is not finite, or if its gradient
+    explodes. After three in a row the fit ends at the last good network, with a warning that says
+    what to change. An interrupt returns the progress so far. `max_delay` is raised as the fitted
+    delays need it.
 
     Args:
-        loss: A function that JAX can differentiate. It returns a number, or the pair
+        loss: A function that JAX can trace. It returns a number, or the pair
             `(number, {name: metric})`.
         net: The network to start from. A list of networks that differ only in their numbers,
             such as several starts or subjects, is fitted side by side, each on its own.
         free: `{name: constraint}`, with `Positive`, `Interval` or `Unbounded`.
-        optimizer: An Optax optimizer, or one for each name in a dict. By default
-            `optax.adam(0.05)`.
+        optimizer: An Optax optimizer, or one for each name in a dict, or `CMAES()`, which needs
+            no gradient. By default `optax.adam(0.05)`.
         steps: The number of steps.
         key: The source of a fresh key for each step. Without it `loss` gets `None`.
         apply: `apply(net, values)` returns the network for the loss. With it, names that the
@@ -70,6 +77,8 @@ def fit(
         batch_size: Hands each step this many examples from the first axis of `data`, shuffled.
         validation: A function of `(net, key)`, or held-out data for `loss`. It picks `Fit.best`.
         validate_every: The number of steps between validations.
+        schedule: `{name: function of the step}` for parameters that are not free, such as
+            `gradient_width`. Validation and the result have the network's own values.
         callback: Gets the result so far after each step, and returns True to stop.
         mesh: Devices that share the networks of a list, the `repeats`, or the runs that `loss`
             makes under `jax.vmap`. With several processes, each makes the same call and gets all
@@ -84,48 +93,57 @@ def fit(
     loss, key = tuning.taking_key("loss", loss, data=data is not None), as_key(key)
     steps = as_count("steps", steps, minimum=0)
     validate_every = as_count("validate_every", validate_every)
-    noise = Noise(key, tuning.as_repeats(repeats, key), share_noise)
+    noise = Noise(key, tuning.as_repeats(repeats, key), bool(share_noise))
     if callback is not None:
         tuning.check_function("callback", callback, ["fit"])
-    nets: list[Any] = list(net) if isinstance(net, list | tuple) and net else [net]
+    nets: list = list(net) if isinstance(net, list | tuple) and net else [net]
     count = len(nets) if isinstance(net, list | tuple) else None
 
     def as_given(fits: list[Fit]) -> Fit | list[Fit]:
         return fits[0] if count is None else fits
 
-    checkpoint = None
-    if store is not None:
-        job = describe(
-            loss=loss,
-            net=net,
-            free=free,
-            optimizer=optimizer,
-            key=key,
-            apply=apply,
-            repeats=repeats,
-            share_noise=bool(share_noise),
-            data="iterator" if isinstance(data, Iterator) else data,
-            batch_size=batch_size,
-            validation=validation,
-            validate_every=None if validation is None else validate_every,
-        )
-        checkpoint = Checkpoint(as_path("store", store), "fit", job)
+    path = None if store is None else as_path("store", store)
     problem = Problem(nets, free, apply)
-    check_mesh(mesh, nets[0], store)
-    batch = batches(data, batch_size, key, count)
+    tuning.check_mesh(mesh, nets, store)
+    batch = batches(data, batch_size, noise, count)
     held_out = _as_validation(validation, validate_every, loss, count, has_data=data is not None)
-    loop = Loop(problem, Descent(problem, loss, held_out, optimizer, noise, mesh), checkpoint)
+    objective = Objective(
+        problem,
+        loss,
+        noise,
+        validation=held_out,
+        schedule=_as_schedule(schedule, problem),
+        mesh=mesh,
+        population=optimizer._population(problem) if isinstance(optimizer, CMAES) else 1,
+    )
+    search: Search = (
+        Evolution(objective, optimizer)
+        if isinstance(optimizer, CMAES)
+        else Descent(objective, optimizer)
+    )
+    checkpoint = None
+    if path is not None:
+        try:
+            example = batch(0)
+        except StopIteration:
+            raise ValueError("`data` yields nothing. Pass an iterator at its start.") from None
+        arrays = (
+            None if isinstance(data, Iterator) else jax.tree.leaves(as_data("data", data, count))
+        )
+        settings = {"data": arrays, "batch_size": batch_size}
+        checkpoint = checkpoint_for(path, objective, search, example, settings)
+    loop = Loop(objective, search, checkpoint)
     _warn_of_stuck_entries(problem)
     stops = None if callback is None else lambda fits: _is_true(callback(as_given(fits)))
     try:
         status = loop.run(steps, batch, stops, shows_bar=progress)
     except KeyboardInterrupt:
         status = "interrupted"
-    return as_given(_conclude(loop.tracks, status, key))
+    return as_given(_conclude(loop.histories, status, key))
 
 
 def _as_validation(
-    validation: Any, every: int, loss: Callable[..., Any], count: int | None, *, has_data: bool
+    validation: Loss | PyTree, every: int, loss: Loss, count: int | None, *, has_data: bool
 ) -> Validation | None:
     if validation is None:
         return None
@@ -134,7 +152,19 @@ def _as_validation(
     return Validation(loss, jax.device_put(as_data("validation", validation, count)), every)
 
 
-def _is_true(answer: Any) -> bool:
+def _as_schedule(schedule: Schedule | None, problem: Problem) -> Schedule:
+    if not isinstance(schedule, Mapping | None):
+        raise TypeError("`schedule` needs names. Pass `{name: function of the step}`.")
+    freed = [quantity.place for quantity in problem.quantities[0].values()]
+    for name, function in (schedule or {}).items():
+        tuning.check_function(f"schedule[{name!r}]", function, ["step"])
+        if tuning.locate(problem.first[0], name, None) in freed:
+            raise ValueError(f"{name!r} is in both `free` and `schedule`. Keep it in one.")
+        problem.first[0].set({name: function(0)})
+    return schedule or {}
+
+
+def _is_true(answer: object) -> bool:
     """Only True stops a fit, not whatever else a callback's last call happens to return."""
     is_flag = isinstance(answer, bool) or getattr(answer, "dtype", None) == np.bool_
     return is_flag and bool(np.all(answer))
@@ -150,13 +180,13 @@ def _warn_of_stuck_entries(problem: Problem) -> None:
             )
 
 
-def _conclude(tracks: list[Track], status: Status, key: PRNGKeyArray | None) -> list[Fit]:
+def _conclude(histories: list[History], status: Status, key: PRNGKeyArray | None) -> list[Fit]:
     results = []
-    for index, track in enumerate(tracks):
-        track.end(status)
-        result = track.result()
-        if message := " ".join(concerns(track, result.network, key)):
-            which = f"Network {index}: " if len(tracks) > 1 else ""
+    for index, history in enumerate(histories):
+        history.end(status)
+        result = history.result()
+        if message := " ".join(concerns(history, result.network, key)):
+            which = f"Network {index}: " if len(histories) > 1 else ""
             warnings.warn(which + message, RuntimeWarning, stacklevel=3)
             result = dataclasses.replace(result, message=message)
         results.append(result)

@@ -4,20 +4,15 @@ import warnings
 from collections.abc import Callable
 from typing import final
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import progress_bar
-from jaxdelay.fitting._descent import Descent, Outcome
-from jaxdelay.fitting._faults import Fault, find_fault, probe_for
-from jaxdelay.fitting._problem import Offsets, Problem, stack, take
+from jaxdelay.fitting._history import new_histories, offsets_of, running
+from jaxdelay.fitting._objective import Objective
 from jaxdelay.fitting._progress import Progress
 from jaxdelay.fitting._result import Fit, Status
-from jaxdelay.fitting._room import Room
-from jaxdelay.fitting._track import Track
-from jaxdelay.store._checkpoint import Checkpoint
+from jaxdelay.fitting._search import Search
+from jaxdelay.store import Checkpoint
 
 
 @final
@@ -25,16 +20,13 @@ class Loop:
     """Moves all networks of a fit at once. One that has failed stands still beside the others.
 
     Attributes:
-        tracks: The history of each network.
+        histories: What has happened to each network.
     """
 
-    def __init__(self, problem: Problem, descent: Descent, checkpoint: Checkpoint | None) -> None:
-        self._problem, self._descent, self._room = problem, descent, Room(problem)
-        self.tracks = [
-            Track(problem, index, is_validated=descent.validation is not None)
-            for index in range(len(problem.first))
-        ]
-        self._progress = Progress(checkpoint, problem, self.tracks)
+    def __init__(self, objective: Objective, search: Search, checkpoint: Checkpoint | None) -> None:
+        self._objective, self._search = objective, search
+        self.histories = new_histories(objective)
+        self._progress = Progress(checkpoint, objective, search, self.histories)
 
     def run(
         self,
@@ -45,31 +37,32 @@ class Loop:
         shows_bar: bool,
     ) -> Status:
         """Goes on until `steps` are done, `batch` has no more data, or `stops` says so."""
+        progress, histories = self._progress, self.histories
 
         def is_told_to_stop() -> bool:
-            if stops is None or not self._running():
+            if stops is None or not running(histories):
                 return False
-            return stops([track.result() for track in self.tracks])
+            return stops([history.result() for history in histories])
 
-        progress = self._progress
-        state = progress.resume(self._descent.start(self._offsets()), steps)
+        state = progress.resume(steps, batch)
         with progress_bar("fit", steps, "step", shown=shows_bar, done=progress.steps) as bar:
             if progress.steps == 0:
                 self._validate()
             is_stopped = progress.steps > 0 and is_told_to_stop()
-            while not is_stopped and progress.steps < steps and self._running():
+            while not is_stopped and progress.steps < steps and running(histories):
                 try:
                     data = batch(progress.steps)
                 except StopIteration:
                     is_stopped = True
                     break
-                state = self._step(progress.steps, data, state)
+                state = self._search.step(progress.steps, data, state, histories)
                 if progress.steps == 0:
                     self._warn_of_an_idle_mesh()
                 if self._is_validated_after(progress.steps + 1):
                     self._validate()
                 progress.advance(state)
-                bar.set_postfix(loss=min(track.losses[-1] for track in self.tracks), refresh=False)
+                lowest = min(history.losses[-1] for history in histories)
+                bar.set_postfix(loss=lowest, refresh=False)
                 bar.update()
                 is_stopped = is_told_to_stop()
             progress.flush(state)
@@ -78,76 +71,18 @@ class Loop:
                 self._validate()
         return "stopped" if is_stopped else "finished"
 
-    def _running(self) -> dict[int, Track]:
-        return {i: track for i, track in enumerate(self.tracks) if track.status == "running"}
-
-    def _offsets(self) -> Offsets:
-        return stack([track.offsets for track in self.tracks])
-
-    def _step(self, step: int, data: PyTree, state: PyTree) -> PyTree:
-        """Moves each network whose gradient is sound, and returns the optimizer's next state."""
-        stacked, next_state = self._descent.step(step, self._offsets(), state, data)
-        outcomes = {index: take(stacked, index) for index in self._running()}
-        moved = np.zeros(len(self.tracks), bool)
-        for index, fault in self._faults(step, data, state, outcomes).items():
-            track, outcome = self.tracks[index], outcomes[index]
-            if fault is not None:
-                track.skip(outcome, fault)
-                continue
-            track.record(outcome)
-            if reason := self._refusal(index, outcome):
-                words = f"Step {step} leads to values that cannot be simulated. {reason}"
-                track.fail(("out-of-range", words))
-                continue
-            track.offsets, moved[index] = outcome.after, True
-            if self._room.grow(outcome.longest):
-                self._descent.retrace()
-        if moved.all():
-            return next_state
-        return jax.tree.map(
-            lambda new, old: jnp.where(moved.reshape(-1, *[1] * (new.ndim - 1)), new, old),
-            next_state,
-            state,
-        )
-
-    def _faults(
-        self, step: int, data: PyTree, state: PyTree, outcomes: dict[int, Outcome]
-    ) -> dict[int, Fault | None]:
-        """Judges the outcomes. Gradients in doubt cost two more evaluations of the step."""
-        probes = {}
-        # With spikes the loss is a staircase, on which a short move proves nothing.
-        if not any(item._is_spiking for item in self._problem.first[0].populations.values()):
-            for index, track in self._running().items():
-                if probe := probe_for(outcomes[index], track.offsets, track.largest):
-                    probes[index] = probe
-        nearby = []
-        if probes:
-            moves = stack([probes.get(i, self._problem.origin) for i in range(len(self.tracks))])
-            ends = (jax.tree.map(shift, self._offsets(), moves) for shift in (np.add, np.subtract))
-            nearby = [self._descent.step(step, end, state, data)[0].loss for end in ends]
-        return {
-            index: find_fault(step, outcome, probes.get(index), [side[index] for side in nearby])
-            for index, outcome in outcomes.items()
-        }
-
-    def _refusal(self, index: int, outcome: Outcome) -> str | None:
-        """Why a network cannot go where the optimizer would take it, if it cannot."""
-        if not (outcome.is_legal and self._room.allows(outcome.longest)):
-            return "Look for a negative delay or noise, or a speed near 0."
-        return self._problem.refusal(outcome.after, index)
-
     def _is_validated_after(self, steps: int) -> bool:
-        validation = self._descent.validation
+        validation = self._objective.validation
         return validation is not None and steps % validation.every == 0
 
     def _validate(self) -> None:
-        if self._descent.validation is not None and self._running():
-            losses = self._descent.validate(self._offsets(), self._descent.validation.data)
-            for index, track in self._running().items():
-                track.validated(losses[index])
+        if self._objective.validation is not None and running(self.histories):
+            found = self._objective.validated(offsets_of(self.histories))
+            for index, history in running(self.histories).items():
+                history.validated(found.of(index))
 
     def _warn_of_an_idle_mesh(self) -> None:
-        if self._descent.sharing is not None and not self._descent.sharing.was_used:
+        if self._objective.sharing is not None and not self._objective.sharing.was_used:
             warnings.warn(
                 "`mesh` has no batch to share out, so the fit is no faster for it. Pass a list of "
                 "networks or `repeats`, or have the loss call `simulate` under `jax.vmap`.",

@@ -69,7 +69,9 @@ def lyapunov_exponent(
     random = np.random.default_rng(0)
     values = start.variables, start.past
     first = jax.tree.map(lambda x: jnp.asarray(random.normal(size=x.shape), x.dtype), values)
-    _, growths = lax.scan(advance, (start, _normalised(first)[0]), length=skipped + counted)
+    # A function of its own, since JAX would keep the program of a bare `scan` for good.
+    run = jax.jit(lambda carry: lax.scan(advance, carry, length=skipped + counted)[1])
+    growths = run((start, _normalised(first)[0]))
     return growths[skipped:].mean() / interval
 
 

@@ -1,16 +1,15 @@
 """One freed quantity: where it starts, which entries move, and which move together."""
 
 import numbers
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay import tuning
-from jaxdelay._base import as_numbers, is_traced
+from jaxdelay._base import Numbers, array_module, as_numbers
 from jaxdelay.fitting._constraints import Constraint, Positive
 from jaxdelay.network import Edges, Network
 
@@ -53,12 +52,17 @@ class Quantity:
         self.stuck = 0
         self.start = jax.tree.map(self._admit, start)
 
-    def value(self, start: PyTree, offset: PyTree) -> Any:
+    def value(self, start: PyTree, offset: PyTree) -> PyTree:
         """The value at `offset`. Concrete offsets give float64."""
         return eqx.combine(jax.tree.map(self._move, start, offset), self._rest)
 
-    def _move(self, start: Any, offset: Any) -> Any:
-        xp: Any = jnp if is_traced(offset) else np
+    def free_entries(self) -> PyTree:
+        """`start` with True for each entry that may move."""
+        mask = True if self._mask is None else self._mask
+        return jax.tree.map(lambda start: np.broadcast_to(mask, start.shape), self.start)
+
+    def _move(self, start: Numbers, offset: Numbers) -> Numbers:
+        xp = array_module(offset)
         offset = xp.asarray(offset, float)
         if self._mirror is not None:
             offset = (offset + offset.ravel()[self._mirror]) / 2
@@ -69,7 +73,7 @@ class Quantity:
             moved = self.constraint._move(start, xp.where(self._mask, offset, 0))
         return xp.where(self._mask, moved, start)
 
-    def _admit(self, start: Any) -> np.ndarray:
+    def _admit(self, start: Numbers) -> np.ndarray:
         start = np.array(start, np.float64)
         free = np.ones(start.shape, bool) if self._mask is None else self._mask
         start[free] = self.constraint._admit(self.name, start[free])
@@ -77,7 +81,7 @@ class Quantity:
             self.stuck += int((start[free] == 0).sum())
         return start
 
-    def _restrict(self, start: Any) -> np.ndarray:
+    def _restrict(self, start: PyTree) -> np.ndarray:
         """Settles the mask and the symmetry, and returns the start that goes with them."""
         if not isinstance(start, np.ndarray):
             raise ValueError(f"{self.name!r} is not one array, so drop `mask` and `symmetric`.")
@@ -118,10 +122,10 @@ class Quantity:
         return mask.astype(bool)
 
 
-def _as_arrays(name: str, start: Any) -> PyTree:
+def _as_arrays(name: str, start: PyTree) -> PyTree:
     """Numbers and lists of them become arrays. A module keeps its plain numbers as settings."""
 
-    def is_whole(node: Any) -> bool:
+    def is_whole(node: object) -> bool:
         is_list = isinstance(node, list | tuple)
         return isinstance(node, eqx.Module) or (
             is_list and all(isinstance(leaf, numbers.Real) for leaf in jax.tree.leaves(node))

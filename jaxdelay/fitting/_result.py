@@ -1,10 +1,10 @@
 """What a fit gives back."""
 
 import dataclasses
-from typing import Any, Literal, final
+from typing import Literal, final
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, PyTree
 
 from jaxdelay._base import Summary, value_range
 from jaxdelay.network import Network
@@ -23,9 +23,10 @@ class Fit:
         network: The network after the last step, or the last good one if the fit failed.
         values: The fitted values of `network` by name, your own quantities among them. Those of
             edges come as one value for each edge; `network.get` gives the matrix.
-        losses: The loss at the start of each step.
+        losses: The loss at the start of each step, or with `CMAES` the lowest of its generation.
         metrics: What the loss returned beside its value, by name, each as [step, ...].
         validation: The validation loss by the number of steps taken.
+        validation_metrics: The metrics of those validations, each as [validation, ...].
         best: The network with the lowest validation loss, or without validation the lowest loss.
         best_values: The fitted values of `best`.
         status: `"finished"`; `"stopped"` by the callback or the end of the data; `"interrupted"`;
@@ -35,12 +36,13 @@ class Fit:
     """
 
     network: Network
-    values: dict[str, Any]
+    values: dict[str, PyTree]
     losses: Float[np.ndarray, " step"]
     metrics: dict[str, np.ndarray]
     validation: dict[int, float]
+    validation_metrics: dict[str, np.ndarray]
     best: Network
-    best_values: dict[str, Any]
+    best_values: dict[str, PyTree]
     status: Status
     message: str
 

@@ -4,26 +4,22 @@ A loss gets a whole mini-batch, and may reduce it in any way. So the batch is no
 calls of `simulate` are, and every device works out the rest of the loss from all of their results.
 """
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import equinox as eqx
 import jax
 from jax.sharding import Mesh
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
-from jaxdelay._base import replace, spread
-from jaxdelay.network import Network
-from jaxdelay.simulation import run_compiled
-from jaxdelay.tuning import map_networks
+from jaxdelay.tuning import batched
 
-Leaves = list[Any]
+Leaves = list[Array]
 
 
 @final
 class Sharing:
-    """Gives networks a placement under which a batch of their runs is shared out.
+    """Stands in for the compiled call of a run, so that a batch of runs is shared out.
 
     Attributes:
         was_used: Whether such a batch has been traced.
@@ -32,15 +28,11 @@ class Sharing:
     def __init__(self, mesh: Mesh) -> None:
         self._mesh, self.was_used = mesh, False
 
-    def placed(self, tree: PyTree) -> PyTree:
-        """`tree` with that placement on each of its networks."""
-        return map_networks(lambda x: replace(x, _placement=_Placement(self, x._placement)), tree)
-
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, function: Callable[..., PyTree], *args: PyTree) -> PyTree:
         """`function(*args)`, which like its gradient is shared out under `vmap`."""
         arrays, static = eqx.partition(args, eqx.is_array)
         leaves, structure = jax.tree.flatten(arrays)
-        returned: dict[str, Any] = {}
+        returned: dict[str, PyTree] = {}
 
         def flat(leaves: Leaves) -> Leaves:
             result = function(*eqx.combine(jax.tree.unflatten(structure, leaves), static))
@@ -66,29 +58,13 @@ class Sharing:
         return eqx.combine(returned["structure"].unflatten(results), returned["static"])
 
     def _under_vmap(self, function: Callable[..., Leaves]) -> Callable[..., Leaves]:
-        def rule(_: int, is_batched: Any, *args: Any) -> tuple[Leaves, Any]:
+        def rule(_: int, is_batched: PyTree, *args: PyTree) -> tuple[Leaves, PyTree]:
             self.was_used = True
             batches, common = eqx.partition(list(args), list(is_batched))
-            each = jax.vmap(lambda common, own: function(*eqx.combine(common, own)), (None, 0))
-            results = spread(each, self._mesh)(common, batches)
+            each = batched(lambda common, own: function(*eqx.combine(common, own)), self._mesh)
+            results = each(common, batches)
             return results, jax.tree.map(lambda _: True, results)
 
         shared = jax.custom_batching.custom_vmap(function)
         shared.def_vmap(rule)
         return shared
-
-
-@final
-@dataclasses.dataclass(frozen=True)
-class _Placement:
-    """Wraps a network's `own` placement, which names no devices, if it has one."""
-
-    sharing: Sharing
-    own: Any
-
-    ids = ()
-
-    def runner(self, net: Network) -> Callable[..., Any]:
-        """What `simulate` calls in place of its own compiled loop."""
-        run = run_compiled if self.own is None else self.own.runner(net)
-        return lambda *args: self.sharing.call(run, *args)

@@ -2,7 +2,7 @@
 
 from jaxdelay.network._bounds import confine, confine_compensated
 from jaxdelay.network._code import Code, code_of
-from jaxdelay.network._continuing import fitted_state
+from jaxdelay.network._continuing import fitted_state, memories
 from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
 from jaxdelay.network._description import Runner
 from jaxdelay.network._edges import Edges, Timing
@@ -51,6 +51,7 @@ __all__ = [
     "for_program",
     "initial_state",
     "longest_lag",
+    "memories",
     "parameters_of",
     "past_rows",
     "queue_slots",

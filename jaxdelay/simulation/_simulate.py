@@ -1,5 +1,6 @@
 """Runs a network."""
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import get_args
@@ -12,12 +13,20 @@ from jaxdelay._base import (
     as_time,
     assembled,
     check_fits,
-    check_mesh,
     is_traced,
     replace,
     whole_steps,
 )
-from jaxdelay.engines import EngineName, Feeds, Job, Span, is_differentiated, is_tracing
+from jaxdelay.engines import (
+    EngineName,
+    Feeds,
+    Job,
+    Prepared,
+    Span,
+    is_differentiated,
+    is_tracing,
+    prepare,
+)
 from jaxdelay.lowering import lower
 from jaxdelay.monitors import Spikes
 from jaxdelay.network import (
@@ -36,6 +45,7 @@ from jaxdelay.simulation import _checks as checks
 from jaxdelay.simulation._divergence import report_divergence
 from jaxdelay.simulation._pieces import Course, in_pieces
 from jaxdelay.simulation._results import Run, recording
+from jaxdelay.simulation._studies import current_study, marked
 
 
 def simulate(
@@ -90,8 +100,6 @@ def simulate(
     checks.checked_start(np.int32(0), skipped + steps)
     if store is None:
         _check_memory(net, watches, steps)
-    else:
-        check_mesh(None, net, store)
     code = code_of(net, watches)
     if state is None:
         state = initial_state(net, watches, code, key, {}, "constant")
@@ -102,7 +110,7 @@ def simulate(
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
     checks.check_noise_has_key(net, state, feeds)
     job = Job(lower(net, state, watches, code), state, feeds, engine, _platform(state))
-    prepared = net._runner.prepare(job) if net._runner else prepare_on_one_device(job)
+    study, prepared = current_study(), _prepared(net, job)
     used = prepared.engine
     if prepared.gradient_engine != used and is_differentiated(job):
         used = prepared.gradient_engine
@@ -110,9 +118,13 @@ def simulate(
     def run_for(state: State, feeds: Feeds, skipped: int, steps: int) -> Run:
         start = state.step + skipped
         span = Span(skipped, steps, checks.count_records(watches, start, steps), horizon)
-        after, records = prepared.run(prepared.arrays, state, feeds, span)
+        # A store traces the run once more, under a study of its own.
+        chosen = prepared if current_study() is study else _prepared(net, job)
+        after, records = chosen.run(chosen.arrays, state, feeds, span)
+        if study is not None:
+            after, records = marked(after, records)
         # A concrete clock stays concrete under `jit`, so that the next run knows its records.
-        after = replace(after, step=start + steps)
+        after = checks.with_spikes_passed(net, replace(after, step=start + steps))
         recordings = {
             name: recording(name, net.monitors[name], w, records[name], start, steps, state._origin)
             for name, w in watches.items()
@@ -128,6 +140,16 @@ def simulate(
         run = streamed(course, store, progress=progress)
     report_divergence(course, run.state)
     return run
+
+
+def _prepared(net: Network, job: Job) -> Prepared:
+    study = current_study()
+    if study is not None and study.is_reference:
+        return prepare(job._replace(engine="xla", platform="cpu"))
+    prepared = net._runner.prepare(job) if net._runner else prepare_on_one_device(job)
+    if study is None or study.share is None:
+        return prepared
+    return prepared._replace(run=functools.partial(study.share, prepared.run))
 
 
 def _check_memory(net: Network, watches: Mapping[str, Watch], steps: int) -> None:

@@ -1,42 +1,50 @@
 """A file with plain data of one job."""
 
-import dataclasses
 from pathlib import Path
-from typing import Any, final
+from typing import final
+
+from jaxtyping import PyTree
 
 from jaxdelay.store import _document as document
 from jaxdelay.store._decode import Decoder
 from jaxdelay.store._encode import Encoder
-from jaxdelay.store._job import Job, check_same
+from jaxdelay.store._job import Digests, Job
 
 
 @final
-@dataclasses.dataclass(frozen=True)
 class Checkpoint:
     """Holds numbers, strings and arrays, in dicts, lists and tuples.
 
     Attributes:
         content: What kind of file it is, such as `"fit"`.
+        is_in_doubt: Whether what `read` gave may be another job's. Only doing some of the work
+            again can then tell.
     """
 
-    path: Path
-    content: str
-    job: Job
+    def __init__(self, path: Path, content: str, job: Job) -> None:
+        self.path, self.content, self._job = path, content, job
+        self.is_in_doubt = False
+        self._stored: Digests = {}
 
-    def read(self) -> Any:
+    def read(self) -> PyTree:
         """The data, or `None` if there is no file. A file of another job is an error."""
         if not self.path.exists():
             return None
-        _, description, arrays = document.read(self.path, self.content)
-        check_same(self.path, self.job, description["job"])
-        return Decoder(arrays).decode(description["data"])
+        found = document.read(self.path, self.content)
+        self._stored = found.description["job"]
+        self.is_in_doubt = not self._job.recognises(self.path, self._stored)
+        return Decoder(found.arrays).decode(found.description["data"])
 
-    def write(self, data: Any) -> None:
+    def mismatch(self, path: Path | None = None) -> ValueError:
+        """The error for data that turned out to be another job's. It names `path`, if given."""
+        return self._job.mismatch(path or self.path, self._stored)
+
+    def write(self, data: PyTree) -> None:
         """Replaces the file in one step."""
         document.write(self.path, self.document(data))
 
-    def document(self, data: Any) -> document.Document:
+    def document(self, data: PyTree) -> document.Document:
         """What `write` would write."""
         encoder = Encoder()
-        description = {"job": self.job, "data": encoder.encode(data, self.content)}
+        description = {"job": self._job.digests, "data": encoder.encode(data, self.content)}
         return document.Document(self.content, description, encoder.arrays)

@@ -2,16 +2,17 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping
-from typing import Any, final
+from collections.abc import Callable, Iterator, Mapping
+from typing import final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxdelay._base import rechecked, replace
 from jaxdelay.network import Edges, Topology
-from jaxdelay.store import _table as table
+from jaxdelay.store import _registry as registry
 from jaxdelay.store._encode import CONTAINERS, PARTIALS
 
 _UPGRADE = "If a newer release wrote the file, upgrade jaxdelay."
@@ -20,12 +21,17 @@ _UPGRADE = "If a newer release wrote the file, upgrade jaxdelay."
 @final
 @dataclasses.dataclass(frozen=True)
 class Decoder:
-    """The inverse of an `Encoder` with these `arrays` and these `own` classes and functions."""
+    """The inverse of an `Encoder` with these `arrays` and these `own` classes and functions.
+
+    Attributes:
+        build: Makes a record from its class and its stored fields.
+    """
 
     arrays: list[np.ndarray]
-    own: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    own: Mapping[str, PyTree] = dataclasses.field(default_factory=dict)
+    build: Callable[[type, dict[str, PyTree]], PyTree] | None = None
 
-    def decode(self, node: Any) -> Any:
+    def decode(self, node: PyTree) -> PyTree:
         """The object that `node` describes."""
         match node:
             case None | bool() | int() | float() | str():
@@ -38,7 +44,7 @@ class Decoder:
                 return self.own[name]
             case {"part": name, "fields": dict(fields)}:
                 values = {key: self.decode(item) for key, item in fields.items()}
-                return _build(self._class(name), values)
+                return (self.build or built)(self._class(name), values)
             case {"dict": list(pairs)}:
                 return {self.decode(key): self.decode(item) for key, item in pairs}
             case dict() if len(node) == 1:
@@ -50,16 +56,16 @@ class Decoder:
                     return PARTIALS[tag](function, *args, **keywords)
         raise ValueError(f"It has an entry of an unknown kind, {node!r:.60}. {_UPGRADE}")
 
-    def _class(self, name: Any) -> type:
+    def _class(self, name: PyTree) -> type:
         if isinstance(name, str):
-            if name not in table.classes():
+            if name not in registry.classes():
                 raise ValueError(f"It uses {name!r}, which is no part of this library. {_UPGRADE}")
-            return table.classes()[name]
-        if not table.is_record(kind := self.own[name["own"]]):
+            return registry.classes()[name]
+        if not registry.is_record(kind := self.own[name["own"]]):
             raise ValueError(f"`parts` gives {kind!r} for {name['own']!r}. Pass the class itself.")
         return kind
 
-    def _array(self, node: dict[str, Any]) -> Any:
+    def _array(self, node: dict[str, PyTree]) -> PyTree:
         flat, shape = self.arrays[node["array"]].ravel(), tuple(node["shape"])
         flat = flat.astype(jax.dtypes.bfloat16) if node.get("dtype") == "bfloat16" else flat
         is_uniform = flat.size == 1 and any(size != 1 for size in shape)
@@ -74,7 +80,7 @@ class Decoder:
         return jnp.asarray(array)
 
 
-def own_names(node: Any) -> Iterator[str]:
+def own_names(node: PyTree) -> Iterator[str]:
     """The names of the user's classes and functions in a description."""
     match node:
         case {"own": str(name)}:
@@ -86,29 +92,31 @@ def own_names(node: Any) -> Iterator[str]:
                 yield from own_names(item)
 
 
-def _build(kind: Any, values: dict[str, Any]) -> Any:
+def built(kind: type, values: dict[str, PyTree]) -> PyTree:
+    """A record with these fields, checked as a new one would be."""
+    _check_known(kind, values, registry.field_names(kind))
     if kind is Edges:
-        shape = values.pop("shape", None)
-        _check_known(kind, values, list(inspect.signature(kind).parameters))
+        matrix = values.pop("shape", None), values.pop("is_sparse", False)
         edges = Edges(**values)
-        return replace(edges, topology=Topology(edges.sources, edges.targets, shape))
-    _check_known(kind, values, table.field_names(kind))
-    if table.is_constructed(kind) or not dataclasses.is_dataclass(kind):
+        return replace(edges, topology=Topology(edges.sources, edges.targets, *matrix))
+    if registry.is_constructed(kind) or not dataclasses.is_dataclass(kind):
         return kind(**values)
-    part: Any = object.__new__(kind)  # type: ignore[arg-type]
+    part: PyTree = object.__new__(kind)  # type: ignore[arg-type]
     for field in dataclasses.fields(kind):
         value = values[field.name] if field.name in values else _default(kind, field)
         object.__setattr__(part, field.name, value)
     return rechecked(part)
 
 
-def _check_known(kind: type, values: dict[str, Any], known: list[str]) -> None:
+def _check_known(kind: type, values: dict[str, PyTree], known: list[str]) -> None:
     for name in sorted(values.keys() - set(known)):
-        remedy = _UPGRADE if kind in table.names() else "Pass the class as it was when you saved."
+        remedy = (
+            _UPGRADE if kind in registry.names() else "Pass the class as it was when you saved."
+        )
         raise ValueError(f"It gives `{kind.__name__}` a field {name!r}, which that lacks. {remedy}")
 
 
-def _default(kind: Any, field: dataclasses.Field) -> Any:
+def _default(kind: PyTree, field: dataclasses.Field) -> PyTree:
     """The value of a field that was added after the file was written."""
     argument = inspect.signature(kind).parameters.get(field.name)
     if field.default_factory is not dataclasses.MISSING:

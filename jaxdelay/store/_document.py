@@ -6,13 +6,19 @@ import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from jaxtyping import PyTree
 
-from jaxdelay.store._atomic import replacing
+from jaxdelay._base import replacing
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    import h5py
+
+FORMAT_VERSION = 2
+# The earliest layout whose own records all have checksums.
+HDF5_VERSION = ("v110", "v110")
 _GROUP = "jaxdelay"
 _CHUNK = 2**20
 
@@ -26,28 +32,24 @@ class Document(NamedTuple):
     """
 
     content: str
-    description: Any
+    description: PyTree
     arrays: list[np.ndarray]
+    version: int = FORMAT_VERSION
 
 
 def write(path: Path, document: Document) -> None:
     """Makes `document` the content of `path`."""
+    import h5py
+
     # The file is made in memory, because HDF5 does not recover from a write that fails.
     image = io.BytesIO()
-    with new_file(image) as file:
+    with h5py.File(image, "w", libver=HDF5_VERSION, track_order=True) as file:
         add(file, document)
     with replacing(path) as stream:
         stream.write(image.getbuffer())
 
 
-def new_file(target: Any) -> Any:
-    """An empty `h5py.File`, in the earliest layout whose own records all have checksums."""
-    import h5py
-
-    return h5py.File(target, "w", libver=("v110", "v110"), track_order=True)
-
-
-def add(file: Any, document: Document) -> None:
+def add(file: "h5py.File", document: Document) -> None:
     """Puts `document` into an open file."""
     group = file.create_group(_GROUP)
     group.attrs["format_version"] = FORMAT_VERSION
@@ -75,7 +77,7 @@ def read(path: Path, content: str) -> Document:
             raise _Refused(f"holds a {found}, not a {content}. Choose another file.")
         description = json.loads(_array(group, "description").tobytes())
         arrays = [_array(group, str(index)) for index in range(len(group) - 1)]
-    return Document(content, description, arrays)
+    return Document(content, description, arrays, version)
 
 
 class _Refused(Exception):
@@ -83,7 +85,7 @@ class _Refused(Exception):
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator["h5py.File"]:
     import h5py
 
     # A file is never changed in place, so it needs none of HDF5's locks, which clusters may lack.
@@ -106,14 +108,14 @@ def _opened(path: Path) -> Iterator[Any]:
             ) from error
 
 
-def _is_inside(group: Any, name: str) -> bool:
+def _is_inside(group: "h5py.Group", name: str) -> bool:
     """A link could lead to any other file on the machine."""
     import h5py
 
     return isinstance(group.get(name, getlink=True), h5py.HardLink)
 
 
-def _array(group: Any, name: str) -> np.ndarray:
+def _array(group: "h5py.Group", name: str) -> np.ndarray:
     if not _is_inside(group, name):
         raise ValueError(f"it lacks the array {name!r}")
     dataset = group[name]

@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, final
+from typing import final
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
-from jaxdelay.store import _table as table
+from jaxdelay._base import Labels
+from jaxdelay.store import _registry as registry
 
 CONTAINERS: dict[str, type] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
 PARTIALS: dict[str, type] = {"partial": functools.partial, "jax_partial": jax.tree_util.Partial}
@@ -24,18 +26,19 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
-        self.own: dict[str, Any] = {}
+        self.own: dict[str, object] = {}
 
-    def encode(self, value: Any, place: str) -> Any:
+    def encode(self, value: object, place: str) -> PyTree:
         """The description of `value`. `place` says where it is, as `network.solver` does."""
         if isinstance(value, jax.Array | np.ndarray | np.number | np.bool_):
             return self._array(value, place)
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        value = tuple(value) if isinstance(value, Labels) else value
         kind = type(value)
-        if table.is_record(kind):
-            fields = table.stored_fields(value).items()
-            name = table.names().get(kind)
+        if registry.is_record(kind):
+            fields = registry.stored_fields(value).items()
+            name = registry.names().get(kind)
             return {
                 "part": name or self._own(kind, place),
                 "fields": {key: self.encode(item, f"{place}.{key}") for key, item in fields},
@@ -60,7 +63,7 @@ class Encoder:
             "arrays, functions, Equinox modules and containers of those in fields."
         )
 
-    def _own(self, value: Any, place: str) -> dict[str, str]:
+    def _own(self, value: object, place: str) -> dict[str, str]:
         """A lambda, or the second of two things of one name, goes by its place."""
         for name, known in self.own.items():
             if known is value:
@@ -70,7 +73,7 @@ class Encoder:
         self.own[name] = value
         return {"own": name}
 
-    def _array(self, value: Any, place: str) -> dict[str, Any]:
+    def _array(self, value: PyTree, place: str) -> dict[str, PyTree]:
         if isinstance(value, jax.core.Tracer):
             raise TypeError(f"{place} is traced. Save outside `jit`, `vmap` and `grad`.")
         if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):

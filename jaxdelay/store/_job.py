@@ -1,175 +1,156 @@
-"""Tells one job from another, by digests of its arguments and of the code of its functions."""
+"""Tells one job from another, by digests of its data and of its traced programs."""
 
 import dataclasses
-import enum
 import functools
 import hashlib
-import inspect
-import os
-import sys
-import types
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
+import equinox as eqx
 import jax
 import numpy as np
-import scipy
+from jax.extend.core import ClosedJaxpr
+from jaxtyping import PyTree
 
-from jaxdelay.store import _table as table
-from jaxdelay.store._code import globals_read, instructions, is_users, names_used
+from jaxdelay._base import calls_the_host, fingerprint, usable_cores
+from jaxdelay.models import Epileptor
+from jaxdelay.monitors import Bold
+from jaxdelay.network import Network
 
-Job = dict[str, list[str]]
+# For each argument of a job its digest, and the setting within which that digest is repeatable.
+Digests = dict[str, list[str]]
+# A traced function, and the shapes of its results.
+Program = tuple[ClosedJaxpr, PyTree]
 
-_DEEPEST = 40
-_PLAIN = (types.NoneType, bool, int, float, complex, str, bytes, range, slice, np.dtype, enum.Enum)
-
-
-def describe(**arguments: Any) -> Job:
-    """For each argument, a digest of its data, a digest of its code, and the Python of that."""
-    job = {}
-    for name, value in arguments.items():
-        digest = _Digest()
-        digest.add(value, frozenset(), 0)
-        python = sys.implementation.cache_tag
-        job[name] = [digest.data.hexdigest(), digest.code.hexdigest(), python]
-    job["precision"] = [jax.dtypes.canonicalize_dtype(float).name, "", ""]
-    return job
-
-
-def check_same(path: Path, job: Job, stored: Job) -> None:
-    """Refuses a store of another job. Bytecode is compared only within one version of Python."""
-    differing = []
-    for name in (name for name in job if name in stored):
-        (data, code, python), (old_data, old_code, old_python) = job[name], stored[name]
-        if data != old_data or (python == old_python and code != old_code):
-            differing.append(f"`{name}`")
-    if differing:
-        raise ValueError(
-            f"{path} belongs to another job, which differs in {', '.join(differing)}. It is left "
-            "as it is. Pass another `store`, or delete this one to start afresh."
-        )
+_LEFT = "It is left as it is. Pass another `store`, or delete this one to start afresh."
 
 
 @final
-class _Digest:
-    """Follows the user's functions into the values and the functions that they mention."""
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """What a store belongs to.
 
-    def __init__(self) -> None:
-        self.data, self.code = hashlib.sha256(), hashlib.sha256()
-        self._seen: dict[int, Any] = {}
+    Attributes:
+        nets: Its networks.
+        settings: Numbers, strings and arrays in dicts, lists and tuples, by the argument's name.
+            Their digests are the same in every release.
+        arrays: Pytrees, such as a state, whose layout may change between releases.
+        programs: The user's functions. What they compute counts, with all constants, but neither
+            their names nor their wording. Each version of JAX traces them in its own way.
+    """
 
-    def add(self, value: Any, used: frozenset[str], depth: int) -> None:
-        """`used` holds the names that the code around `value` mentions, attributes among them."""
-        if depth < _DEEPEST:
-            label, parts = self._split(value, used)
-            self.data.update(f"{label}({len(parts)})".encode())
-            if inspect.isfunction(value) and is_users(value):
-                used = frozenset(names_used(value.__code__))
-            for part in parts:
-                self.add(part, used, depth + 1)
+    nets: Sequence[Network]
+    settings: Mapping[str, PyTree]
+    arrays: Mapping[str, PyTree]
+    programs: Mapping[str, Program]
 
-    def _split(self, value: Any, used: frozenset[str]) -> tuple[str, list[Any]]:
-        """What can be said of `value` itself, and what it holds."""
-        kind = type(value)
-        if isinstance(value, jax.core.Tracer):
-            return "traced", []
-        if isinstance(value, jax.Array | np.ndarray | np.generic):
-            return self._array(value)
-        if isinstance(value, _PLAIN):
-            return repr(value), []
-        if isinstance(value, os.PathLike):
-            return f"path {os.fspath(value)}", []
-        if isinstance(value, type):
-            return value.__name__, self._members(value)
-        if table.is_record(kind):
-            fields = table.stored_fields(value) if kind in table.names() else _fields(value)
-            return "record", [kind, fields]
-        if isinstance(value, Mapping):
-            return "mapping", sorted(value.items(), key=lambda pair: str(pair[0]))
-        if isinstance(value, list | tuple):
-            return "sequence", list(value)
-        if isinstance(value, set | frozenset):
-            return "set", sorted(value, key=str)
-        if isinstance(value, functools.partial):
-            return "partial", [value.func, value.args, value.keywords]
-        if inspect.ismethod(value):
-            return "method", [value.__func__, value.__self__]
-        if inspect.isfunction(value):
-            return self._function(value)
-        if scipy.sparse.issparse(value):
-            return "sparse", [value.shape, *scipy.sparse.find(value)]
-        if not inspect.ismodule(value) and hasattr(kind, "__array__"):
-            return "labelled", [np.asarray(value)]
-        return self._object(value, used)
+    @functools.cached_property
+    def digests(self) -> Digests:
+        """What a store keeps of the job."""
+        precision = {"precision": jax.dtypes.canonicalize_dtype(float).name}
+        found = {name: [_digest(x), ""] for name, x in {**precision, **self.settings}.items()}
+        for name, tree in {"net": self.nets, **self.arrays}.items():
+            found[name] = [_digest(_by_path(eqx.filter(tree, eqx.is_array_like))), _release()]
+        for name, (program, shapes) in self.programs.items():
+            found[name] = [_digest([fingerprint(program), list(_by_path(shapes))]), _tracer()]
+        return found
 
-    def _array(self, value: Any) -> tuple[str, list[Any]]:
-        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-            value = jax.random.key_data(value)
-        array = np.asarray(value)
-        if array.dtype.kind == "O":
-            return "objects", list(array.flat)
-        self.data.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
-        return f"{array.dtype}{array.shape}", []
+    def recognises(self, path: Path, stored: Digests) -> bool:
+        """Whether the store is surely this job's. If it is surely another's, that is an error.
 
-    def _function(self, function: Any) -> tuple[str, list[Any]]:
-        if not self._is_new(function):
-            return "again", []
-        held = list(map(_contents, function.__closure__ or ()))
-        if not is_users(function):
-            # The settings of an optimizer are in the closures of a library's functions.
-            return function.__name__, held
-        self.code.update(instructions(function.__code__, function.__doc__).encode())
-        scope = function.__globals__
-        mentioned = {name: scope[name] for name in globals_read(function.__code__) if name in scope}
-        return "function", [held, function.__defaults__, function.__kwdefaults__, mentioned]
+        Where the digests cannot tell, the caller runs some of the stored work again.
+        """
+        is_sure = not any(calls_the_host(program) for program, _ in self.programs.values())
+        earlier = _from_version_1(stored) if _is_version_1(stored) else stored
+        for name, (digest, setting) in self.digests.items():
+            old_digest, old_setting = earlier.get(name, (None, None))
+            if digest != old_digest and setting == old_setting:
+                raise ValueError(
+                    f"{path} belongs to another job, which differs in `{name}`. "
+                    f"{self._old_defaults(stored)}{_LEFT}"
+                )
+            is_sure &= digest == old_digest
+        return is_sure
 
-    def _members(self, kind: type) -> list[Any]:
-        """The methods and constants of a class of the user's."""
-        if not is_users(kind) or not self._is_new(kind):
-            return []
-        return [
-            {
-                name: getattr(item, "fget", getattr(item, "__func__", item))
-                for name, item in vars(base).items()
-                if name == "__call__" or not name.startswith(("__", "_abc"))
-            }
-            for base in filter(is_users, kind.__mro__)
-        ]
+    def mismatch(self, path: Path, stored: Digests) -> ValueError:
+        """The error for a store whose work came out otherwise when it was done again."""
+        return ValueError(
+            f"{path} belongs to another job: some of its work was done again, and gave other "
+            f"results. {self._old_defaults(stored)}{_LEFT}"
+        )
 
-    def _object(self, value: Any, used: frozenset[str]) -> tuple[str, list[Any]]:
-        """Of settings such as parsed options, only the attributes that the code names count."""
-        kind, attributes = type(value), getattr(value, "__dict__", {})
-        if inspect.ismodule(value):
-            is_open = is_users(value)
-        elif "__wrapped__" in attributes:
-            return "wrapper", [attributes["__wrapped__"]]
+    def _old_defaults(self, stored: Digests) -> str:
+        old = sorted({advice for net in self.nets for advice in _defaults_of_version_1(net)})
+        if not old or not _is_version_1(stored):
+            return ""
+        return f"Release 0.1.0 wrote it, with other defaults. To go on, pass {' and '.join(old)}. "
+
+
+def _defaults_of_version_1(net: Network) -> Iterator[str]:
+    """The old values of the defaults that `net` has, and that have changed since."""
+    parts = jax.tree.leaves(net.monitors, is_leaf=lambda x: isinstance(x, Bold))
+    for monitor in parts:
+        if isinstance(monitor, Bold) and np.allclose(monitor.tau_f, 1 / 0.41, rtol=1e-2):
+            yield "`Bold(tau_f=1.44)`"
+    for population in net.populations.values():
+        ontos = [stimulus.onto for stimulus in population.stimuli.values()]
+        if isinstance(population.model, Epileptor) and "x1" in ontos:
+            yield "`onto='drive_x1'` for the stimulus"
+    steps = [population.model.default_dt for population in net.populations.values()]
+    if net.dt < 0.1 and math.isclose(net.dt, min(steps)):
+        yield "`dt=0.1`"
+
+
+def _is_version_1(stored: Digests) -> bool:
+    return len(stored["precision"]) == 3
+
+
+def _from_version_1(stored: Digests) -> Digests:
+    """Version 1 has the same digests for settings, and others that follow Python's bytecode."""
+    found = {name: [digests[0], ""] for name, digests in stored.items() if name != "data"}
+    return found | {"precision": [_digest(stored["precision"][0]), ""]}
+
+
+def _by_path(tree: PyTree) -> dict[str, PyTree]:
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def _digest(value: PyTree) -> str:
+    digest = hashlib.sha256()
+
+    def add(value: PyTree) -> None:
+        parts = []
+        if eqx.is_array(value):
+            is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+            array = np.asarray(jax.random.key_data(value) if is_key else value)
+            digest.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
+            label = f"{array.dtype}{array.shape}"
+        elif isinstance(value, Mapping):
+            label, parts = "mapping", sorted(value.items(), key=lambda pair: str(pair[0]))
+        elif isinstance(value, list | tuple):
+            label, parts = "sequence", list(value)
         else:
-            is_open = is_users(kind) or kind.__name__.endswith("Namespace")
-        if not is_open:
-            return kind.__name__, [getattr(value, "__name__", None)]
-        if not inspect.ismodule(value):
-            methods = [item for item in vars(kind).values() if inspect.isfunction(item)]
-            used = used.union(*(names_used(method.__code__) for method in methods))
-        if not self._is_new(value, used):
-            return "again", []
-        return "object", [kind, {name: attributes[name] for name in used if name in attributes}]
+            label = repr(value)
+        digest.update(f"{label}({len(parts)})".encode())
+        for part in parts:
+            add(part)
 
-    def _is_new(self, value: Any, used: frozenset[str] = frozenset()) -> bool:
-        mark = hash((id(value), used))
-        is_new, self._seen[mark] = mark not in self._seen, value
-        return is_new
+    add(value)
+    return digest.hexdigest()
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(record):
-        names = [field.name for field in dataclasses.fields(record) if field.compare]
-        return {name: getattr(record, name, None) for name in names}
-    return record._asdict()
+@functools.cache
+def _release() -> str:
+    """A digest of the library's source, since a checkout changes without a new version number."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return f"jaxdelay {hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:16]}"
 
 
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # A variable that is assigned only later, such as the job's own result.
-        return None
+@functools.cache
+def _tracer() -> str:
+    """All that shapes a traced program. The xla engine groups a batch by the number of cores."""
+    versions = [f"{name} {metadata.version(name)}" for name in ("jax", "equinox", "optax", "numpy")]
+    return ", ".join([_release(), *versions, f"{usable_cores()} cores"])

@@ -2,18 +2,45 @@
 
 import contextlib
 import errno
+import glob
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
+import jax
 import numpy as np
+from jaxtyping import PyTree
 
-from jaxdelay._base import in_words
+from jaxdelay._base import in_words, remove_drafts
 from jaxdelay.store import _netcdf as netcdf
-from jaxdelay.store._atomic import remove_drafts
 from jaxdelay.store._checkpoint import Checkpoint
 from jaxdelay.store._job import Job
+
+
+def check_one_writer(*, spans_processes: bool) -> None:
+    """Refuses a store for a job that several processes would run together."""
+    if spans_processes and jax.process_count() > 1:
+        raise ValueError(
+            "Several processes cannot go on from one `store` together. Leave it out, and save the "
+            "result from process 0."
+        )
+
+
+def check_disk(path: Path, size: int) -> None:
+    """Refuses results of `size` bytes if the disk lacks room for what is still to be written."""
+    files = [*_folder(path).glob("*.h5"), *path.parent.glob(f".{glob.escape(path.name)}.*.partial")]
+    needed = 0 if path.exists() else 2 * size - sum(file.stat().st_size for file in files)
+    if (free := shutil.disk_usage(path.parent).free) < needed:
+        raise OSError(
+            errno.ENOSPC,
+            f"The results take {in_words(size)}, and twice that while they are joined, but "
+            f"{path.parent} has {in_words(free)} free. Record less, or move the `store`",
+        )
+
+
+def _folder(path: Path) -> Path:
+    return path.with_name(f"{path.name}.parts")
 
 
 @final
@@ -25,38 +52,40 @@ class Journal:
 
     Attributes:
         is_finished: Whether `path` holds all the results.
-        note: What the job last passed to `add` or `finish`, or `None` if it has only just begun.
+        note: What the job last passed to `add`, or `None` if it has only just begun.
+        is_in_doubt: Whether only doing some of the stored work again can tell whose it is.
     """
 
     def __init__(self, path: Path, content: str, job: Job) -> None:
-        self.path, self._folder = path, path.with_name(f"{path.name}.parts")
+        self.path, self._folder = path, _folder(path)
         self._content, self._job = content, job
         self._whole, self._count = Checkpoint(path, content, job), 0
         self.note = self._whole.read()
         self.is_finished = self.note is not None
-        progress = self._part("progress").read()
+        self._latest = self._part("progress")
+        progress = self._latest.read()
         if self.is_finished:
+            self._latest = self._whole
             if progress is not None:
                 self._clear()
         elif progress is not None:
             self._count, self.note = progress["pieces"], progress["note"]
+        self.is_in_doubt = self.note is not None and self._latest.is_in_doubt
+
+    def mismatch(self) -> ValueError:
+        """The error for stored work that turned out to be another job's."""
+        return self._latest.mismatch(self.path)
 
     def begin(self, size: int) -> None:
         """Claims the store for results of `size` bytes, if the disk has room for them."""
         # A kill while the pieces were joined leaves a draft as large as the results.
         remove_drafts(self.path)
-        stored = sum(file.stat().st_size for file in self._folder.glob("*.h5"))
-        if (free := shutil.disk_usage(self.path.parent).free) < 2 * size - stored:
-            raise OSError(
-                errno.ENOSPC,
-                f"The results take {in_words(size)}, and twice that while they are joined, but "
-                f"{self.path.parent} has {in_words(free)} free. Record less, or move the `store`",
-            )
+        check_disk(self.path, size)
         self._folder.mkdir(exist_ok=True)
         if self._part("progress").read() is None:
             self._part("progress").write({"pieces": 0, "note": None})
 
-    def add(self, arrays: Sequence[np.ndarray], note: Any) -> None:
+    def add(self, arrays: Sequence[np.ndarray], note: PyTree) -> None:
         """Keeps the next piece, and what the job needs to go on after it."""
         self._part(f"{self._count:06}").write(list(arrays))
         self._part("progress").write({"pieces": self._count + 1, "note": note})
@@ -71,17 +100,18 @@ class Journal:
                 )
             yield arrays
 
-    def finish(
-        self,
-        variables: Sequence[netcdf.Variable],
-        coords: Mapping[str, Any],
-        pieces: Iterable[Sequence[np.ndarray]],
-        note: Any,
-    ) -> None:
-        """Writes `path`, as `netcdf.write` does, and then removes the pieces."""
-        netcdf.write(self.path, variables, coords, pieces, self._whole.document(note))
-        self.is_finished, self.note = True, note
+    def finish(self, variables: Sequence[netcdf.Variable], coords: netcdf.Coordinates) -> None:
+        """Joins the pieces into `path`, and then removes them."""
+        netcdf.write(self.path, variables, coords, self.pieces(), self._whole.document(self.note))
+        self.is_finished = True
         self._clear()
+
+    def read(self, name: str) -> np.ndarray:
+        """An array of the finished job. A large one stays on the disk, and is read-only."""
+        try:
+            return netcdf.read(self.path, name)
+        except KeyError:
+            raise self.mismatch() from None
 
     def _part(self, name: str) -> Checkpoint:
         return Checkpoint(self._folder / f"{name}.h5", f"part of a {self._content}", self._job)

@@ -1,17 +1,21 @@
 """Writes labelled arrays that need not fit in memory, as a netCDF-4 file that xarray opens."""
 
-import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxdelay._base import replacing
 from jaxdelay.store import _document as document
-from jaxdelay.store._atomic import replacing
 
-_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
+if TYPE_CHECKING:
+    import h5netcdf
+
+# By name, the labels along that dimension, or `(dimension, labels, attributes)`.
+Coordinates = dict[str, np.ndarray | tuple[str, np.ndarray, dict[str, str]]]
+
 _READ_BYTES = 2**28
 
 
@@ -34,7 +38,7 @@ class Variable(NamedTuple):
         return tuple(self.sizes.values())
 
 
-def check(variables: Sequence[Variable], coords: Mapping[str, Any]) -> None:
+def check_variables(variables: Sequence[Variable], coords: Coordinates) -> None:
     """Refuses, before any work is done, what a file could not hold."""
     names = [*(item.name for item in variables), *coords]
     names += {dim for item in variables for dim in item.sizes} - coords.keys()
@@ -49,47 +53,45 @@ def check(variables: Sequence[Variable], coords: Mapping[str, Any]) -> None:
             raise TypeError(f"A `store` cannot hold {item.name!r} as {item.dtype}. Use float32.")
 
 
-def _stored(name: str) -> str:
-    """HDF5 would take the slash in the names of a system's parts for a folder."""
-    return name.replace("/", ".")
-
-
 def write(
     path: Path,
     variables: Sequence[Variable],
-    coords: Mapping[str, Any],
+    coords: Coordinates,
     pieces: Iterable[Sequence[np.ndarray]],
     note: document.Document,
 ) -> None:
-    """Replaces `path` in one step.
+    """Replaces `path` in one step. xarray's `to_netcdf` would need all the values in memory.
 
     Args:
-        coords: Labels by name: the values along that dimension, or `(dimension, values, attrs)`.
         pieces: Each has the next entries of every variable, in C order, or is empty.
         note: What the library itself needs to know about the file.
     """
+    import h5netcdf
+    import h5py
+
+    labels = {name: x if isinstance(x, tuple) else (name, x, {}) for name, x in coords.items()}
+    along = {name: dim for name, (dim, _, _) in labels.items()}
+    along |= {item.name: next(iter(item.sizes)) for item in variables if item.is_coordinate}
     with replacing(path) as stream:
-        # HDF5 only lays the file out, in memory: it does not recover from a write that fails.
-        layout = _Sparse()
-        with document.new_file(layout) as file:
-            offsets = _lay_out(file, variables, coords)
-            document.add(file, note)
-        for offset, data in layout.writes:
-            stream.seek(offset)
-            stream.write(data)
-        stream.truncate(layout.size)
-        room = [math.prod(item.shape) for item in variables]
-        for piece in pieces:
-            for index, array in enumerate(piece):
-                room[index] -= array.size
-                stream.seek(offsets[index])
-                flat = np.ascontiguousarray(array, variables[index].dtype).ravel()
-                offsets[index] += stream.write(flat.view(np.uint8).data)
-        if any(room):
+        with h5netcdf.File(stream, "w", libver=document.HDF5_VERSION) as file:
+            for name, (dim, values, attrs) in labels.items():
+                values = np.asarray(values)
+                label = Variable(name, {dim: len(values)}, values.dtype, attrs, is_coordinate=True)
+                _fill(_create(file, label, along), (), 0, values)
+            targets = [_create(file, item, along) for item in variables]
+            filled = [0] * len(variables)
+            for piece in pieces:
+                for index, array in enumerate(piece):
+                    if filled[index] + array.size <= math.prod(variables[index].shape):
+                        _fill(targets[index], (), filled[index], array.ravel())
+                    filled[index] += array.size
+        if filled != [math.prod(item.shape) for item in variables]:
             raise ValueError(
                 f"The pieces of {path} do not add up to its results. Were two processes writing "
                 "them at once? Delete them, and give each process its own `store`."
             )
+        with h5py.File(stream, "r+", libver=document.HDF5_VERSION) as file:
+            document.add(file, note)
 
 
 def read(path: Path, name: str) -> np.ndarray:
@@ -98,87 +100,51 @@ def read(path: Path, name: str) -> np.ndarray:
 
     with path.open("rb") as stream, h5py.File(stream, "r") as file:
         dataset = file[_stored(name)]
-        dtype = np.dtype(bool if dataset.attrs.get("dtype") == b"bool" else dataset.dtype)
+        dtype = np.dtype(bool if dataset.attrs.get("dtype") in ("bool", b"bool") else dataset.dtype)
         if dataset.nbytes <= _READ_BYTES or (offset := dataset.id.get_offset()) is None:
             return dataset[()].view(dtype)
         return np.memmap(path, dtype, "r", offset, dataset.shape)
 
 
-def _lay_out(file: Any, variables: Sequence[Variable], coords: Mapping[str, Any]) -> list[int]:
-    """Reserves one stretch of the file for each variable, and says where each starts."""
+def _stored(name: str) -> str:
+    """HDF5 would take the slash in the names of a system's parts for a folder."""
+    return name.replace("/", ".")
+
+
+def _create(file: "h5netcdf.File", item: Variable, along: Mapping[str, str]) -> "h5netcdf.Variable":
+    """An empty variable, which lists the coordinates that lie `along` its dimensions."""
     import h5py
 
-    variables = [
-        item._replace(name=_stored(item.name), sizes={_stored(d): n for d, n in item.sizes.items()})
-        for item in variables
-    ]
-    along = {}
-    for name, given in zip(map(_stored, coords), coords.values(), strict=True):
-        dim, values, attrs = given if isinstance(given, tuple) else (name, given, {})
-        along[name], values = _stored(dim), np.asarray(values)
-        values = values.astype(h5py.string_dtype()) if values.dtype.kind in "UO" else values
-        _create(file, name, values.shape, values.dtype, attrs)[...] = values
-    along |= {item.name: next(iter(item.sizes)) for item in variables if item.is_coordinate}
-    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    early.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-    for item in variables:
-        extra = [name for name, dim in along.items() if dim in item.sizes and dim != name]
-        # netCDF lists these with spaces between them, so a name with one cannot be listed.
-        listed = " ".join(name for name in extra if " " not in name and not item.is_coordinate)
-        attrs = {**item.attrs, **({"coordinates": listed} if listed else {})}
-        _create(file, item.name, item.shape, item.dtype, attrs, dcpl=early.copy())
+    for dim, size in item.sizes.items():
+        if _stored(dim) not in file.dimensions:
+            file.dimensions[_stored(dim)] = size
+    attrs, dtype = dict(item.attrs), item.dtype
+    # netCDF lists these with spaces between them, so a name with one cannot be listed.
+    listed = [n for n, dim in along.items() if dim in item.sizes and dim != n and " " not in n]
+    if listed and not item.is_coordinate:
+        attrs["coordinates"] = " ".join(map(_stored, listed))
+    if dtype.kind == "b":  # netCDF has no booleans. xarray stores them as bytes, with a mark.
+        attrs["dtype"], dtype = "bool", np.dtype(np.int8)
+    elif dtype.kind in "UO":
+        dtype = h5py.string_dtype()
+    variable = file.create_variable(_stored(item.name), tuple(map(_stored, item.sizes)), dtype)
+    variable.attrs.update(attrs)
+    return variable
 
-    for dim, size in {d: n for item in variables for d, n in item.sizes.items()}.items():
-        if dim in along:
-            file[dim].make_scale(dim)
+
+def _fill(
+    target: "h5netcdf.Variable", index: tuple[int, ...], start: int, flat: np.ndarray
+) -> None:
+    """Writes `flat` into `target[index]` from entry `start` on, in as few blocks as can be."""
+    shape = target.shape[len(index) + 1 :]
+    row = math.prod(shape)
+    while flat.size:
+        at, within = divmod(start, row)
+        if within == 0 and (rows := flat.size // row):
+            count = rows * row
+            block = flat[:count].reshape(rows, *shape).astype(target.dtype, copy=False)
+            target[(*index, slice(at, at + rows))] = block
         else:
-            file.create_dataset(dim, (size,), "f4").make_scale(f"{_BARE_DIMENSION}{size:10}")
-    dims = {name: [dim] for name, dim in along.items()} | {v.name: list(v.sizes) for v in variables}
-    for name in dims:
-        for axis, dim in enumerate(dims[name]):
-            if dim != name:
-                file[name].dims[axis].attach_scale(file[dim])
-    return [file[v.name].id.get_offset() if math.prod(v.shape) else 0 for v in variables]
-
-
-def _create(
-    file: Any, name: str, shape: Any, dtype: np.dtype, attrs: Mapping[str, str], **options: Any
-) -> Any:
-    """netCDF has no booleans. xarray stores them as bytes, with a mark."""
-    is_bool = dtype == np.bool_
-    dataset = file.create_dataset(name, shape, np.int8 if is_bool else dtype, **options)
-    dataset.attrs.update({**attrs, **({"dtype": np.bytes_("bool")} if is_bool else {})})
-    return dataset
-
-
-class _Sparse(io.RawIOBase):
-    """A file in memory that takes no room for the stretches that are never written."""
-
-    def __init__(self) -> None:
-        self.writes: list[tuple[int, bytes]] = []
-        self.size = self._at = 0
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (0, self._at, self.size)[whence]
-        return self._at
-
-    def truncate(self, size: int | None = None) -> int:
-        self.size = self._at if size is None else size
-        return self.size
-
-    def write(self, data: Any) -> int:
-        self.writes.append((self._at, data := bytes(data)))
-        self._at += len(data)
-        self.size = max(self.size, self._at)
-        return len(data)
-
-    def readinto(self, buffer: Any) -> int:
-        start, found = self._at, bytearray(len(buffer))
-        for offset, data in self.writes:
-            low, high = max(offset, start), min(offset + len(data), start + len(found))
-            if low < high:
-                found[low - start : high - start] = data[low - offset : high - offset]
-        buffer[:] = bytes(found)
-        self._at += len(found)
-        return len(found)
+            count = min(row - within, flat.size)
+            _fill(target, (*index, at), within, flat[:count])
+        start, flat = start + count, flat[count:]

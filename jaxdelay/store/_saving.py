@@ -3,18 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import equinox as eqx
 
-from jaxdelay.modules._links import is_system
-from jaxdelay.modules._splitting import unplaced
+from jaxdelay._base import as_path
 from jaxdelay.network import Network, State
 from jaxdelay.store import _document as document
-from jaxdelay.store._atomic import as_path
 from jaxdelay.store._decode import Decoder, own_names
 from jaxdelay.store._encode import Encoder
-from jaxdelay.store._memories import packed, unpacked
+from jaxdelay.store._states import state_as_data, state_from_data
+from jaxdelay.store._version_1 import saved_network, saved_state
 
 
 def save(path: str | os.PathLike[str], net: Network, state: State | None = None) -> None:
@@ -41,13 +39,14 @@ def save(path: str | os.PathLike[str], net: Network, state: State | None = None)
         raise ValueError(
             f"This network could not be loaded again, so it is not saved. {error}"
         ) from error
-    description["state"] = encoder.encode(None if state is None else packed(net, state), "state")
+    data = None if state is None else state_as_data(net, state)
+    description["state"] = encoder.encode(data, "state")
     document.write(target, document.Document("network", description, encoder.arrays))
 
 
 def load(
-    path: str | os.PathLike[str], *, parts: Iterable[Any] | Mapping[str, Any] = ()
-) -> tuple[Network, Any]:
+    path: str | os.PathLike[str], *, parts: Iterable[object] | Mapping[str, object] = ()
+) -> tuple[Network, State | None]:
     """Reads what `save` wrote. It never imports or runs anything that the file names.
 
     Args:
@@ -61,7 +60,7 @@ def load(
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"`path` is a {type(path).__name__}. Pass the name of a file.")
-    _, description, arrays = document.read(Path(path).expanduser(), "network")
+    _, description, arrays, version = document.read(Path(path).expanduser(), "network")
     own = _by_name(parts)
     if missing := [name for name in dict.fromkeys(own_names(description)) if name not in own]:
         example = ", ".join(f"{name!r}: ..." for name in missing)
@@ -71,11 +70,14 @@ def load(
         )
     decoder = Decoder(arrays, own)
     try:
-        net, state = decoder.decode(description["network"]), decoder.decode(description["state"])
-        if not isinstance(net, Network) or not isinstance(state, State | None):
-            raise ValueError("It does not describe a network and a state. Use another copy of it.")
-        net = unplaced(net) if is_system(net) else net
-        return net, None if state is None else unpacked(net, state)
+        net, state = description["network"], description["state"]
+        net = saved_network(decoder, net) if version == 1 else decoder.decode(net)
+        if not isinstance(net, Network):
+            raise ValueError("It does not describe a network. Use another copy of it.")
+        if state is None:
+            return net, None
+        data = saved_state(net, decoder, state) if version == 1 else decoder.decode(state)
+        return net, state_from_data(net, data)
     except ValueError as error:
         raise ValueError(f"{path} cannot be loaded. {error}") from error
     except (TypeError, LookupError, AttributeError) as error:
@@ -85,7 +87,7 @@ def load(
         ) from error
 
 
-def _by_name(parts: Any) -> dict[str, Any]:
+def _by_name(parts: object) -> dict[str, object]:
     if isinstance(parts, Mapping):
         return dict(parts)
     if not isinstance(parts, Iterable) or isinstance(parts, str):

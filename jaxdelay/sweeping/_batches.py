@@ -1,7 +1,6 @@
 """Chooses how many runs go through the device at once."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 
@@ -52,7 +51,7 @@ def _even_size(runs: int, most: int) -> int:
     return size if batches == 1 else min(-(-size // _LANES) * _LANES, most)
 
 
-def _busy_size(device: Any) -> int:
+def _busy_size(device: jax.Device) -> int:
     if device.platform != "cpu":
         return _GPU_RUNS
     return max(_CPU_RUNS, _LANES * usable_cores())
@@ -65,7 +64,7 @@ def _needed_bytes(program: jax.stages.Compiled) -> int:
     return use.temp_size_in_bytes + use.argument_size_in_bytes + use.output_size_in_bytes
 
 
-def _free_bytes(device: Any) -> float:
+def _free_bytes(device: jax.Device) -> float:
     """What a batch may take. The rest is for the results, fragmentation and other programs."""
     stats = device.memory_stats() or {}
     if "bytes_limit" in stats:

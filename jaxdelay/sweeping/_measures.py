@@ -1,14 +1,18 @@
 """Turns what the swept function returns into labelled arrays."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
+from jaxdelay import tuning
 from jaxdelay._base import is_traced
 from jaxdelay.simulation import Recording, Run
+from jaxdelay.store import Coordinates
+from jaxdelay.sweeping._space import labels_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -19,10 +23,59 @@ class Layout(NamedTuple):
 
     name: str | None
     dims: tuple[str, ...]
-    coords: dict[str, Any]
+    coords: Coordinates
+
+    def equals(self, other: "Layout") -> bool:
+        """Whether both have the same names and labels."""
+        ours, theirs = jax.tree.flatten(self), jax.tree.flatten(other)
+        return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
 
 
-def split(result: Any, taken: Iterable[str]) -> tuple[list[Array], list[Layout]]:
+class Scoring(NamedTuple):
+    """Compares the result of each run with the data of every subject.
+
+    Attributes:
+        data: The arrays of all subjects, stacked along a first axis.
+    """
+
+    score: Callable[[PyTree, PyTree], PyTree]
+    subjects: np.ndarray
+    data: PyTree
+
+    @classmethod
+    def of(
+        cls, score: Callable[..., PyTree] | None, data: Mapping[str, PyTree] | Sequence | None
+    ) -> "Scoring | None":
+        """Checks these arguments of `sweep`."""
+        if score is None and data is None:
+            return None
+        if score is None or not isinstance(data, Mapping | list | tuple):
+            raise TypeError(
+                "`score` and `data` go together. Pass a function `score(result, data)`, and as "
+                "`data` a dict or a list with an entry for each subject."
+            )
+        tuning.check_function("score", score, ["result", "data"])
+        entries = list(data.values() if isinstance(data, Mapping) else data)
+        return cls(score, np.array(labels_of("data", data)), tuning.stacked_data("data", entries))
+
+    @property
+    def identity(self) -> PyTree:
+        """What a store compares."""
+        return self.subjects.tolist(), jax.tree.leaves(self.data)
+
+    def split(self, result: PyTree, taken: Iterable[str]) -> tuple[list[Array], list[Layout]]:
+        """`split` for the scores of `result`, each with a first axis for the subjects."""
+        layouts: list[Layout] = []
+
+        def scores(data: PyTree) -> list[Array]:
+            arrays, layouts[:] = split(self.score(result, data), [*taken, "subject"])
+            return arrays
+
+        arrays, labels = jax.vmap(scores)(self.data), {"subject": self.subjects}
+        return arrays, [Layout(x.name, ("subject", *x.dims), labels | x.coords) for x in layouts]
+
+
+def split(result: PyTree, taken: Iterable[str]) -> tuple[list[Array], list[Layout]]:
     """The arrays in `result` and their layouts, whose names must not be `taken`."""
     pairs = [_measure(name, value) for name, value in _named(None, result)]
     if not pairs:
@@ -38,7 +91,7 @@ def split(result: Any, taken: Iterable[str]) -> tuple[list[Array], list[Layout]]
     return [array for array, _ in pairs], layouts
 
 
-def _named(name: str | None, value: Any) -> list[tuple[str | None, Any]]:
+def _named(name: str | None, value: PyTree) -> list[tuple[str | None, PyTree]]:
     if isinstance(value, tuple):
         value = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
     if not isinstance(value, Mapping | Run):
@@ -47,7 +100,7 @@ def _named(name: str | None, value: Any) -> list[tuple[str | None, Any]]:
     return [pair for part in value for pair in _named(f"{prefix}{part}", value[part])]
 
 
-def _measure(name: str | None, value: Any) -> tuple[Array, Layout]:
+def _measure(name: str | None, value: PyTree) -> tuple[Array, Layout]:
     if isinstance(value, Recording):
         if not is_traced(value._before):
             sizes, coords = value._layout(len(value.values), "" if name is None else f"{name}_")
@@ -64,19 +117,8 @@ def _measure(name: str | None, value: Any) -> tuple[Array, Layout]:
     return array, Layout(name, dims, {})
 
 
-def blank_diverged(arrays: list[np.ndarray]) -> np.ndarray:
-    """Puts NaN for infinity in [run, ...] arrays, and says which runs hold any."""
-    diverged = np.zeros(len(arrays[0]), bool)
-    for array in arrays:
-        bad = ~np.isfinite(array)
-        if bad.any():
-            array[bad] = np.nan
-            diverged |= bad.any(axis=tuple(range(1, bad.ndim)))
-    return diverged
-
-
 def labelled(
-    arrays: list[np.ndarray], layouts: list[Layout], sizes: dict[str, int], coords: dict[str, Any]
+    arrays: list[np.ndarray], layouts: list[Layout], sizes: dict[str, int], coords: Coordinates
 ) -> "xr.DataArray | xr.Dataset":
     """[run, ...] arrays, with the runs spread over the dimensions of the sweep."""
     import xarray as xr

@@ -1,37 +1,58 @@
-"""The points of a sweep: how they are numbered, checked and labelled."""
+"""The runs of a sweep: how they are numbered, checked and labelled."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, final
+from collections.abc import Mapping, Sequence
+from typing import final
 
 import jax
 import numpy as np
+from jaxtyping import ArrayLike
 
 from jaxdelay import tuning
 from jaxdelay._base import as_numbers, is_traced
 from jaxdelay.models import Kuramoto, SupHopf
 from jaxdelay.network import Network
+from jaxdelay.store import Coordinates
+
+Columns = Mapping[str, ArrayLike | Sequence[ArrayLike]]
+Cohort = Network | Mapping[str, Network] | Sequence[Network]
 
 _EDGE_UNITS = {"speed": "mm/ms", "delays": "ms", "lengths": "mm"}
-_NUMBERS_AT_ONCE = 2**24
+# A run's key follows from its number, which has 32 bits.
+_MOST_RUNS = 2**32
+# float32 may not tell a delay within this fraction of a tie from the tie itself.
+_NEAR_A_TIE = 1e-6
 
 
 @final
 class Space:
-    """The product of the axes of `grid` and the list of `points`, numbered in C order.
+    """The networks, the axes of `grid`, the list of `points` and the repeats, in C order.
 
     Attributes:
-        axes: For each dimension of the result, the values that vary along it, by name.
+        nets: The networks.
+        names: What the networks of a cohort are called, or `None` for a single network.
+        axes: For each dimension of the grid and the points, the values along it, by name.
+        points: The number of points for each network.
+        sizes: The size of each dimension of the result.
     """
 
-    def __init__(self, net: Network, grid: Any, points: Any, apply: tuning.Apply | None) -> None:
-        self._net, self._apply = net, apply
+    def __init__(
+        self,
+        net: Cohort,
+        grid: Columns | None,
+        points: Columns | None,
+        repeats: int | None,
+        apply: tuning.Apply | None,
+    ) -> None:
+        self.nets, self.names = _as_cohort(net)
+        self.repeats, self.apply = repeats, apply
         on_grid, listed = self._columns("grid", grid), self._columns("points", points)
-        if not on_grid and not listed:
+        if not on_grid and not listed and self.names is None:
             raise ValueError("There is nothing to sweep. Pass a grid such as `{'gain': [0, 0.1]}`.")
         for name in sorted(on_grid.keys() & listed.keys()):
             raise ValueError(f"{name!r} is in both `grid` and `points`. Keep it in one.")
-        for name in sorted({*on_grid, *listed} & {"point", "repeat"}):
+        reserved = {"point", "repeat", *(() if self.names is None else ["network"])}
+        for name in sorted({*on_grid, *listed} & reserved):
             raise ValueError(f"{name!r} names a dimension of the result. Rename your quantity.")
         if len(set((lengths := {name: len(v) for name, v in listed.items()}).values())) > 1:
             raise ValueError(
@@ -41,102 +62,127 @@ class Space:
         self.axes = {name: {name: column} for name, column in on_grid.items()}
         if listed:
             self.axes["point"] = listed
-        self.shape = tuple(len(next(iter(axis.values()))) for axis in self.axes.values())
-        self.size = math.prod(self.shape)
+        self._shape = tuple(len(next(iter(axis.values()))) for axis in self.axes.values())
+        self.points = math.prod(self._shape)
+        self.sizes = {} if self.names is None else {"network": len(self.nets)}
+        self.sizes |= dict(zip(self.axes, self._shape, strict=True))
+        self.sizes |= {} if repeats is None else {"repeat": repeats}
+        if self.runs > _MOST_RUNS:
+            raise ValueError(
+                f"The sweep has {self.runs:,} runs, from the sizes {self.sizes}, but the most is "
+                f"{_MOST_RUNS:,}. Use a coarser grid, or pass a random sample of it as `points`."
+            )
+        self._values = {name: self._off_ties(name, v) for name, v in (on_grid | listed).items()}
+        for item in self.nets:
+            self._check_all_used(item)
 
-        own = [name for name in (*on_grid, *listed) if not tuning.locate(net, name, apply)]
-        used = tuning.names_read(lambda values: tuning.tuned(net, values, apply), self.at(0))
-        tuning.check_all_used(net, own, used)
+    @property
+    def runs(self) -> int:
+        return math.prod(self.sizes.values())
 
-    def at(self, points: Any) -> dict[str, Any]:
+    @property
+    def runs_per_network(self) -> int:
+        return self.points * (self.repeats or 1)
+
+    def at(self, points: int | np.ndarray) -> dict[str, np.ndarray]:
         """The values at one point, or at an array of them."""
-        places = np.unravel_index(points, self.shape)
-        return {
-            name: column[place]
-            for axis, place in zip(self.axes.values(), places, strict=True)
-            for name, column in axis.items()
-        }
+        return {name: self._values[name][place] for name, _, place in self._entries(points)}
 
     def describe(self, point: int) -> str:
-        """One point, for a message."""
-        places = np.unravel_index(point, self.shape)
-        return ", ".join(
-            f"{name}={column[place]:g}" if column.ndim == 1 else f"{name}[{place}]"
-            for axis, place in zip(self.axes.values(), places, strict=True)
-            for name, column in axis.items()
-        )
+        """One point, for a message. The points of a cohort are numbered through."""
+        words = [] if self.names is None else [f"network={self.names[point // self.points]!r}"]
+        for name, column, place in self._entries(point):
+            words.append(f"{name}={column[place]:g}" if column.ndim == 1 else f"{name}[{place}]")
+        return ", ".join(words)
 
-    def coordinates(self) -> dict[str, Any]:
+    def coordinates(self) -> Coordinates:
         """Labels for xarray. An axis whose values are arrays is numbered instead."""
-        coords: dict[str, Any] = {}
-        for (dim, axis), size in zip(self.axes.items(), self.shape, strict=True):
-            coords[dim] = np.arange(size)
+        coords: Coordinates = {dim: np.arange(size) for dim, size in self.sizes.items()}
+        if self.names is not None:
+            coords["network"] = np.array(self.names)
+        for dim, axis in self.axes.items():
             coords |= {n: (dim, v, self._units(n)) for n, v in axis.items() if v.ndim == 1}
         return coords
 
-    def longest_delays(self) -> dict[str, float]:
-        """The longest delay of each projection at any point. Every point is checked on the way."""
+    def _entries(self, points: int | np.ndarray) -> list[tuple[str, np.ndarray, np.ndarray]]:
+        places = np.unravel_index(points % self.points, self._shape) if self.axes else ()
+        pairs = zip(self.axes.values(), places, strict=True)
+        return [(name, column, place) for axis, place in pairs for name, column in axis.items()]
 
-        @jax.jit
-        @jax.vmap
-        def survey(values: dict[str, Any]) -> Any:
-            result = tuning.tuned(self._net, values, self._apply)
-            return tuning.is_legal(result), tuning.longest_delays(result)
+    def _check_all_used(self, net: Network) -> None:
+        if own := [name for name in self.at(0) if not tuning.locate(net, name, self.apply)]:
+            used = tuning.names_read(lambda v: tuning.tuned(net, v, self.apply), self.at(0))
+            tuning.check_all_used(net, own, used)
 
-        per_point = sum(np.size(leaf) for leaf in jax.tree.leaves((self._net, self.at(0))))
-        size = min(max(_NUMBERS_AT_ONCE // per_point, 1), self.size)
-        longest: dict[str, float] = {}
-        for first in range(0, self.size, size):
-            points = np.minimum(np.arange(first, first + size), self.size - 1)
-            legal, delays = jax.device_get(survey(self.at(points)))
-            legal = np.all([legal, *map(np.isfinite, delays.values())], axis=0)
-            if not legal.all():
-                self._refuse(points[legal.argmin()])
-            longest = {
-                name: max(float(d.max()), longest.get(name, 0)) for name, d in delays.items()
-            }
-        return longest
-
-    def _refuse(self, point: int) -> None:
-        try:
-            with np.errstate(all="ignore"):
-                tuning.tuned(self._net, self.at(point), self._apply)
-        except ValueError as error:
-            raise ValueError(f"At {self.describe(point)}: {error}") from None
-        raise ValueError(
-            f"At {self.describe(point)} a parameter or delay is out of the range of floating-point "
-            "numbers. Leave that point out."
-        )
-
-    def _columns(self, argument: str, given: Any) -> dict[str, np.ndarray]:
+    def _columns(self, argument: str, given: Columns | None) -> dict[str, np.ndarray]:
         if not isinstance(given, Mapping | None):
             raise TypeError(f"`{argument}` needs names. Pass a dict such as `{{'gain': values}}`.")
         return {name: self._column(argument, name, v) for name, v in (given or {}).items()}
 
-    def _column(self, argument: str, name: str, values: Any) -> np.ndarray:
-        place, label = tuning.locate(self._net, name, self._apply), f"{argument}[{name!r}]"
+    def _column(self, argument: str, name: str, values: object) -> np.ndarray:
+        label = f"{argument}[{name!r}]"
+        knowing = [net for net in self.nets if tuning.locate(net, name, self.apply)]
         if is_traced(values):
             raise TypeError(f"`{label}` is traced. Call `sweep` outside `jit`, `vmap` and `grad`.")
         numbers = np.atleast_1d(as_numbers(label, values))
         if numbers.size == 0:
             raise ValueError(f"`{label}` is empty. Give it at least one value.")
-        if place is not None:
-            # Every rule for a parameter is a bound on each entry, so the extremes stand for all.
-            for extreme in (numbers.min(axis=0), numbers.max(axis=0)):
+        # Every rule for a parameter is a bound on each entry, so the extremes stand for all.
+        for extreme in (numbers.min(axis=0), numbers.max(axis=0)):
+            for net in knowing:
                 try:
-                    self._net.set({name: extreme})
+                    net.set({name: extreme})
                 except ValueError as error:
                     raise ValueError(f"In `{label}`: {error}") from None
         given = np.atleast_1d(np.array(values))
         return given if given.dtype.kind in "biuf" else numbers
 
+    def _off_ties(self, name: str, column: np.ndarray) -> np.ndarray:
+        """Delays that float32 would round to another step than `simulate` does, moved a little.
+
+        A traced delay close to half-way between two steps goes where the decimal number would,
+        but 0.15000000000000002 from `linspace` lies on the other side of 0.15.
+        """
+        net = self.nets[0]
+        owner, item = tuning.locate(net, name, self.apply) or ("", "")
+        if item != "delays" or owner not in net.projections or jax.config.read("jax_enable_x64"):
+            return column
+        projection, is_spiking = net.projections[owner], net._routes[owner].is_spiking
+        if not is_spiking and projection.interpolation != "nearest":
+            return column
+
+        def rounded(delays: np.ndarray) -> np.ndarray:
+            return np.floor(delays / net.dt + 0.5) if is_spiking else np.rint(delays / net.dt)
+
+        tie = np.round((np.floor(column / net.dt) + 0.5) * net.dt, 10)
+        side = (rounded(column) - rounded(tie)) * np.isclose(column, tie, _NEAR_A_TIE, 0)
+        return np.where(side, tie * (1 + 2 * _NEAR_A_TIE * side), column) if side.any() else column
+
     def _units(self, name: str) -> dict[str, str]:
-        place = tuning.locate(self._net, name, self._apply)
-        if place is None:
+        net = self.nets[0]
+        if (place := tuning.locate(net, name, self.apply)) is None:
             return {}
         owner, item = place
-        if tuning.is_on_edges(self._net, place) and item in _EDGE_UNITS:
+        if tuning.is_on_edges(net, place) and item in _EDGE_UNITS:
             return {"units": _EDGE_UNITS[item]}
-        model = getattr(self._net.populations.get(owner), "model", None)
+        model = getattr(net.populations.get(owner), "model", None)
         is_frequency = item == "omega" and isinstance(model, Kuramoto | SupHopf)
         return {"units": "rad/ms"} if is_frequency else {}
+
+
+def labels_of(argument: str, items: Mapping | Sequence) -> list[str] | list[int]:
+    """The labels along a dimension: the keys of a dict, or the places in a list."""
+    labels = list(items) if isinstance(items, Mapping) else list(range(len(items)))
+    if not labels:
+        raise ValueError(f"`{argument}` is empty. Give it at least one entry.")
+    if not any(all(isinstance(x, kind) for x in labels) for kind in (str, int | np.integer)):
+        raise TypeError(f"`{argument}` has the keys {labels}. Use only strings, or only integers.")
+    return labels
+
+
+def _as_cohort(net: Cohort) -> tuple[list[Network], list[str] | list[int] | None]:
+    is_cohort = isinstance(net, Mapping | list | tuple)
+    nets = list(net.values() if isinstance(net, Mapping) else net) if is_cohort else [net]
+    for item in nets:
+        tuning.check_network(item)
+    return nets, labels_of("net", net) if is_cohort else None

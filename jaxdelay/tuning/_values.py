@@ -1,22 +1,23 @@
-"""What sweeps and fits share: from named values to a network, and calling the user's function."""
+"""From named values to a network, and calling the user's function."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from jaxdelay._base import arguments_read, as_count, is_traced, unknown
-from jaxdelay.network import Network, _parameters
+from jaxdelay.network import Network, parameters_of, resolve
 
-Apply = Callable[[Network, dict[str, Any]], Any]
+# What is swept or fitted, by name.
+Values = dict[str, PyTree]
+Apply = Callable[[Network, Values], PyTree]
 Place = tuple[str, str]
 
 
-def check_network(net: Any) -> None:
+def check_network(net: object) -> None:
     """Sweeps and fits loop on the host, so they need concrete networks."""
     if not isinstance(net, Network):
         raise TypeError(f"`net` is a {type(net).__name__}. Pass a `Network`.")
@@ -37,7 +38,7 @@ def locate(net: Network, name: str, apply: Apply | None) -> Place | None:
             f"Loop over `net.set({{{name!r}: value}})` in Python instead."
         )
     try:
-        return _parameters.resolve(net, name)
+        return resolve(net, name)
     except ValueError as error:
         if apply is None:
             raise ValueError(f"{error} For a quantity of your own, pass `apply`.") from None
@@ -53,15 +54,15 @@ def is_on_edges(net: Network, place: Place | None) -> bool:
 
 def tuned(
     net: Network,
-    values: dict[str, Any],
+    values: Values,
     apply: Apply | None,
-    room: Mapping[str, float] | None = None,
-) -> Any:
+    max_delays: Mapping[str, float] | None = None,
+) -> PyTree:
     """What the user's function receives: `net` with its parameters set, and then `apply`.
 
-    `room` is the least `max_delay` of some projections.
+    `max_delays` has the least `max_delay` of some projections.
     """
-    net = _with_room(net, room or {})
+    net = _with_max_delays(net, max_delays or {})
     net = net.set({name: v for name, v in values.items() if locate(net, name, apply)})
     if apply is None:
         return net
@@ -71,15 +72,15 @@ def tuned(
         raise TypeError(
             f"`apply` returned a {type(result).__name__}. Return a network, such as `net.set(...)`."
         )
-    return map_networks(lambda net: _with_room(net, room or {}), result)
+    return map_networks(lambda net: _with_max_delays(net, max_delays or {}), result)
 
 
-def _with_room(net: Network, room: Mapping[str, float]) -> Network:
-    short = [name for name, item in net.projections.items() if room.get(name, 0) > item.max_delay]
-    return net.set({f"{name}.max_delay": room[name] for name in short}) if short else net
+def _with_max_delays(net: Network, least: Mapping[str, float]) -> Network:
+    short = [name for name, item in net.projections.items() if least.get(name, 0) > item.max_delay]
+    return net.set({f"{name}.max_delay": least[name] for name in short}) if short else net
 
 
-def _is_network(value: Any) -> bool:
+def _is_network(value: object) -> bool:
     return isinstance(value, Network)
 
 
@@ -105,18 +106,19 @@ def longest_delays(tree: PyTree) -> dict[str, Array]:
 
 def is_legal(tree: PyTree) -> Array:
     """Whether traced parameters hold values that `Network.set` would accept if it saw them."""
-    tests: list[Any] = []
+    tests: list[ArrayLike] = []
     for net in networks(tree):
         tests += [jnp.isfinite(leaf) for leaf in jax.tree.leaves(net) if is_traced(leaf)]
         for projection in net.projections.values():
             edges = projection.edges
             tests += [edges.delays >= 0, edges.speed is None or edges.speed > 0]
         for population in net.populations.values():
-            tests += [kind.sigma >= 0 for kind in population._noise_by_variable().values()]
+            kinds = population._noise_by_variable().values()
+            tests += [kind.sigma >= kind._least_sigma for kind in kinds]
     return jnp.array([jnp.all(test) for test in tests], bool).all()
 
 
-def names_read(function: Callable[[dict[str, Any]], Any], values: dict[str, Any]) -> list[str]:
+def names_read(function: Callable[[Values], PyTree], values: Values) -> list[str]:
     """The names of the values on which the arrays that `function` returns may depend."""
     (read,) = arguments_read(lambda v: jax.tree.leaves(eqx.filter(function(v), is_traced)), values)
     return [name for name in values if any(jax.tree.leaves(read[name]))]
@@ -124,7 +126,7 @@ def names_read(function: Callable[[dict[str, Any]], Any], values: dict[str, Any]
 
 def check_all_used(net: Network, names: Iterable[str], used: Iterable[str]) -> None:
     """With `apply`, a misspelt parameter would otherwise pass for a quantity of the user's own."""
-    known = [f"{o}.{item}" for o, items in _parameters.names(net).items() for item in items]
+    known = [f"{o}.{item}" for o, items in parameters_of(net).items() for item in items]
     for name in sorted(set(names) - set(used)):
         raise ValueError(
             f"`apply` does not use {name!r}, so it would have no effect. "
@@ -132,7 +134,9 @@ def check_all_used(net: Network, names: Iterable[str], used: Iterable[str]) -> N
         )
 
 
-def taking_key(argument: str, function: Any, *, data: bool = False) -> Callable[..., Any]:
+def taking_key(
+    argument: str, function: Callable[..., PyTree], *, data: bool = False
+) -> Callable[..., PyTree]:
     """The user's function as one of `(net, key)`, or of `(net, key, data)`."""
     if not data and _accepts(function, 1) and not _accepts(function, 2):
         return lambda net, key: function(net)
@@ -140,7 +144,7 @@ def taking_key(argument: str, function: Any, *, data: bool = False) -> Callable[
     return function
 
 
-def check_function(argument: str, function: Any, parameters: list[str]) -> None:
+def check_function(argument: str, function: object, parameters: list[str]) -> None:
     """Checks that the user's function can be called with these."""
     form = f"({', '.join(parameters)})"
     if not callable(function):
@@ -149,7 +153,7 @@ def check_function(argument: str, function: Any, parameters: list[str]) -> None:
         raise TypeError(f"`{argument}` is called with {form}. Give it just these arguments.")
 
 
-def _accepts(function: Callable[..., Any], count: int) -> bool:
+def _accepts(function: Callable[..., object], count: int) -> bool:
     try:
         inspect.signature(function).bind(*range(count))
     except TypeError:
@@ -159,7 +163,7 @@ def _accepts(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def as_repeats(repeats: Any, key: PRNGKeyArray | None) -> int | None:
+def as_repeats(repeats: object, key: PRNGKeyArray | None) -> int | None:
     """Checks a number of noise paths."""
     if repeats is None:
         return None
@@ -168,7 +172,9 @@ def as_repeats(repeats: Any, key: PRNGKeyArray | None) -> int | None:
     return count
 
 
-def noise_key(key: PRNGKeyArray | None, index: Any, repeat: Any) -> PRNGKeyArray | None:
+def noise_key(
+    key: PRNGKeyArray | None, index: ArrayLike | None, repeat: ArrayLike | None
+) -> PRNGKeyArray | None:
     """The key of one repeat of a point or step. Either is `None` where it makes no difference."""
     for number in (index, repeat):
         if key is not None and number is not None:

@@ -89,6 +89,63 @@ def test_validation_picks_the_best_network(net):
     assert fit.network.get("gain") == 7.5
 
 
+def test_the_metrics_of_held_out_data_are_kept(net):
+    def loss(net, key, data):
+        return falling(net), {"seen": data.mean(), "gain": net.get("gain")}
+
+    data = {"data": np.full(4, 1.0), "validation": np.full(4, 7.0), "validate_every": 2}
+    fit = jd.fit(loss, net, **UPWARDS, steps=3, **data)
+    assert list(fit.validation) == [0, 2, 3]
+    assert fit.metrics["seen"].tolist() == [1, 1, 1]
+    assert fit.validation_metrics["seen"].tolist() == [7, 7, 7]
+    assert fit.validation_metrics["gain"].tolist() == [0.5, 2.5, 3.5]
+
+
+def test_a_schedule_sets_a_parameter_for_training_only(net):
+    def loss(net):
+        return falling(net), {"offset": net.get("offset")}
+
+    schedule = {"offset": optax.linear_schedule(4.0, 1.0, 3)}
+    fit = jd.fit(loss, net, **UPWARDS, steps=5, schedule=schedule, validation=loss)
+    np.testing.assert_allclose(fit.metrics["offset"], [4, 3, 2, 1, 1], 1e-6)
+    assert fit.validation_metrics["offset"].tolist() == [0, 0]
+    assert fit.network.get("offset") == 0
+
+
+@pytest.mark.slow
+def test_a_schedule_for_the_gradient_width_gives_the_gradients_of_those_widths(counting):
+    net = counting(jd.Edges([0], [0], 1.0, 2.0), max_delay=8.0)
+
+    def loss(net):
+        return jnp.sum(jd.simulate(net, 8.0)["v"].values[:, 0] * np.sin(np.arange(80) / 3))
+
+    widths, seen = jnp.array([1.0, 0.3]), []
+    options = {"optimizer": optax.sgd(1e-3), "steps": 2, "callback": seen.append}
+    jd.fit(loss, net, ["delays"], schedule={"gradient_width": lambda step: widths[step]}, **options)
+    delays = [2.0, *(fit.values["delays"][0] for fit in seen)]
+    for width, before, after in zip(widths, delays, delays[1:], strict=False):
+        slope = jax.grad(lambda d, w=float(width): loss(net.set(delays=d, gradient_width=w)))(
+            before
+        )
+        assert before - after == pytest.approx(1e-3 * slope, rel=1e-3)
+
+
+def test_mini_batches_are_read_from_a_file_on_the_host(net, tmp_path):
+    """The file has 4 GB, none of which was ever written."""
+    data = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (10**6, 1000))
+
+    def loss(net, key, rows):
+        return falling(net), {"rows": len(rows)}
+
+    def largest(fit):
+        sizes.append(max(array.nbytes for array in jax.live_arrays()))
+
+    sizes = []
+    fit = jd.fit(loss, net, **UPWARDS, steps=2, data=data, batch_size=8, callback=largest)
+    assert fit.metrics["rows"].tolist() == [8, 8]
+    assert max(sizes) < 10**9
+
+
 def test_without_validation_the_lowest_loss_is_best(net):
     fit = jd.fit(lambda net: net.get("gain") ** 2, net, ["gain"], optimizer=optax.sgd(1.5), steps=3)
     assert (fit.best.get("gain"), fit.network.get("gain")) == (0.5, -4.0)
@@ -205,6 +262,9 @@ def test_so_does_a_step_to_values_that_a_part_refuses(name, is_own):
         (echo, {"data": {"x": "a"}}, "holds a str"),
         (echo, {"data": [[1, 2], [3]]}, "`data` holds a list that is no array"),
         (echo, {"data": {"x": KEY}}, "`data` holds a .* no array of numbers"),
+        (falling, {"schedule": {"gain": abs}}, "both `free` and `schedule`"),
+        (falling, {"schedule": {"offset": 1.0}}, r"function of \(step\)"),
+        (echo, {"data": np.ma.masked_equal([1, 2], 2)}, "masked entries"),
         (falling, {"callback": lambda: True}, r"`callback` is called with \(fit\)"),
         (falling, {"apply": lambda values: None}, r"`apply` is called with \(net, values\)"),
     ],

@@ -101,7 +101,7 @@ def test_the_report_says_what_it_found(net, loss, ok, words):
 
 
 def test_a_nan_gradient_from_the_loss_is_not_blamed_on_chaos(net):
-    with pytest.warns(RuntimeWarning, match="gradient is not finite.*no clear chaos"):
+    with pytest.warns(RuntimeWarning, match="gradient is not finite.*no clear chaos.*CMAES"):
         fit = jd.fit(lambda net: jnp.sqrt(net.get("offset") ** 2), net, ["offset"])
     assert (fit.status, fit.network.get("offset")) == ("non-finite", 0)
 
@@ -129,7 +129,7 @@ def test_fit_names_chaos_and_offers_a_horizon_that_works(chaotic):
 
         return jd.fit(loss, chaotic, {"gain": jd.Positive()}, steps=30, key=KEY)
 
-    with pytest.warns(RuntimeWarning, match="gradient explodes.*is chaotic"):
+    with pytest.warns(RuntimeWarning, match="gradient explodes.*is chaotic.*CMAES"):
         failed = run(None)
     assert (failed.status, failed.network.get("gain")) == ("exploding", 0.3)
 

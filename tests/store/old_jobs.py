@@ -142,10 +142,10 @@ def go_on(net, state):
     return records(jd.simulate(net, 26.5, state=state, engine="xla"))
 
 
-def run(store, key=KEY):
+def run(store, key=KEY, gain=0.1):
     """Three pieces, which end amid the monitors' periods."""
     cells = jd.neurons.LIF(tau=50.0, v_rest=2.0, v_threshold=1.0, v_reset=0.0)
-    net = pair(noise=jd.noise.OrnsteinUhlenbeck(0.1, 4.0))
+    net = pair(noise=jd.noise.OrnsteinUhlenbeck(0.1, 4.0)).set(gain=gain)
     loop = jd.Projection("cells", "cells", jd.Edges([0], [1], 0.2, 30.0), jd.synapses.Static("v"))
     net = jd.Network(
         net.populations | {"cells": jd.Population(cells, 2)},
@@ -158,6 +158,19 @@ def run(store, key=KEY):
         dt=0.5,
     )
     return records(jd.simulate(net, 1400.0, transient=20.0, key=key, store=store, engine="xla"))
+
+
+def run_of_masses(store):
+    net = masses().set({"level.amplitude": 0.2})
+    monitors = {name: net.monitors[name] for name in ("bold", "fc", "kernel", "peak", "sync")}
+    monitors["late"] = jd.monitors.Covariance(jd.monitors.Bold("x", 16.0, tau_f=1.44), 1200.0)
+    net = jd.Network(net.populations, net.projections, monitors, dt=net.dt)
+    inputs = {"mass.drive": np.full((2400, 3), 0.1)}
+    return records(jd.simulate(net, 1200.0, key=KEY, inputs=inputs, store=store, engine="xla"))
+
+
+def run_of_neurons(store):
+    return records(jd.simulate(neurons(), 1200.0, key=KEY, store=store, engine="xla"))
 
 
 def last(net, key):

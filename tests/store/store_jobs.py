@@ -55,9 +55,10 @@ def mixed():
 
 def outcome(run):
     """What a run of `mixed` must repeat."""
+    learning = [name for name, memory in run.state.memory.items() if memory.variables]
     found = {name: run[name].values for name in ("mean", "cov")}
     found |= {name: run.state[name] for name in ("mass.x", "cells.v")}
-    found |= {name: run.state[f"{name}.weight"] for name in run.state._synapses}
+    found |= {name: run.state[f"{name}.weight"] for name in learning}
     found |= {"times": run["spikes"].times, "indices": run["spikes"].indices}
     return {name: np.asarray(values) for name, values in found.items()}
 
@@ -96,7 +97,7 @@ def sweep_of_a_formula(store):
     return sweep(store, lambda net, key: net.get("gain") + jax.random.uniform(key, (2,)))
 
 
-def fit(store):
+def fit(store, optimizer=None):
     def loss(net, key, target):
         level = synchrony(net, key)
         return jnp.mean((level[None] - target) ** 2), {"level": level}
@@ -106,6 +107,7 @@ def fit(store):
         loss,
         brain().set(max_delay=20.0),
         {"gain": jd.Positive(), "speed": jd.Interval(1.0, 4.0)},
+        optimizer=optimizer,
         steps=40,
         key=jax.random.key(1),
         data=targets,
@@ -115,6 +117,10 @@ def fit(store):
     )
     assert result.status == "finished"
     return result.losses, result.metrics, result.values, result.validation, result.best_values
+
+
+def fit_without_gradients(store):
+    return fit(store, jd.CMAES(8))
 
 
 def simulate(store):

@@ -41,10 +41,10 @@ def test_a_new_process_goes_on_bit_for_bit(jobs, processes, tmp_path, assert_sam
     projections = {name: net.projections[name] for name in kept}
     net = jd.Network(net.populations, projections, net.monitors, dt=net.dt, solver=net.solver)
     state = jd.simulate(net, 21.5, key=KEY, engine=engine).state
-    assert all(queue.any() for queue in state._queues.values())
+    assert all(state.memory[name].queue.any() for name in kept[1:])
     assert "plastic" not in kept or (state["plastic.weight"] != np.float32(0.2)).all()
-    assert all(leaf.any() for leaf in jax.tree.leaves((state._noise, state.past)))
-    assert any(leaf.any() for leaf in jax.tree.leaves(state._monitors["mean"]))
+    assert all(leaf.any() for leaf in jax.tree.leaves((state.memory["mass"].noise, state.past)))
+    assert any(leaf.any() for leaf in jax.tree.leaves(state.memory["monitor.mean"]))
     assert_same(reloaded(tmp_path, net, state), (net, state))
 
     args = tmp_path / "run.h5", 21.5, engine, tmp_path / "more.npz"
@@ -108,7 +108,7 @@ def test_a_changed_monitor_does_not_inherit_a_window(jobs, tmp_path):
     monitors = {"a": jd.monitors.Average("x", period=2.0), "b": jd.monitors.Average("x", 2.0)}
     state = jobs.small(monitors=monitors).init()
     other = jobs.small(monitors=monitors | {"b": jd.monitors.Bold("x", 2.0)})
-    assert list(reloaded(tmp_path, other, state)[1]._monitors) == ["a"]
+    assert list(reloaded(tmp_path, other, state)[1].memory) == ["monitor.a", "nodes"]
 
 
 def test_float64_is_not_rounded_silently(jobs, tmp_path):

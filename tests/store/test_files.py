@@ -53,7 +53,7 @@ def edit(path, old, new):
 
 def test_the_file_names_its_versions_and_its_parts(path):
     with h5py.File(path) as file:
-        assert file["jaxdelay"].attrs["format_version"] == 1
+        assert file["jaxdelay"].attrs["format_version"] == 2
         assert file["jaxdelay"].attrs["library_version"]
         net = json.loads(file["jaxdelay/description"][()].tobytes())["network"]
     assert set(net["fields"]) == {"populations", "projections", "monitors", "dt", "solver"}

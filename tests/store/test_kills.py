@@ -72,6 +72,7 @@ def test_a_killed_save_leaves_the_previous_file_or_the_new_one(jobs, processes, 
         ("sweep_of_a_formula", 1),
         pytest.param("sweep", 20, marks=pytest.mark.slow),
         pytest.param("fit", 20, marks=pytest.mark.slow),
+        pytest.param("fit_without_gradients", 4, marks=pytest.mark.slow),
         pytest.param("simulate", 4, marks=pytest.mark.slow),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxdelay as jd
-from jaxdelay.store import _document, _table
+from jaxdelay.store import _document, _registry
 from jaxdelay.store._decode import Decoder
 from jaxdelay.store._encode import Encoder
 
@@ -35,6 +35,8 @@ ARGUMENTS = {
 
 
 def example(kind):
+    if kind is jd.monitors.Resampled:
+        return kind(jd.monitors.Sample("x", 1.0), 300.0)
     needed = [p for p in inspect.signature(kind).parameters.values() if p.default is p.empty]
     return kind(**{p.name: ARGUMENTS.get(p.name, 2.0) for p in needed})
 
@@ -43,7 +45,7 @@ def example(kind):
 def test_each_public_part_comes_back_under_its_public_name(name, tmp_path, assert_same):
     part, encoder, path = example(PARTS[name]), Encoder(), tmp_path / "part.h5"
     _document.write(path, _document.Document("part", encoder.encode(part, "x"), encoder.arrays))
-    _, description, arrays = _document.read(path, "part")
+    _, description, arrays, _ = _document.read(path, "part")
     assert description["part"] == name
     assert set(encoder.own) <= {"max", "abs"}
     assert_same(Decoder(arrays, encoder.own).decode(description), part)
@@ -61,7 +63,7 @@ def test_the_loop_sees_every_kind_of_part():
         "noise",
     }
     assert {name.partition(".")[0] for name in PARTS} >= kinds
-    assert len(_table.names()) == len(_table.classes())
+    assert {_registry.names()[kind] for kind in PARTS.values()} == set(PARTS)
 
 
 @pytest.mark.parametrize(

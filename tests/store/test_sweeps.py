@@ -1,13 +1,8 @@
 """Sweeps with a store. The swept functions do not simulate, which keeps these cheap."""
 
-import argparse
 import collections
 import functools
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +11,7 @@ import pytest
 import xarray as xr
 
 import jaxdelay as jd
-from jaxdelay.store import _job, _journal, _netcdf
+from jaxdelay.store import _journal, _netcdf
 
 sweep = functools.partial(jd.sweep, progress=False)
 GRID = {"gain": [1.0, 2.0, 3.0], "speed": [2, 4]}
@@ -86,9 +81,11 @@ def test_a_kill_while_the_pieces_are_joined_or_removed(jobs, tmp_path, stop_afte
     assert not (tmp_path / "s.nc.parts").exists()
 
 
+@pytest.mark.slow
 def test_divergence_before_a_kill_is_still_reported(jobs, tmp_path, stop_after):
     def pole(net):
-        return 1 / (net.get("gain") - 1)
+        start = net.init(initial={"x": 1 / (net.get("gain") - 1)})
+        return jd.simulate(net, 0.0, state=start, key=KEY, engine="xla").state["x"][0]
 
     call = functools.partial(sweep, pole, jobs.small(), GRID, store=tmp_path / "s.nc", batch_size=2)
     stop_after(2)
@@ -127,43 +124,17 @@ def test_another_kind_of_file_is_not_overwritten(jobs, tmp_path):
         sweep(noisy, jobs.small(), GRID, key=KEY, store=tmp_path / "s.nc")
 
 
-SCRIPT = """
-import functools, jax
-DURATION, options.values, mean = 100.0, 3, 0
-def helper(x, power=2): return x ** power
-class Readout:
-    def __init__(self): self.scale = 4
-    def __call__(self, x): return x * self.scale + 5
-def make(offset):
-    def fn(net, key):
-        "Says nothing."
-        return jax.jit(helper)(net.mean()) + wrapped(DURATION) + offset + readout(options.values)
-    return fn
-wrapped, readout = jax.jit(functools.partial(helper, power=6)), Readout()
-fn = make(7)
-options.job_id = 8
-"""
-
-
-def job_of(script):
-    scope = {"__name__": "script", "options": argparse.Namespace()}
-    exec(script, scope)
-    return _job.describe(fn=scope["fn"])
-
-
-@pytest.mark.parametrize("old", ["100.0", ", 3,", "=2", "**", "= 4", "+ 5", "=6", "(7)"])
-def test_a_function_is_followed_into_what_it_mentions(old):
-    new = "*" if old == "**" else old.translate(str.maketrans("1234567", "9999999"))
-    assert job_of(SCRIPT.replace(old, new)) != job_of(SCRIPT)
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("nothing", "more"), ("def make", "# A note.\n\ndef make"), ("= 8", "= 9"), ("3, 0", "3, 1")],
-)
-def test_comments_and_unused_settings_do_not_make_another_job(old, new):
-    assert old in SCRIPT
-    assert job_of(SCRIPT.replace(old, new)) == job_of(SCRIPT)
+def test_a_cohort_goes_on_amid_a_network(jobs, tmp_path, stop_after):
+    nets = {"a": jobs.small(), "b": jobs.small().set(gamma=-2.0)}
+    fn = functools.partial(sweep, lambda net: net.get("gamma") * net.get("gain"), batch_size=2)
+    done = stop_after(3)
+    with pytest.raises(KeyboardInterrupt):
+        fn(nets, {"gain": [1, 2, 3]}, store=tmp_path / "s.nc")
+    result = fn(nets, {"gain": [1, 2, 3]}, store=tmp_path / "s.nc")
+    assert done == [2, 3, 5, 6]
+    np.testing.assert_array_equal(result, np.outer([-0.5, -2], [1, 2, 3]))
+    with xr.open_dataset(tmp_path / "s.nc") as opened:
+        xr.testing.assert_equal(opened["value"], result)
 
 
 def test_large_results_stay_on_the_disk(jobs, tmp_path, monkeypatch):
@@ -185,31 +156,3 @@ def test_results_that_fit_neither_memory_nor_disk_are_refused(jobs, tmp_path, mo
     with pytest.raises(OSError, match=r"644 TB.*1 GB free"):
         call(store=tmp_path / "s.nc")
     assert not list(tmp_path.iterdir())
-
-
-IN_A_NEW_PYTHON = """
-import equinox as eqx, jax, jax.numpy as jnp, optax, jaxdelay as jd, store_jobs
-from jaxdelay.store._job import describe
-mlp, subject = eqx.nn.MLP(2, 2, 2, 1, key=jax.random.key(0)), jd.Connectome([[1]], [[2]])
-@eqx.filter_jit
-def fn(net, key):
-    if key in {"a", "b", "c", None}:
-        return jax.vmap(store_jobs.synchrony)(net, key), mlp(jnp.tanh(subject.weights))
-schedule = optax.cosine_decay_schedule(0.1, 100)
-optimizer = {"a": optax.chain(optax.clip(1.0), optax.adamw(schedule)), "b": optax.lbfgs()}
-print(describe(fn=fn, net=store_jobs.mixed(), optimizer=optimizer))
-"""
-
-
-@pytest.mark.slow
-def test_a_job_is_recognised_in_another_python_process():
-    here = Path(__file__).parent
-    paths = os.pathsep.join(map(str, (here, here.parents[1])))
-
-    def printed(seed, script):
-        environment = os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": paths}
-        return subprocess.check_output([sys.executable, "-c", script], env=environment)
-
-    first = printed("1", IN_A_NEW_PYTHON)
-    assert printed("2", IN_A_NEW_PYTHON) == first
-    assert printed("1", IN_A_NEW_PYTHON.replace("[[1]]", "[[3]]")) != first

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import jaxdelay as jd
-from jaxdelay.sweeping import _batches
+from jaxdelay.sweeping import _batches, _survey
 
 KEY = jax.random.key(0)
 PAIR = jd.Connectome([[0, 0], [1, 0]], [[0, 0], [6, 0]], labels=["a", "b"])
@@ -151,10 +151,33 @@ def test_diverged_points_are_nan_and_counted_in_one_warning():
     np.testing.assert_allclose(result, [1, np.nan, np.nan, np.exp(-0.2)], 1e-5)
 
 
-def test_infinity_becomes_nan_and_spares_the_other_measures():
-    with pytest.warns(RuntimeWarning, match="1 of 2"):
-        result = jd.sweep(lambda net: {"a": 1 / gain(net), "b": gain(net)}, NET, {"gain": [0, 2]})
-    np.testing.assert_array_equal(result.to_dataarray(), [[np.nan, 0.5], [0, 2]])
+@pytest.mark.parametrize(
+    ("axes", "options", "message"),
+    [
+        (4, {}, "1,000,000,000,000 runs.*coarser grid"),
+        (1, {"repeats": 10**10, "key": KEY}, "10,000,000,000,000 runs"),
+        (3, {}, "1000000000 runs would take 4 TB.*`store="),
+    ],
+)
+def test_a_huge_sweep_is_refused_before_its_points_are_checked(monkeypatch, axes, options, message):
+    monkeypatch.setattr(_survey, "max_delays", lambda space: pytest.fail("checked"))
+    grid = dict.fromkeys(["gain", "offset", "gamma", "speed"][:axes], np.linspace(1, 2, 1000))
+    with pytest.raises(ValueError, match=message):
+        jd.sweep(lambda net: jnp.full(1000, gain(net)), NET, grid, **options)
+
+
+@pytest.mark.slow
+def test_delays_close_to_a_tie_take_the_steps_that_they_take_in_a_plain_run(counting):
+    net = counting(jd.Edges([0], [0], 1.0, 3.0))
+    delays = np.concatenate([0.05 + 0.1 * np.arange(30), np.round(0.05 + 0.1 * np.arange(30), 2)])
+
+    def waited(net):
+        return jnp.sum(jd.simulate(net, 4.0, engine="xla")["v"].values[:, 0] == 0)
+
+    result = jd.sweep(waited, net, {"delays": delays})
+    np.testing.assert_array_equal(result, [waited(net.set(delays=delay)) for delay in delays])
+    assert (result[:30].values != result[30:].values).any()
+    np.testing.assert_array_equal(result["delays"], delays)
 
 
 def set_speed(net, values):

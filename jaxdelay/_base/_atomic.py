@@ -9,12 +9,12 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 _ABANDONED_SECONDS = 3600
 
 
-def as_path(argument: str, path: Any) -> Path:
+def as_path(argument: str, path: object) -> Path:
     """Checks the name of a file that is to be written. A symbolic link is followed."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"`{argument}` is a {type(path).__name__}. Pass the name of a file.")

@@ -1,0 +1,81 @@
+"""A state as plain data, whatever classes hold its memories."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+
+from jaxdelay.network import AbstractMemory, MonitorMemory, Network, SpikeMemory, State, memories
+
+# The arrays of one owner's memory by their paths, such as `noise.x` or `pool.mean.total`.
+Flat = dict[str, Array]
+
+_FIELDS = {name: name for name in ("variables", "past", "key", "step", "dt")} | {
+    "origin": "_origin",
+    "epoch": "_epoch",
+}
+_REMEDY = "Save a state together with the network that made it."
+
+
+def state_as_data(net: Network, state: State) -> dict[str, PyTree]:
+    """`state` with the memories that `net` would go on with."""
+    found = {
+        f"{o}.{v}": x.shape[-1] for o, items in state.variables.items() for v, x in items.items()
+    }
+    needed = {f"{o}.{v}": p.size for o, p in net.populations.items() for v in p.model.variables}
+    if found != needed:
+        raise ValueError(f"`state` holds {found} values, but the network needs {needed}. {_REMEDY}")
+    blank, kept = blank_memories(net), {}
+    for owner, memory in state.memory.items():
+        if _belongs(memory, blank.get(owner)):
+            paths = flat(blank[owner])
+            kept[owner] = {path: x for path, x in flat(memory).items() if path in paths}
+        elif isinstance(memory, SpikeMemory) and (memory.synapses or np.any(memory.queue)):
+            raise ValueError(
+                f"`state` holds spikes in flight or plastic synapses of {owner!r}, for which the "
+                f"network has no place. {_REMEDY}"
+            )
+    return {name: getattr(state, field) for name, field in _FIELDS.items()} | {"memory": kept}
+
+
+def state_from_data(net: Network, data: dict[str, PyTree]) -> State:
+    """The inverse of `state_as_data`. What a memory has gained since gets its first value."""
+    blank, batch = blank_memories(net), np.shape(data["step"])
+    starts: dict[str, AbstractMemory] = {}
+    memory = {}
+    for owner, stored in data["memory"].items():
+        paths = flat(blank[owner])
+        # A plain sum may since have become one that keeps its rounding error.
+        stored = {f"{p}.total" if f"{p}.total" in paths else p: x for p, x in stored.items()}
+        if stored.keys() - paths.keys():
+            raise ValueError(
+                f"The memory of {owner!r} has the entries {list(stored)}, but its class now needs "
+                f"{list(paths)}. Pass the class as it was when you saved."
+            )
+        if missing := paths.keys() - stored.keys():
+            starts = starts or memories(net, net._watches(), {})
+            first = flat(starts[owner])
+            stored |= {p: jnp.broadcast_to(first[p], batch + first[p].shape) for p in missing}
+        memory[owner] = jax.tree.unflatten(jax.tree.structure(blank[owner]), map(stored.get, paths))
+    return State(**{field: data[name] for name, field in _FIELDS.items()}, memory=memory)
+
+
+def blank_memories(net: Network) -> dict[str, AbstractMemory]:
+    """The memories that `net` needs, with shapes in place of arrays."""
+    return jax.eval_shape(lambda: memories(net, net._watches(), {}))
+
+
+def flat(tree: PyTree) -> Flat:
+    """The leaves of a pytree by their paths."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def _belongs(memory: AbstractMemory, blank: AbstractMemory | None) -> bool:
+    if isinstance(memory, MonitorMemory) and isinstance(blank, MonitorMemory):
+        return memory.identity == blank.identity
+    if isinstance(memory, SpikeMemory) and isinstance(blank, SpikeMemory):
+        return (memory.onto, memory.queue.shape[-1]) == (blank.onto, blank.queue.shape[-1])
+    return type(memory) is type(blank)
