@@ -13,6 +13,7 @@ from typing import ParamSpec, TypeVar
 import jax
 import numpy as np
 from jax.tree_util import PyTreeDef
+from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
 
 MOST_PROGRAMS = 100
@@ -28,7 +29,7 @@ class _Frame:
 
     structure: PyTreeDef
     others: tuple[Hashable, ...]
-    types: tuple[tuple[tuple[int, ...], np.dtype], ...]
+    types: tuple[tuple[tuple[int, ...], DTypeLike], ...]
 
     def filled(self, arrays: list[Array]) -> PyTree:
         rest = iter(arrays)
@@ -54,7 +55,7 @@ def by_shape(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     def traced(frame: _Frame, _precision: np.dtype) -> Result:
         results: list[Result] = []
         shapes = [jax.ShapeDtypeStruct(*pair) for pair in frame.types]
-        jax.eval_shape(lambda arrays: results.append(function(*frame.filled(arrays))), shapes)
+        jax.eval_shape(lambda arrays: results.append(function(*frame.filled(arrays))), shapes)  # type: ignore[call-arg]
         return results[0]
 
     @functools.wraps(function)
@@ -75,7 +76,7 @@ def _program(function: Callable[..., PyTree], frame: _Frame) -> Callable[..., Py
 
 def _split(tree: PyTree) -> tuple[list[Array], _Frame]:
     leaves, structure = jax.tree.flatten(tree)
-    others = [None if _is_array(type(leaf)) else leaf for leaf in leaves]
+    others = [None if _is_array(type(leaf)) else leaf for leaf in leaves]  # type: ignore[arg-type]
     arrays = [leaf for leaf, other in zip(leaves, others, strict=True) if other is None]
     real = jax.dtypes.canonicalize_dtype(float)
     types = [(array.shape, _canonical(array.dtype, real)) for array in arrays]
@@ -88,5 +89,5 @@ def _is_array(kind: type) -> bool:
 
 
 @functools.lru_cache(256)
-def _canonical(dtype: np.dtype, _precision: np.dtype) -> np.dtype:
+def _canonical(dtype: np.dtype, _precision: np.dtype) -> DTypeLike:
     return jax.dtypes.canonicalize_dtype(dtype, True)

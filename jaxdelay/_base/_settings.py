@@ -9,7 +9,7 @@ import numpy as np
 from jaxdelay._base._values import Module, Numbers, as_numbers, as_time, is_traced
 
 
-def number_field(name: str, *, optional: bool = False, **options: object) -> Any:
+def number_field(name: str, *, optional: bool = False, **options: Any) -> Any:
     """A field that is stored as an array, so that another value compiles nothing anew."""
 
     def convert(value: object) -> Numbers | None:
@@ -18,7 +18,7 @@ def number_field(name: str, *, optional: bool = False, **options: object) -> Any
     return eqx.field(converter=convert, **options)
 
 
-def time_field(name: str, *, optional: bool = False, **options: object) -> Any:
+def time_field(name: str, *, optional: bool = False, **options: Any) -> Any:
     """A span of time in ms that decides the shape of arrays, and so cannot be traced."""
 
     def convert(value: object) -> float | None:

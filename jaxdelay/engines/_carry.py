@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import Array, Float, PyTree
 
-from jaxdelay._base import replace
+from jaxdelay._base import Numbers, replace
 from jaxdelay.network import Fields, PopulationMemory, SpikeMemory, State
 
 Signals = dict[str, Float[Array, "node channel"]]
 # The memory of each projection that carries spikes.
 Transit = dict[str, SpikeMemory]
-Flag = Bool[Array, "..."] | bool
+Flag = Numbers | bool
 
 
 class Carry(NamedTuple):

@@ -21,7 +21,7 @@ _ARRAYS = np.ndarray, jax.Array
 
 class _Entry(NamedTuple):
     arrays: list[weakref.ref]
-    settings: Hashable
+    settings: tuple[object, ...]
     result: PyTree
 
 

@@ -43,7 +43,7 @@ def round_delays(delays: Numbers, dt: float, most: int) -> Numbers:
     return _rounded(delays, dt, most, lambda xp, exact: xp.floor(exact + 0.5))
 
 
-def lag_slopes(slots: int, first_slot: int, width: Array) -> Float[Array, "slot lag"]:
+def lag_slopes(slots: int, first_slot: int, width: Numbers) -> Float[Array, "slot lag"]:
     """Weights that give the slope of a line fitted to values at the slots around each lag."""
     slot = jnp.arange(slots, dtype=float)[:, None]
     closeness = jnp.exp(-(((slot - slot.T) / jnp.maximum(width, 1)) ** 2)) * (slot >= first_slot)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array
 
 from jaxdelay._base import Numbers
 from jaxdelay.lowering._cache import cached
@@ -23,9 +23,9 @@ class Incoming(NamedTuple):
             after the last. It is `None` if there is one table, in the order of the nodes.
     """
 
-    edges: list[Int[Array, "target edge"]]
-    real: list[Bool[Array, "target edge"]]
-    places: Int[Array, " node"] | None
+    edges: list[Numbers]
+    real: list[Numbers]
+    places: Numbers | None
 
     def arrange(self, values: Numbers, *, pad_with_zeros: bool = False) -> list[Array]:
         """One value for each edge, laid out as the tables."""
@@ -60,14 +60,14 @@ def incoming(targets: Numbers, size: int) -> Incoming:
         columns, counts = np.arange(width), degrees[members, None]
         # Padding repeats a target's own edge, so that NaN reaches no unconnected node.
         at = np.clip(starts[members, None] + np.minimum(columns, counts - 1), 0, None)
-        tables.edges.append(order[at])  # type: ignore[arg-type]
+        tables.edges.append(order[at])
         tables.real.append(columns < counts)
     if len(groups) == 1 and len(groups[0][0]) == size:
         return tables
     listed = np.concatenate([members for members, _ in groups])
     places = np.full(size, len(listed), np.int32)
     places[listed] = np.arange(len(listed))
-    return tables._replace(places=np.where(degrees > 0, places, np.int32(len(listed))))  # type: ignore[arg-type]
+    return tables._replace(places=np.where(degrees > 0, places, np.int32(len(listed))))
 
 
 def _by_degree(degrees: np.ndarray) -> list[tuple[np.ndarray, int]]:

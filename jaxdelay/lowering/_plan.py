@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, PyTree
 
-from jaxdelay._base import PlainModule, replace
+from jaxdelay._base import Numbers, PlainModule, replace
 from jaxdelay.lowering._continuous import SortedEdges, Taps
 from jaxdelay.lowering._events import Events
 from jaxdelay.lowering._incoming import Incoming, incoming
@@ -116,7 +116,7 @@ class Plan(PlainModule):
 
     def with_tables(self) -> "Plan":
         """The plan with `tables`. Their shapes follow the in-degrees, so kernels go without."""
-        ends = {name: self.edges[name].targets for name in self.links}
+        ends: dict[str, Numbers] = {name: self.edges[name].targets for name in self.links}
         ends |= {name: x.arrivals.targets for name, x in self.events.items() if x.arrivals}
         routes = self.routes
         tables = {name: incoming(x, self.size(routes[name].target)) for name, x in ends.items()}
@@ -130,7 +130,7 @@ class Plan(PlainModule):
         owners |= {name for name, drive in self.stimuli.items() if drive.owner in owners}
         monitors = {name for name, watch in self.watches.items() if watch.owner in owners}
 
-        def kept(field: str, items: dict[str, object]) -> dict:
+        def kept(field: str, items: PyTree) -> PyTree:
             names = monitors if field in (*self._BY_MONITOR, "monitors") else owners
             return {name: item for name, item in items.items() if name in names}
 

@@ -60,8 +60,8 @@ class Pattern:
     @classmethod
     def all_to_all(
         cls,
-        sources: Selector | Identifiers,
-        targets: Selector | Identifiers,
+        sources: Selector,
+        targets: Selector,
         weights: ArrayLike = 1.0,
         delays: ArrayLike | None = None,
     ) -> "Pattern":
@@ -77,7 +77,7 @@ class Pattern:
                 "Link fewer ports, and spread the signal with a projection within a module."
             )
 
-        def flat(name: str, values: ArrayLike | None) -> ArrayLike | None:
+        def flat(name: str, values: ArrayLike) -> ArrayLike:
             if np.shape(values) not in ((), shape):
                 raise ValueError(
                     f"`{name}` has shape {np.shape(values)}. "
@@ -86,15 +86,14 @@ class Pattern:
             return np.ravel(values) if np.ndim(values) else values
 
         rows, columns = np.indices(shape).reshape(2, -1)
-        ports = starts[columns], ends[rows]
-        values = flat("weights", weights), flat("delays", delays)
-        return cls(ports[0], ports[1], *values, fan_in=True)
+        times = None if delays is None else flat("delays", delays)
+        return cls(starts[columns], ends[rows], flat("weights", weights), times, fan_in=True)
 
     @classmethod
     def from_arrays(
         cls,
-        sources: Selector | Identifiers,
-        targets: Selector | Identifiers,
+        sources: Selector,
+        targets: Selector,
         source_indices: ArrayLike,
         target_indices: ArrayLike,
         weights: ArrayLike = 1.0,

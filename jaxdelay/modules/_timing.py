@@ -64,12 +64,13 @@ def profile(
     windows = math.ceil(steps / window)
     parts = [Part.of(job, [module]) for module in modules]
     compute, exchange, received = np.zeros((3, len(modules)))
-    for index, (part, *share) in enumerate(
-        zip(parts, *share_out(parts, end, job.feeds), strict=True)
-    ):
+    states, feeds = share_out(parts, end, job.feeds)
+    for index, part in enumerate(parts):
         device = mesh.devices[hosts[modules[index]]]
         if device.process_index == jax.process_index():
-            args = jax.device_put((part, Shares(*([x] for x in share)), end.key, end.step), device)
+            args = jax.device_put(
+                (part, Shares([states[index]], [feeds[index]]), end.key, end.step), device
+            )
             _, compute[index] = _timed(_compute, *args, window, windows)
         if channels := [channel for channel in placed.channels if channel.name in part.inlets]:
             _, exchange[index] = _timed(_exchanger(channels, mesh, window, windows))

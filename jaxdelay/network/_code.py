@@ -119,7 +119,9 @@ def _fingerprint(calls: Calls, has_derivative: bool) -> str:
     def function(arrays: dict[int, Array], value: Array) -> list[Array]:
         values = jax.lax.optimization_barrier([value] * len(scalars)) if scalars else []
         traced = arrays | dict(zip(scalars, values, strict=True))
-        parts = structure.unflatten([traced.get(k, leaf) for k, leaf in enumerate(leaves)])
+        parts = jax.tree.unflatten(
+            structure, [traced.get(k, leaf) for k, leaf in enumerate(leaves)]
+        )
         results = [call(part, value) for part, (_, call) in zip(parts, calls, strict=True)]
         results, shape = jax.tree.flatten(results)
         shapes.append(shape)

@@ -1,5 +1,6 @@
 """What populations and monitors remember beside the variables and their past."""
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Self, final
 
@@ -136,7 +137,7 @@ def _settings(monitor: Monitor) -> tuple[object, ...]:
 
 
 def _is_like(tree: PyTree, other: PyTree) -> bool:
-    return jax.tree.structure(tree) == jax.tree.structure(other)
+    return operator.eq(jax.tree.structure(tree), jax.tree.structure(other))
 
 
 def _for_each(tree: PyTree, size: int) -> PyTree:

@@ -7,6 +7,7 @@ used.
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple, final
 
@@ -49,11 +50,14 @@ class Placed(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """The slots of the parts, of their states, and of their feeds."""
+    """What is static of a run: the slots of the parts, of their states and of their feeds."""
 
     parts: Slots
     states: Slots
     feeds: Slots
+    channels: tuple[Channel, ...]
+    mesh: Mesh
+    window: int
 
 
 class _Arguments(NamedTuple):
@@ -67,15 +71,17 @@ class _Arguments(NamedTuple):
 
 def run_on_devices(placed: Placed, state: State, feeds: Feeds, span: Span) -> tuple[State, Records]:
     """The state and the records. Outside a transformation they are gathered on the host."""
-    parts = placed.parts
+    parts, flat = placed.parts, [part for own in placed.parts for part in own]
     with on_the_host(True):
-        states, own_feeds = map(iter, share_out([x for own in parts for x in own], state, feeds))
-    states, own_feeds = (
-        [[next(rest) for _ in own] for own in parts] for rest in (states, own_feeds)
+        shares = share_out(flat, state, feeds)
+    bounds = list(itertools.pairwise(itertools.accumulate(map(len, parts), initial=0)))
+    states = [shares.states[first:last] for first, last in bounds]
+    own_feeds = [shares.feeds[first:last] for first, last in bounds]
+    is_paddable = not is_traced([part.plan.events for part in flat])
+    slots = Slots.of(parts, _event_field) if is_paddable else Slots.of(parts)
+    layout = _Layout(
+        slots, Slots.of(states), Slots.of(own_feeds), placed.channels, placed.mesh, placed.window
     )
-    is_paddable = not is_traced([part.plan.events for own in parts for part in own])
-    kind_of = _event_field if is_paddable else lambda _: None
-    layout = _Layout(Slots.of(parts, kind_of), Slots.of(states), Slots.of(own_feeds))
     mesh = None if is_tracing() else placed.mesh
     args = _Arguments(
         layout.parts.load(parts, mesh, keep=True),
@@ -86,58 +92,56 @@ def run_on_devices(placed: Placed, state: State, feeds: Feeds, span: Span) -> tu
         placed.traced,
     )
     is_concrete = mesh is not None and not is_traced(args)
-    static = placed._replace(parts=[], traced=None)  # type: ignore[arg-type]
-    memory, rows, slots = _run(onto(placed.mesh, args), layout, static, span, is_concrete)
-    if is_concrete:
-        memory, rows = jax.tree.map(_gathered, (memory, rows))
-    after, records = [], {}
+    results, record_slots = _run(onto(placed.mesh, args), layout, span, is_concrete)
+    memory, rows = jax.tree.map(_gathered, results) if is_concrete else results
+    after: list[State] = []
+    records: Records = {}
     for device in range(len(parts)):
         after += layout.states.unpack(device, [x[device] for x in memory])
-        records |= slots.unpack(device, [x[device] for x in rows])
+        records |= record_slots.unpack(device, [x[device] for x in rows])
     return joined(state, after), records
 
 
 @compiled
-def _run(
-    args: _Arguments, layout: _Layout, placed: Placed, span: Span, is_concrete: bool
-) -> tuple[list[Array], list[Array], Slots]:
+def _run(args: _Arguments, layout: _Layout, span: Span, is_concrete: bool) -> tuple[PyTree, Slots]:
     """The slots of the states and of the records, as [device, ...], and the latter's places."""
     found: list[Slots] = []
 
     def on_each_device(windows: Windows, args: _Arguments) -> PyTree:
-        step = args.traced.guarded(args.step, placed.window)
-        own = [slots.own(loaded) for slots, loaded in zip(layout, args, strict=False)]
-        parts, memory, feeds = as_opaque(own)
-        devices = _Devices(layout, placed, parts, feeds, (args.key, step), windows)
-        found.append(records := devices.record_slots(memory))
-        periods = {devices.every[name]: count for name, count in span.records.items()}
-        counts = {str(k): periods[slot.kind] for k, slot in enumerate(records.slots)}
-        memory, rows = run_span(devices, memory, step, (), span._replace(records=counts))
-        results = memory, [rows[key] for key in counts]
-        return (
-            jax.tree.map(lambda x: x[None], results)
-            if is_concrete
-            else lax.all_gather(results, AXIS)
+        step = args.traced.guarded(args.step, layout.window)
+        own = (
+            layout.parts.own(args.parts),
+            layout.states.own(args.states),
+            layout.feeds.own(args.feeds),
         )
+        parts, memory, feeds = as_opaque(own)
+        devices = _Devices(layout, parts, feeds, (args.key, step), windows)
+        found.append(devices.record_slots(memory))
+        by_period = {devices.every[name]: count for name, count in span.records.items()}
+        counts = {slot: by_period[period] for slot, period in devices.periods.items()}
+        memory, rows = run_span(devices, memory, step, (), span._replace(records=counts))
+        results = memory, [rows[slot] for slot in counts]
+        if is_concrete:
+            return jax.tree.map(lambda x: x[None], results)
+        return lax.all_gather(results, AXIS)
 
     def run(windows: Windows, args: _Arguments) -> PyTree:
-        whole = PartitionSpec()
-        specs = _Arguments(*map(specs_of, args[:3]), whole, whole, whole)  # type: ignore[arg-type]
+        whole: PyTree = PartitionSpec()
+        slots: PyTree = specs_of(args.parts), specs_of(args.states), specs_of(args.feeds)
         return jax.shard_map(
             functools.partial(on_each_device, windows),
-            mesh=placed.mesh,
-            in_specs=(specs,),
+            mesh=layout.mesh,
+            in_specs=(_Arguments._make([*slots, whole, whole, whole]),),
             out_specs=PartitionSpec(AXIS) if is_concrete else whole,
             check_vma=False,
         )(args)
 
     def differentiated(varies: tuple[_Arguments]) -> Callable[..., PyTree]:
-        return functools.partial(run, args.traced.windows(placed.window, varies[0].traced))
+        return functools.partial(run, args.traced.windows(layout.window, varies[0].traced))
 
-    plain = functools.partial(run, Windows(placed.window))
-    return *(plain(args) if is_concrete else differentiated_by(plain, differentiated, args)), found[
-        0
-    ]
+    plain = functools.partial(run, Windows(layout.window))
+    results = plain(args) if is_concrete else differentiated_by(plain, differentiated, args)
+    return results, found[0]
 
 
 @final
@@ -147,15 +151,14 @@ class _Devices:
     def __init__(
         self,
         layout: _Layout,
-        placed: Placed,
         parts: list[Array],
         feeds: list[Array],
         start: tuple[PRNGKeyArray | None, Array],
         windows: Windows,
     ) -> None:
-        self._layout, self._channels, self._windows = layout, placed.channels, windows
+        self._layout, self._channels, self._windows = layout, layout.channels, windows
         self._parts, self._feeds, (self._key, self._first) = parts, feeds, start
-        self._count = placed.mesh.size
+        self._count = layout.mesh.size
         self.every: dict[str, int] = {}
         self._longest: list[Callable[[int, int], int]] = []
 

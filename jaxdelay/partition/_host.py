@@ -63,7 +63,9 @@ class Host:
         self, states: list[State], step: Array, feeds: list[Feeds], length: int
     ) -> tuple[list[State], Records, dict[str, Rows]]:
         """`advance`, and what the wired ports showed meanwhile. Its own parts have heard that."""
-        after, records, sent = [], {}, {}
+        after: list[State] = []
+        records: Records = {}
+        sent: dict[str, Rows] = {}
         for part, blocks, state, own in zip(self._parts, self._blocks, states, feeds, strict=True):
             memory: PyTree = state.memory
             for name, inlet in part.graded.items():

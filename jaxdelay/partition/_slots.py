@@ -94,9 +94,9 @@ class Slots:
         for slot, *leaves in zip(
             self.slots, *map(self._leaves, range(len(trees)), trees), strict=True
         ):
-            is_shared = mesh and slot.size >= _LEAST_TO_SHARE and not is_traced(leaves)
+            is_shared = slot.size >= _LEAST_TO_SHARE and not is_traced(leaves)
             loaded.append(
-                share(leaves, slot.dtype, slot.size, mesh) if is_shared else tuple(leaves)
+                share(leaves, slot.dtype, slot.size, mesh) if mesh and is_shared else tuple(leaves)
             )
         return loaded
 

@@ -16,6 +16,7 @@ import pytest
 from systems import DURATION, alone, assert_close, loop, outcome, pair, stepped
 
 import jaxdelay as jd
+from jaxdelay._base import _programs
 from jaxdelay.modules import Module, Pattern, connect, place, profile
 
 # A whole number of windows compiles one window, and 23.5 ms also a shorter last one.
@@ -60,6 +61,39 @@ def neurons():
     found = jd.simulate(apart(system), WHOLE, key=key, engine="fused")
     expected = jd.simulate(system, WHOLE, key=key, engine="xla")
     assert_close(*((run["v"].values, run.state.variables) for run in (found, expected)))
+
+
+def memory():
+    """Four equal modules need a quarter of the memory on each device, by XLA's analysis."""
+    rng, size, count = np.random.default_rng(0), 2000, 100_000
+    modules, patterns = {}, {}
+    for name, after in zip("abcd", "bcda", strict=True):
+        edges = jd.Edges(*rng.integers(size, size=(2, count)), 1e-3, rng.uniform(1, 50, count))
+        link = jd.Projection("nodes", "nodes", edges, jd.couplings.Linear(1.0), max_delay=50.0)
+        nodes = {"nodes": jd.Population(jd.models.Linear(), size)}
+        net = jd.Network(nodes, {"own": link}, {"x": jd.monitors.Sample("x", 10.0)})
+        ports = {f"/{name}/in": ("drive", [0])}, {f"/{name}/out": ("x", [0])}
+        modules[name] = Module(net, inputs=ports[0], outputs=ports[1])
+        patterns[name + after] = Pattern(f"/{name}/out", f"/{after}/in", 0.1, 5.0)
+    system, program, needs = connect(modules, patterns), _programs._program, []
+
+    def bytes_of(compiled):
+        sizes = compiled.memory_analysis()
+        return sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
+
+    def measured(function, frame):
+        def call(arrays):
+            if function.__name__ == "_run":
+                needs.append(bytes_of(program(function, frame).lower(arrays).compile()))
+            return program(function, frame)(arrays)
+
+        return call
+
+    placed = place(system, dict(zip("abcd", range(4), strict=True)))
+    _programs._program = measured
+    runs = [jd.simulate(x, 20.0, key=jax.random.key(0)) for x in (system, placed)]
+    assert needs[1] < 0.35 * needs[0], needs
+    assert_close(*((run["c/x"].values, run.state.variables) for run in runs))
 
 
 def continuing():

@@ -1,5 +1,7 @@
 """Reads rows of an array, and weighted sums of them in the form that a CPU runs fastest."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -22,7 +24,7 @@ def unrolled_sum(
     XLA makes one vector loop of such terms. For a `sum` it would first copy all the rows.
     """
 
-    def add(total: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
+    def add(total: Array, part: Sequence[Array]) -> tuple[Array, None]:
         for at, weight in zip(*part, strict=True):
             total = total + weight[:, None] * take(values, at)
         return total, None

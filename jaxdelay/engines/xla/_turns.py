@@ -6,6 +6,7 @@ import jax
 from jax import lax
 from jaxtyping import Array, PyTree
 
+from jaxdelay._base import Numbers
 from jaxdelay.engines.xla._batching import Function
 from jaxdelay.engines.xla._lines import Reads, Ring
 
@@ -39,7 +40,7 @@ class Scanned(NamedTuple):
     turns: PyTree
     rings: dict[str, Ring]
     reads: dict[str, list[Reads]]
-    places: dict[str, Array | None]
+    places: dict[str, Numbers | None]
     clock: dict[str, Array]
     for_speak: PyTree = ()
     for_listen: PyTree = ()
