@@ -285,6 +285,50 @@ def test_whole_numbers_overflow_and_saturate_as_in_xla(kind):
         np.testing.assert_array_equal(result, np.asarray(expected[name]), err_msg=str(name))
 
 
+class Curves(eqx.Module):
+    heights: jax.Array
+
+
+class Tabulated(jd.models.AbstractModel):
+    curves: Curves
+
+    variables = ("x",)
+
+    def drift(self, state, inputs):
+        heights, knots = self.curves.heights, np.linspace(-2, 2, len(self.curves.heights))
+        column = jnp.interp(state["x"], knots, heights[:, 1])
+        return {"x": column + state["x"] * heights[whole(state["x"]), 0]}
+
+
+def tabulated(heights):
+    population = jd.Population(Tabulated(Curves(heights)), 5)
+    return jd.Network({"nodes": population}, solver=jd.solvers.Euler(), dt=0.1)
+
+
+@pytest.mark.usefixtures("x64")
+def test_a_table_that_is_a_field_has_a_gradient_for_its_entries():
+    heights, start = jnp.asarray(grid()[:20, :2]), jnp.linspace(-2.5, 2.5, 5)
+    net = tabulated(heights)
+    state = net.init(initial={"x": start})
+
+    def fused(heights):
+        run = jd.simulate(net.set(curves=Curves(heights)), 0.3, state=state, engine="fused")
+        return digest(run.state["x"])
+
+    def by_hand(heights):
+        slope = jax.vmap(lambda x: Tabulated(Curves(heights)).drift({"x": x}, {})["x"])
+        return digest(lax.fori_loop(0, 3, lambda _, x: x + 0.1 * slope(x), start))
+
+    ours, expected = (jax.jit(jax.value_and_grad(f))(heights) for f in (fused, by_hand))
+    np.testing.assert_allclose(ours[0], expected[0], rtol=1e-12)
+    np.testing.assert_allclose(ours[1], expected[1], rtol=0, atol=1e-12)
+
+
+def test_a_large_table_that_is_a_field_is_declined():
+    with pytest.raises(RuntimeError, match=r"is a field\. Make it a constant"):
+        jd.simulate(tabulated(jnp.zeros((3000, 2))), 0.1, engine="fused")
+
+
 def test_the_tables_above_hold_every_operation():
     def operations(jaxpr):
         for equation in jaxpr.eqns:

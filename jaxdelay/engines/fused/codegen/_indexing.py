@@ -1,7 +1,7 @@
 """Reads and writes at indices, which may depend on the state.
 
-Each is a gather or a scatter of windows. Constant indices fold away. Otherwise a table is read
-from memory, and any other array through a chain of selections.
+Each is a gather or a scatter of windows. Constant indices fold away. Otherwise a table of constants
+or of shared parameters is read from memory, and any other array through a chain of selections.
 """
 
 import functools
@@ -14,7 +14,7 @@ from jax.lax import GatherScatterMode
 
 from jaxdelay.engines.fused.codegen._elementwise import Terms, apply, select, typed
 from jaxdelay.engines.fused.codegen._graph import Graph
-from jaxdelay.engines.fused.codegen._tables import Table, Value, as_terms
+from jaxdelay.engines.fused.codegen._tables import Table, Value, as_terms, read_shared
 
 READS = ("dynamic_slice", "gather")
 # How each write combines what was there with what comes.
@@ -34,6 +34,8 @@ def read(graph: Graph, equation: JaxprEqn, operand: Value, indices: Sequence[Ter
         terms = np.asarray(operand.flat[known.astype(int)])
     elif (values := graph.values(operand)) is not None:
         terms = Table(values).read(graph, positions)
+    elif (entries := read_shared(graph, operand, positions)) is not None:
+        terms = entries
     else:
         terms = select(graph, result.dtype, positions, *map(np.asarray, operand.flat))
     if params.get("mode") == GatherScatterMode.FILL_OR_DROP:

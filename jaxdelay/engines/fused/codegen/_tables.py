@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import final
 
@@ -16,6 +17,8 @@ from jaxdelay.engines.fused.codegen._graph import Graph, c_type
 _LEAST_ENTRIES = 17
 # A compiler takes some seconds and half a gigabyte for this many.
 _MOST_ENTRIES = 2**20
+# On a GPU each thread has a copy of the parameters that all nodes share.
+_MOST_SHARED = 2048
 
 
 @final
@@ -58,6 +61,22 @@ def constant(graph: Graph, values: ArrayLike, dtype: DTypeLike) -> Value:
 def as_terms(graph: Graph, value: Value) -> Terms:
     """A term for each element."""
     return graph.literals(value.values, value.values.dtype) if isinstance(value, Table) else value
+
+
+def read_shared(graph: Graph, terms: Terms, positions: Terms) -> Terms | None:
+    """`terms` at `positions` as one read from memory, if they are a table of shared parameters."""
+    found = [re.fullmatch(r"shared\[(\d+)\]", graph.terms[term].form) for term in terms.flat]
+    places = np.array([int(match[1]) for match in found if match], np.int32)
+    if not _LEAST_ENTRIES <= len(places) == terms.size:
+        return None
+    if len(places) > _MOST_SHARED:
+        raise UnavailableError(
+            f"a table of over {_MOST_SHARED} entries is a field. Make it a constant NumPy array."
+        )
+    dtype = graph.terms[terms.flat[0]].dtype
+    if (np.diff(places) == 1).all():
+        return graph.apply(f"shared[{places[0]} + {{0}}]", dtype, positions)
+    return graph.apply("shared[{0}]", dtype, Table(places).read(graph, positions))
 
 
 def print_tables(graphs: Iterable[Graph]) -> str:
