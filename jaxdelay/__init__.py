@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from jaxdelay import couplings, models, monitors, neurons, noise, solvers, stimuli, synapses
-from jaxdelay.connectome import Connectome
+from jaxdelay.connectome import Connectome, Sensors, Surface
 from jaxdelay.network import Edges, Network, Population, Projection, State
 from jaxdelay.simulation import Recording, Run, SpikeRecording, simulate
 
@@ -26,7 +26,7 @@ _LATER = {
     ),
     "modules": (),
     "plot": (),
-    "readers": ("load_connectome",),
+    "readers": ("load_connectome", "load_sensors", "load_surface"),
     "store": ("load", "save"),
     "sweeping": ("sweep",),
 }
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
         fit,
         lyapunov_exponent,
     )
-    from jaxdelay.readers import load_connectome
+    from jaxdelay.readers import load_connectome, load_sensors, load_surface
     from jaxdelay.store import load, save
     from jaxdelay.sweeping import sweep
 else:
@@ -74,8 +74,10 @@ __all__ = [
     "Projection",
     "Recording",
     "Run",
+    "Sensors",
     "SpikeRecording",
     "State",
+    "Surface",
     "Unbounded",
     "analysis",
     "check_gradient",
@@ -85,6 +87,8 @@ __all__ = [
     "fit",
     "load",
     "load_connectome",
+    "load_sensors",
+    "load_surface",
     "lyapunov_exponent",
     "models",
     "modules",

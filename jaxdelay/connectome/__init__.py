@@ -13,6 +13,8 @@ from jaxdelay.connectome._labels import Names as Names, encoding_of as encoding_
 from jaxdelay.connectome._matrices import Matrix as Matrix, is_sparse as is_sparse
 from jaxdelay.connectome._nodes import BLANKS as BLANKS, as_name as as_name
 from jaxdelay.connectome._options import Found as Found, Options as Options, Stored as Stored
+from jaxdelay.connectome._sensors import Sensors
+from jaxdelay.connectome._surface import Surface
 from jaxdelay.connectome._tables import (
     Table as Table,
     is_table as is_table,
@@ -22,4 +24,4 @@ from jaxdelay.connectome._tables import (
     read_table as read_table,
 )
 
-__all__ = ["Connectome"]
+__all__ = ["Connectome", "Sensors", "Surface"]

@@ -94,7 +94,10 @@ def _datasets(file: IO[bytes], read: bool) -> dict[str, np.ndarray]:
 
 
 def read_mat(file: IO[bytes], options: Options) -> Found:
-    data = _files.read_all(file)
+    return _from_arrays(mat_arrays(_files.read_all(file), options.encoding), options)
+
+
+def mat_arrays(data: bytes, encoding: str | None = None) -> dict[str, Matrix]:
     if _HDF5_SIGNATURE in (data[:8], data[512:520]):
         import pymatreader
 
@@ -114,10 +117,10 @@ def read_mat(file: IO[bytes], options: Options) -> Found:
     # DSI Studio keeps its labels as the bytes of one text, with a line for each.
     name = variables.get("name")
     if isinstance(name, np.ndarray) and name.dtype.kind in "iu" and name.ndim == 1:
-        name = _files.decode(name.astype(np.uint8).tobytes().rstrip(b"\0"), options.encoding)
+        name = _files.decode(name.astype(np.uint8).tobytes().rstrip(b"\0"), encoding)
     if isinstance(name, str):
         variables["name"] = name.strip("\0\n").splitlines()
-    return _from_arrays(dict(x for item in variables.items() for x in _flatten(*item)), options)
+    return dict(x for item in variables.items() for x in _flatten(*item))
 
 
 def _flatten(name: str, value: object) -> Iterator[tuple[str, Matrix]]:

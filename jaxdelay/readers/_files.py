@@ -11,9 +11,11 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from types import ModuleType
-from typing import IO
+from typing import IO, TypeAlias
 
 from jaxdelay.connectome import encoding_of
+
+File: TypeAlias = str | os.PathLike[str]
 
 # For whatever is held in memory as a whole. Lists of edges are read piece by piece instead.
 MAX_BYTES = 256 * 2**20
@@ -35,7 +37,7 @@ def existing(path: object, argument: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
             f"`{argument}` is of type {type(path).__name__}. Pass the name of a file; "
-            "`Connectome` takes arrays."
+            "`Connectome` takes arrays, as do `Surface` and `Sensors`."
         )
     found = Path(path).expanduser()
     if not found.exists():

@@ -1,4 +1,4 @@
-"""Files with a line for each region or sensor: its label, and perhaps its position."""
+"""Files with a line for each region, sensor or vertex: a label, a position or both."""
 
 import io
 import itertools
@@ -52,13 +52,15 @@ def read_positions(data: bytes, options: Options) -> tuple[Names, np.ndarray]:
             raise ValueError(f"line {row.line} is not a label followed by x, y and z. Correct it.")
         starts += runs[:1]
     rows = rows[-len(starts) :]
-    # A label may end in a number, as "Area 4" does, so all rows get as many as the shortest has.
+    # A label may end in a number, as "Area 4" does, so all rows get as many as the shortest has,
+    # or one fewer if their labels need it to differ.
     counts = [
         sum(1 for _ in itertools.takewhile(is_number, row.cells[start:]))
         for row, start in zip(rows, starts, strict=True)
     ]
     count = min(counts)
-    if count % 3 and all(row.at(i).isdecimal() for row, i in zip(rows, starts, strict=True)):
+    stems = {tuple(row.cells[:i]) for row, i in zip(rows, starts, strict=True)}
+    if count % 3 and len(stems) < len(rows) and separator == " ":
         count -= 1
     starts = [start + own - count for start, own in zip(starts, counts, strict=True)]
     cells = [row.cells[i : i + count] for row, i in zip(rows, starts, strict=True)]
@@ -69,9 +71,22 @@ def read_positions(data: bytes, options: Options) -> tuple[Names, np.ndarray]:
     return names, np.array(list(map(numbers, cells, lines)))
 
 
+def read_numbers(data: bytes, width: int | None = None) -> np.ndarray:
+    """Rows of nothing but numbers, `width` of them or else as many as the first has."""
+    rows, separator = _rows(data, Options())
+    for row in rows:
+        if len(row.filled) != (width := width or len(row.filled)):
+            raise ValueError(
+                f"line {row.line} has {len(row.filled)} cells, not {width}. Correct it."
+            )
+    cells = [cell for row in rows for cell in row.filled]
+    lines = (row.line for row in rows for _ in row.filled)
+    return Numbers(None, separator)(cells, lines).reshape(len(rows), -1)
+
+
 def _rows(data: bytes, options: Options) -> tuple[list[Row], str]:
     with _cells.split(io.BytesIO(data), options.encoding) as text:
         rows = [row for block in text.blocks() for row in _cells.tidied(block, options)]
     if not (rows := [row for row in rows if any(row.cells) and not row.comment]):
-        raise ValueError("it is empty. Give it a line for each region.")
+        raise ValueError("it is empty. Pass a file with some rows.")
     return rows, text.separator

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import IO, Literal, TypeAlias
+from typing import IO, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,8 +27,7 @@ from jaxdelay.connectome import (
     stored_lengths,
 )
 from jaxdelay.readers import _arrays, _columnar, _files, _graphs, _labels, _text, _tvb
-
-File: TypeAlias = str | os.PathLike[str]
+from jaxdelay.readers._files import File
 
 _READERS: dict[str, Callable[[IO[bytes], Options], Found]] = {
     ".zip": _tvb.read_members,
