@@ -4,9 +4,9 @@ from jaxdelay.monitors._average import AbstractAveragingMonitor as AbstractAvera
 from jaxdelay.monitors._base import (
     AbstractMonitor,
     AbstractPool,
+    AbstractSelectingMonitor as AbstractSelectingMonitor,
     Monitor as Monitor,
     Signal,
-    pools_after_transient as pools_after_transient,
 )
 from jaxdelay.monitors._bold import Balloon as Balloon, Bold
 from jaxdelay.monitors._counts import PopulationRate, SpikeCount

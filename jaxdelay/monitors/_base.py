@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import final
 
 import equinox as eqx
@@ -165,13 +165,6 @@ class AbstractPool(PlainModule):
     def _batch(self) -> tuple[int, int] | None:
         """If a report holds several samples: how many, and by how many their times lag."""
         return None
-
-
-def pools_after_transient(
-    monitors: Mapping[str, AbstractPool], pools: Mapping[str, PyTree]
-) -> PyTree:
-    """The memory of each pool once a run's `transient` is over."""
-    return {name: monitors[name].after_transient(memory) for name, memory in pools.items()}
 
 
 Monitor = AbstractMonitor | AbstractPool

@@ -34,6 +34,7 @@ from jaxdelay.network._routes import route
 from jaxdelay.network._soundness import check_projection
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
+from jaxdelay.network._watches import watch, with_indices
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
 from jaxdelay.stimuli import AbstractStimulus, Nodes, node_indices
@@ -82,7 +83,10 @@ class Network(AbstractNetwork):
         for name, item in self.projections.items():
             check_projection(name, item, routes[name], populations)
         monitors = _every_variable(populations) if monitors is None else monitors
-        self.monitors = by_name("monitors", monitors, Monitor)
+        self.monitors = {
+            name: with_indices(item, watch(name, item, populations, projections, self.dt).signal)
+            for name, item in by_name("monitors", monitors, Monitor).items()
+        }
 
     def __check_init__(self) -> None:
         stimuli = [name for population in self.populations.values() for name in population.stimuli]
@@ -93,7 +97,6 @@ class Network(AbstractNetwork):
         for name in owners:
             if "." in name:
                 raise ValueError(f"The name {name!r} has a dot, which separates names. Remove it.")
-        self._watches()
 
     @classmethod
     def from_connectome(

@@ -6,8 +6,8 @@ from typing import final
 
 import jax
 
-from jaxdelay._base import Labels, whole_steps
-from jaxdelay.monitors import AbstractPool, Monitor, Signal
+from jaxdelay._base import Labels, replace, whole_steps
+from jaxdelay.monitors import AbstractPool, AbstractSelectingMonitor, Monitor, Signal
 from jaxdelay.network._model_checks import check_settings
 from jaxdelay.network._names import find
 from jaxdelay.network._population import Population
@@ -73,6 +73,15 @@ def watch(
                 f"{shorter * dt:g} ms. Use a multiple of that."
             )
     return Watch(owner, quantity, signal, emit, sample, record)
+
+
+def with_indices(monitor: Monitor, signal: Signal) -> Monitor:
+    """`monitor` with indices for its `nodes`, so that no run searches the labels again."""
+    if isinstance(monitor, AbstractPool):
+        return replace(monitor, source=with_indices(monitor.source, signal))
+    if isinstance(monitor, AbstractSelectingMonitor) and monitor.nodes:
+        return replace(monitor, nodes=tuple(monitor._indices(signal).tolist()))
+    return monitor
 
 
 def for_program(watches: Mapping[str, Watch], populations: Container[str]) -> dict[str, Watch]:

@@ -19,7 +19,8 @@ def as_nodes(nodes: Nodes | None) -> Chosen | None:
         raise ValueError(f"`nodes` is {nodes!r}. Pass a list of indices from 0, or of labels.")
     if not items:
         raise ValueError("`nodes` is empty. Pick one node or more, or leave it out for all.")
-    return tuple(map(_as_node, items))
+    are_indices = set(map(type, items)) == {int} and min(items) >= 0
+    return tuple(items if are_indices else map(_as_node, items))
 
 
 def _as_node(item: object) -> int | str:

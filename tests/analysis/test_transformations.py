@@ -87,6 +87,7 @@ def test_degenerate_series_have_finite_values_and_gradients(name, dtype):
     assert [case for case in DEGENERATE if not np.isfinite(gradients[case]).all()] == []
 
 
+@pytest.mark.slow
 @every_measure
 def test_no_product_is_left_to_the_reduced_precision_of_a_gpu(name):
     gradient = jax.jit(jax.grad(lambda x: MEASURES[name](x).sum()))

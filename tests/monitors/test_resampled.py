@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -50,3 +51,18 @@ def test_mistakes(source, rate, message):
         jd.Network(
             {"n": jd.Population(jd.models.Kuramoto(), 1)}, {}, {"m": Resampled(source, rate)}
         )
+
+
+@pytest.mark.slow
+def test_a_stored_run_and_a_saved_network_give_the_same_samples(tmp_path):
+    wave = jd.stimuli.Sinusoid(1.0, 10.1, nodes=["b"])
+    noise = {"x": [jd.noise.Poisson(0.1, 50.0), jd.noise.Poisson(-0.1, 50.0)]}
+    cells = jd.Population(jd.models.Linear(), 2, stimuli=wave, noise=noise, labels="ab")
+    eeg = Resampled(jd.monitors.Average("x", 0.5, nodes=["b"]), 256)
+    net, key = jd.Network({"cells": cells}, {}, {"eeg": eeg}), jax.random.key(0)
+    plain = jd.simulate(net, 500.0, key=key)["eeg"]
+    jd.save(tmp_path / "net.h5", net)
+    loaded, _ = jd.load(tmp_path / "net.h5")
+    stored = jd.simulate(loaded, 500.0, key=key, store=tmp_path / "run.nc")
+    np.testing.assert_array_equal(stored["eeg"].values, plain.values)
+    np.testing.assert_array_equal(stored["eeg"].times, plain.times)

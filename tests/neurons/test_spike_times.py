@@ -41,6 +41,9 @@ def test_times_can_be_set_between_runs_but_not_into_the_past():
     np.testing.assert_allclose(fired(net), [12.0])
     np.testing.assert_allclose(fired(net.set({"input.times": [15.0]})), [15.0])
     np.testing.assert_allclose(fired(net.set(times=net.get("times") + np.array([0, 0, 1]))), [13.0])
+    for stale in (net.set(times=[9.9, 15.0]), source([2.0, 6.0, 12.0])):
+        with pytest.raises(ValueError, match="already past"):
+            fired(stale)
 
 
 def test_new_times_of_several_neurons_need_their_indices():
@@ -48,3 +51,14 @@ def test_new_times_of_several_neurons_need_their_indices():
     np.testing.assert_array_equal(jd.simulate(net, 10.0)["spikes"].indices, [1, 0])
     with pytest.raises(ValueError, match="one entry for each spike"):
         net.set(times=[1.0])
+
+
+@pytest.mark.slow
+def test_a_traced_state_goes_on_through_listed_spikes():
+    net = source([0.5, 1.5, 1.7, 2.5])
+
+    def piece(state, _):
+        run = jd.simulate(net, 1.0, state=state)
+        return run.state, run["spikes"].counts
+
+    np.testing.assert_array_equal(jax.lax.scan(piece, net.init(), length=3)[1], [[1], [2], [1]])

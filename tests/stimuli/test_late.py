@@ -20,15 +20,15 @@ class Chirp(jd.stimuli.AbstractStimulus):
         return jnp.sin((step.time - self.start) ** 2 / 10)
 
 
+@eqx.filter_jit
+def steps(placed, first, at_start):
+    value = jax.vmap(lambda index: placed._value(Step(index, 0.1, at_start)))
+    return jax.lax.map(value, first + jnp.arange(100).reshape(2, 50)).ravel()
+
+
 def play(stimulus, first=LATE, at_start=False):
     """100 steps of 0.1 ms, in a loop, with the stimulus's arrays converted to float32."""
-
-    def steps(placed):
-        indices = first + jnp.arange(100).reshape(2, 50)
-        value = jax.vmap(lambda index: placed._value(Step(index, 0.1, at_start)))
-        return jax.lax.map(value, indices).ravel()
-
-    return eqx.filter_jit(steps)(stimulus._placed("stimulus", ["a"]))
+    return steps(stimulus._placed("stimulus", ["a"]), np.array(first, np.int32), at_start)
 
 
 @pytest.mark.parametrize("at_start", [False, True])
@@ -91,7 +91,7 @@ def test_a_whole_run_is_the_same_40_minutes_in():
 
 def test_a_traced_start_is_refused_where_float32_blurs_it():
     pulse = Pulse(1.0, 2.4e6 + 0.1, 1.0)._placed("pulse", ["a"])
-    checked = jax.jit(lambda pulse: pulse._checked_start("pulse", 0.1).start)
+    checked = eqx.filter_jit(lambda pulse: pulse._checked_start("pulse", 0.1).start)
     assert checked(pulse) == np.float32(2.4e6)
     with pytest.raises(RuntimeError, match="traced float32"):
         checked(eqx.tree_at(lambda p: p.start, pulse, np.array(2.4e6 + 0.6))).block_until_ready()
