@@ -1,7 +1,7 @@
 """What a run gives back."""
 
 import itertools
-from collections.abc import Iterator, KeysView
+from collections.abc import Iterator, KeysView, Sequence
 from typing import TYPE_CHECKING, Any, final
 
 import equinox as eqx
@@ -22,10 +22,12 @@ from jaxdelay._base import (
 )
 from jaxdelay.monitors import AbstractPool, Monitor, Spikes
 from jaxdelay.network import State, Watch, time_of
+from jaxdelay.simulation._export import as_raw
 from jaxdelay.simulation._spikes import SpikeRecording, spike_recording
 from jaxdelay.stimuli import Nodes, node_indices
 
 if TYPE_CHECKING:
+    import mne
     import xarray as xr
 
 
@@ -96,6 +98,19 @@ class Recording(PlainModule):
             if labels is not None and len(labels) == size:
                 coords[axis] = list(labels)
         return xr.DataArray(values, coords, (*batch, "time", *axes), self.name)
+
+    def to_mne(
+        self, channel_type: str | Sequence[str] | None = None, scale: float = 1.0
+    ) -> "mne.io.RawArray":
+        """The records as MNE's Raw, with their labels, sampling rate and start.
+
+        Args:
+            channel_type: MNE's type, or one for each channel. By default `"eeg"` for sensors and
+                `"misc"` for anything else.
+            scale: The factor to MNE's units, which are volts and teslas: 1e-3 for records in mV.
+        """
+        kind = channel_type or ("eeg" if "sensor" in dict(self._axes) else "misc")
+        return as_raw(self.values, self.times, self.period, self.labels, kind, scale)
 
     def _layout(self, records: int, prefix: str) -> tuple[dict[str, int], dict[str, tuple]]:
         """The sizes and coordinates of so many `records`, with `prefix` before each axis's name."""

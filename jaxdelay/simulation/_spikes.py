@@ -12,9 +12,11 @@ from jaxtyping import Array, Bool
 
 from jaxdelay._base import Labels, Numbers, PlainModule, assembled, is_traced, replace
 from jaxdelay.monitors import Signal
+from jaxdelay.simulation._export import as_spike_trains
 from jaxdelay.stimuli import Nodes, node_indices
 
 if TYPE_CHECKING:
+    import neo
     import xarray as xr
 
 # A raster of more entries than this is searched on its accelerator, rather than copied from it.
@@ -104,6 +106,10 @@ class SpikeRecording(PlainModule):
         axis = f"{self.name}_spike"
         coords = {f"{axis}_time": (axis, self.times, {"units": "ms"})}
         return xr.DataArray(self.indices, coords, (axis,), self.name)
+
+    def to_neo(self) -> "list[neo.SpikeTrain]":
+        """A train in ms for each neuron, silent ones included, named by its label."""
+        return as_spike_trains(self.times, self.indices, self.labels, self.span)
 
     def _unpacked(self) -> Array:
         if self._packed.dtype != np.uint8:

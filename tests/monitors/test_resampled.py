@@ -66,3 +66,14 @@ def test_a_stored_run_and_a_saved_network_give_the_same_samples(tmp_path):
     stored = jd.simulate(loaded, 500.0, key=key, store=tmp_path / "run.nc")
     np.testing.assert_array_equal(stored["eeg"].values, plain.values)
     np.testing.assert_array_equal(stored["eeg"].times, plain.times)
+
+
+@pytest.mark.slow
+def test_mne_gets_the_rate_and_the_times():
+    pytest.importorskip("mne")
+    monitors = {"eeg": Resampled(Sample("x", 0.1), rate=256)}
+    net = jd.Network({"cells": jd.Population(Tones(TONES), 6)}, {}, monitors, dt=0.1)
+    eeg = jd.simulate(net, 250.0)["eeg"]
+    raw = eeg.to_mne()
+    assert raw.info["sfreq"] == pytest.approx(256)
+    np.testing.assert_allclose(raw.first_time + raw.times, eeg.times / 1000, atol=1e-9)
