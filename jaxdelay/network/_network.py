@@ -34,7 +34,7 @@ from jaxdelay.network._routes import route
 from jaxdelay.network._soundness import check_projection
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
-from jaxdelay.network._watches import watch, with_indices
+from jaxdelay.network._watches import with_indices
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
 from jaxdelay.stimuli import AbstractStimulus, Nodes, node_indices
@@ -83,10 +83,9 @@ class Network(AbstractNetwork):
         for name, item in self.projections.items():
             check_projection(name, item, routes[name], populations)
         monitors = _every_variable(populations) if monitors is None else monitors
-        self.monitors = {
-            name: with_indices(item, watch(name, item, populations, projections, self.dt).signal)
-            for name, item in by_name("monitors", monitors, Monitor).items()
-        }
+        self.monitors = by_name("monitors", monitors, Monitor)
+        for name, watch in self._watches().items():
+            self.monitors[name] = with_indices(self.monitors[name], watch.signal)
 
     def __check_init__(self) -> None:
         stimuli = [name for population in self.populations.values() for name in population.stimuli]
