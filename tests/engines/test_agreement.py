@@ -76,10 +76,16 @@ def random_network(seed, pairwise):
     )
 
 
+def simulate(net, duration, *, engine, **options):
+    """Under differentiation another engine may take over, and would be compared with itself."""
+    run = jd.simulate(net, duration, engine=engine, **options)
+    assert run.engine == engine
+    return run
+
+
 def outcome(net, state, inputs, engine):
-    first = jd.simulate(net, 4.3, state=state, inputs=inputs, engine=engine)
-    second = jd.simulate(net, 41.0, state=first.state, engine=engine)
-    assert first.engine == second.engine == engine
+    first = simulate(net, 4.3, state=state, inputs=inputs, engine=engine)
+    second = simulate(net, 41.0, state=first.state, engine=engine)
     records = [run[name].values for run in (first, second) for name in run]
     return records, second.state.variables, second.state.past
 
@@ -110,11 +116,11 @@ def test_random_networks_run_alike(seed):
 
 @pytest.mark.parametrize("seed", [0, *map(slow, range(1, 8))])
 def test_random_networks_have_the_same_gradient_for_everything(seed):
-    net = random_network(seed, pairwise=seed == 4)
+    net = random_network(seed, pairwise=seed % 2 == 0)
     inputs = {"a.drive": np.random.default_rng(0).normal(size=(140, net.populations["a"].size))}
 
     def loss(args, engine):
-        run = jd.simulate(args[0], 14.0, state=args[1], inputs=args[2], engine=engine)
+        run = simulate(args[0], 14.0, state=args[1], inputs=args[2], engine=engine)
         return score(([run[name].values for name in run], run.state.variables, run.state.past))
 
     args = net, net.init(key=KEY, past="random"), inputs
@@ -140,7 +146,7 @@ def test_nested_batches_over_speed_and_gain_agree_with_their_gradients():
     net = kuramoto(12, 90, 20.0)
 
     def loss(gain, speed, engine):
-        run = jd.simulate(net.set(gain=gain, speed=speed), 30.0, key=KEY, engine=engine)
+        run = simulate(net.set(gain=gain, speed=speed), 30.0, key=KEY, engine=engine)
         return run["sync"].values.mean()
 
     def both(engine):
@@ -162,7 +168,7 @@ def test_nested_batches_that_share_their_edges_run_like_their_members(solver):
     state = net.init(key=KEY, past="random")
 
     def run(gain, key, engine):
-        run = jd.simulate(net.set(gain=gain), 5.0, state=state, key=key, engine=engine)
+        run = simulate(net.set(gain=gain), 5.0, state=state, key=key, engine=engine)
         return run["sync"].values, run.state.variables, run.state.past
 
     gains, keys = jnp.array([0.05, 0.1, 0.2]), jax.random.split(KEY, 4)
@@ -174,7 +180,7 @@ def test_a_batch_of_what_only_a_monitor_reads_shares_one_run():
     net = kuramoto(3, 5, 0.5, jd.solvers.Euler(), bold=jd.monitors.Bold("theta", 1.0))
 
     def run(volume):
-        run = jd.simulate(net.set(**{"bold.V0": volume}), 2.0, key=KEY, engine="xla")
+        run = simulate(net.set(**{"bold.V0": volume}), 2.0, key=KEY, engine="xla")
         return run["bold"].values, run.state["theta"]
 
     bold, theta = jax.vmap(run, out_axes=(0, None))(jnp.array([3.0, 4.0]))
@@ -189,7 +195,7 @@ def test_few_and_many_instant_edges_run_alike_and_keep_nan_to_themselves(nodes, 
 
     def last(instant, state, engine):
         changed = net.set(lengths=np.where(np.arange(count) < instant, 0.03, 0.53))
-        return jd.simulate(changed, 0.1, state=state, engine=engine).state["theta"]
+        return simulate(changed, 0.1, state=state, engine=engine).state["theta"]
 
     for instant in (2, 900):
         assert_same(last(instant, state, "fused"), last(instant, state, "xla"))
@@ -223,7 +229,7 @@ def test_gpu_layouts_agree_and_split_exactly(nodes, edges, longest, interpolatio
     def loss(weights, gains, engine):
         def run(gain):
             changed = net.set(weights=weights, gain=gain)
-            return jd.simulate(changed, 70.0, state=state, engine=engine)
+            return simulate(changed, 70.0, state=state, engine=engine)
 
         runs = jax.vmap(run)(gains)
         return runs["sync"].values[-1].sum(), runs.state["theta"][-1]
@@ -233,9 +239,9 @@ def test_gpu_layouts_agree_and_split_exactly(nodes, edges, longest, interpolatio
     fused = results(net.get("weights"), gains, "fused")
     assert_same(fused, results(net.get("weights"), gains[-1:], "xla"))
 
-    whole = jd.simulate(net, 70.0, state=state, engine="fused")
+    whole = simulate(net, 70.0, state=state, engine="fused")
     for duration in (13.7, 56.3):
-        state = jd.simulate(net, duration, state=state, engine="fused").state
+        state = simulate(net, duration, state=state, engine="fused").state
     np.testing.assert_array_equal(state["theta"], whole.state["theta"])
 
 
@@ -244,7 +250,59 @@ def test_a_batch_larger_than_the_gpu_reuses_its_blocks():
     net = kuramoto(20, 200, 30.0)
 
     def last(speed, key, engine):
-        return jd.simulate(net.set(speed=speed), 20.0, key=key, engine=engine).state["theta"]
+        return simulate(net.set(speed=speed), 20.0, key=key, engine=engine).state["theta"]
 
     batch = jnp.linspace(1, 50, 3000), jax.random.split(KEY, 3000)
     assert_same(*(jax.vmap(last, (0, 0, None))(*batch, engine) for engine in ("fused", "xla")))
+
+
+def sheet_and_regions(vertices, regions, degree):
+    """Populations whose sizes and pasts differ so much that a GPU gives them lines of their own."""
+    rng = np.random.default_rng(vertices)
+    pairwise = jd.couplings.Custom(lambda u, x: jnp.tanh(u - x), gain=0.2)
+    ends = {
+        "local": ("sheet", "sheet", vertices * degree, 0.0, jd.couplings.Difference(0.3)),
+        "up": ("sheet", "regions", vertices, 0.0, jd.couplings.Linear(0.2)),
+        "tracts": ("regions", "regions", regions**2, 40.0, jd.couplings.Sine(0.2)),
+        "down": ("regions", "sheet", vertices * 5, 1.0, pairwise),
+    }
+    sizes = {"sheet": vertices, "regions": regions}
+    return jd.Network(
+        {name: jd.Population(jd.models.Linear(-0.5), n, noise=0.1) for name, n in sizes.items()},
+        {
+            name: jd.Projection(
+                a, b, random_edges(rng, sizes[a], sizes[b], count, longest), coupling
+            )
+            for name, (a, b, count, longest, coupling) in ends.items()
+        },
+        {"x": jd.monitors.Average("regions.x", 1.0)},
+    )
+
+
+NETWORKS = {
+    "sheet": lambda: sheet_and_regions(3000, 20, 20),
+    "undelayed": lambda: kuramoto(100, 9000, 0.0),
+    "large undelayed": lambda: kuramoto(6000, 250_000, 0.0),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("batch", [1, 140])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_unlike_groups_and_instant_edges_agree_and_split_exactly(name, batch):
+    net = NETWORKS[name]()
+    state, keys = net.init(key=KEY, past="random"), jax.random.split(KEY, batch)
+
+    def loss(args, keys, engine):
+        def last(key):
+            return simulate(args[0], 2.0, state=args[1], key=key, engine=engine).state.variables
+
+        return score(jax.tree.map(lambda x: x[-1], jax.vmap(last)(keys)))
+
+    results = eqx.filter_jit(eqx.filter_value_and_grad(loss))
+    assert_same(results((net, state), keys, "fused"), results((net, state), keys[-1:], "xla"))
+
+    whole = simulate(net, 7.0, state=state, engine="fused")
+    for _ in range(2):
+        state = simulate(net, 3.5, state=state, engine="fused").state
+    jax.tree.map(np.testing.assert_array_equal, state.variables, whole.state.variables)

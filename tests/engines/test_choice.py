@@ -44,6 +44,26 @@ def test_an_operation_that_cannot_be_printed_falls_back_with_one_warning(monkeyp
         jd.simulate(net, 0.1, engine="fused")
 
 
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        jax.jacfwd,
+        lambda f: jax.jacfwd(jax.jit(f)),
+        lambda f: jax.jit(lambda x: jax.jvp(f, (x,), (1.0,))),
+        pytest.param(jax.hessian, marks=pytest.mark.slow),
+        pytest.param(lambda f: jax.grad(jax.grad(f)), marks=pytest.mark.slow),
+    ],
+)
+def test_forward_mode_and_second_derivatives_name_the_engine_that_has_them(derivative):
+    net = ring(jd.models.Linear())
+
+    def last(gain):
+        return jd.simulate(net.set(gain=gain), 0.2, engine="fused").state["x"][0] ** 2
+
+    with pytest.raises(TypeError, match='engine="xla"'):
+        derivative(last)(0.5)
+
+
 class Learned(jd.models.AbstractModel):
     network: eqx.nn.MLP
     tau: float = 2.0

@@ -45,6 +45,7 @@ def test_fused_gradient_equals_xla(index):
 
     def loss(args, engine):
         run = jd.simulate(args[0], 12.0, state=args[1], engine=engine)
+        assert run.engine == engine
         return jnp.sin(run["seen"].values).sum()
 
     args, gradient = (net, net.init(key=jax.random.key(0))), eqx.filter_jit(eqx.filter_grad(loss))

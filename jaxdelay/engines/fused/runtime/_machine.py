@@ -25,6 +25,7 @@ from jaxdelay.engines.fused.program._reverse import Wanted, pick, reverse, tapin
 from jaxdelay.engines.fused.runtime import _weights
 from jaxdelay.engines.fused.runtime._backend import Backend
 from jaxdelay.engines.fused.runtime._calling import call
+from jaxdelay.engines.fused.runtime._reverse_only import reverse_only, without_derivative
 
 Kept = tuple[Arguments, list[Array], Wanted]
 
@@ -48,7 +49,7 @@ class Machine:
         """`run`, with a reverse pass. It does not serve programs with queues."""
         run = jax.custom_vjp(lambda args: self.run(args, rows))
         run.defvjp(functools.partial(self._run_taping, rows), self._pull, symbolic_zeros=True)
-        return run(args)
+        return run(reverse_only(args))
 
     def _call(self, program: Program, args: Arguments, rows: Rows, turns: int) -> Results:
         try:
@@ -57,7 +58,7 @@ class Machine:
             raise RuntimeError(
                 f'The fused engine has no gradient for this run: {error} Or pass `engine="xla"`.'
             ) from error
-        return call(program, compiled, args, rows, turns)
+        return without_derivative(lambda args: call(program, compiled, args, rows, turns), args)
 
     def _run_taping(self, rows: Rows, primals: Arguments) -> tuple[Results, Kept]:
         args: Arguments = jax.tree.map(lambda primal: primal.value, primals)
