@@ -25,7 +25,8 @@ from jaxdelay.engines.fused.runtime._gpu_wide import useful_team, wide_launch
 # A smaller team loses more in its meetings than it gains.
 _LEAST_TEAM = 4
 _MACHINE = (
-    "gpu/common gpu/team gpu/copier gpu/lines gpu/team_lines gpu/workspace gpu/steppers gpu/machine"
+    "gpu/common gpu/team gpu/copier gpu/lines gpu/team_lines gpu/matrix gpu/workspace "
+    "gpu/steppers gpu/machine"
 )
 
 

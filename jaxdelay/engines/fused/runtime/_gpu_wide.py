@@ -5,12 +5,8 @@ from jaxdelay.engines.fused.codegen._source import Printed, skeleton
 from jaxdelay.engines.fused.program._program import Line, Program
 from jaxdelay.engines.fused.runtime._backend import Launch
 from jaxdelay.engines.fused.runtime._cuda import Gpu, load_kernel
-from jaxdelay.engines.fused.runtime._gpu_layout import (
-    PROGRAM_COST,
-    aligned,
-    program_ring_bytes,
-    round_up,
-)
+from jaxdelay.engines.fused.runtime._gpu_layout import program_ring_bytes
+from jaxdelay.engines.fused.runtime._gpu_load import PROGRAM_COST, aligned, round_up
 from jaxdelay.engines.fused.runtime._gpu_spikes import SPIKE_FILES, spike_needs
 
 # A further block of a team pays for its part in the meetings once it has this many edges.

@@ -52,8 +52,8 @@ struct Lines {
   Instant* instant;
 
   INLINE Lines(Arena& tables, Arena& device, Arena& fast, Arena& shared)
-      : ring(device.take<Value>(Size(ROWS) * RING)),
-        recent(fast.take<Value>((ROWS + 1) * RECENT_PITCH)),
+      : ring(device.take<Value>(HAS_DELAYS * Size(ROWS) * RING)),
+        recent(fast.take<Value>(HAS_DELAYS * (ROWS + 1) * RECENT_PITCH)),
         owed(fast.take<Value>(2 * ROWS)),
         tiles((Value*)shared.take<char>(TILE_BYTES)),
         copier(shared),

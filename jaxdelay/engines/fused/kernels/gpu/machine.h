@@ -23,7 +23,7 @@ struct Simulation {
         space.program_line(l).start(space.buffers + l.BUFFERS, nullptr,
                                     team.rank * THREADS + thread(), team.size * THREADS);
     });
-    if (thread() < 2) space.said[thread() * (ROWS + 1) + ROWS] = {};
+    ROLLED for (int u = thread(); u < 2 * SAID_PITCH; u += THREADS) space.said[u] = {};
     if (team.size > 1) space.team_lines.start(team);
     __syncthreads();
     each_group([&](auto g) { recall(g); });
@@ -147,8 +147,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     ROLLED for (int index = thread(); index < BUFFER_COUNT; index += THREADS)
       space.buffers[index] = Table{call}.find(index, member);
     __syncthreads();
-    if (member == team.index || edges_vary)
-      space.lines.sort(Edges<TAPS>(space.buffers + Line0::BUFFERS, ROWS), team);
+    if (member == team.index || edges_vary) {
+      const Edges<TAPS> edges(space.buffers + Line0::BUFFERS, ROWS);
+      DENSE_COLUMNS ? fill_matrix(space.matrix, edges) : space.lines.sort(edges, team);
+    }
     Simulation{call, space, team}.run();
     __syncthreads();
   }

@@ -16,8 +16,11 @@ struct Listener {
   Instant instant[HELD_INSTANT];
   int near_next, near_end, instant_next, instant_end;
   Value owed;
+  MatrixRow matrix;
 
-  INLINE void start(const Lines& lines, int row) {
+  INLINE void start(const Workspace& space, int row) {
+    if constexpr (DENSE_COLUMNS > 0) return matrix.start(space.matrix, row);
+    const Lines& lines = space.lines;
     const Cuts cut = lines.cuts[row];
     near_next = cut.first + thread() % LANES, near_end = cut.near_end;
     instant_next = cut.first + thread() % INSTANT_LANES, instant_end = cut.instant_end;
@@ -35,6 +38,7 @@ struct Listener {
 
   template <bool HoldsAll>
   INLINE Value sum_instant(const Lines& lines, const Value* said) const {
+    if constexpr (DENSE_COLUMNS > 0) return matrix.sum(said);
     Value total{};
     EACH(e, HELD_INSTANT) total.add(instant[e].weight, said[instant[e].at]);
 #pragma unroll 4
@@ -93,7 +97,7 @@ struct Stepper {
   INLINE void exchange(int turn) {
     constexpr bool SENDS = HAS_DELAYS && Exchange == SENDING;
     const Lines& lines = space.lines;
-    Value* said = space.said + (turn * EXCHANGES + Exchange & 1) * (ROWS + 1);
+    Value* said = space.said + (turn * EXCHANGES + Exchange & 1) * SAID_PITCH;
     Value older[OWN_NODES][G::SUMS + !G::SUMS];
     EACH_OWN(own)
       G::each_sender([&](auto port) {
@@ -188,14 +192,15 @@ struct Stepper {
     EACH_OWN(own) {
       EACH(k, G::KEPT) slots[own][k] = parked[k * NODES + node(own)];
       each_listener(own, [&](Listener& listener, int row) {
-        listener.start(space.lines, row);
-        holds_all &= listener.holds_all();
+        listener.start(space, row);
+        if constexpr (!DENSE_COLUMNS) holds_all &= listener.holds_all();
         if constexpr (TAPS == 2) listener.owed = start ? owed(row) : Value{};
       });
     }
     // Without loops over further edges, a turn is one stretch of code that overlaps its waits.
-    if ((HELD_EDGES || !HAS_DELAYS) && __all_sync(ALL, holds_all))
-      take_turns<true>();
+    constexpr bool MAY_HOLD_ALL = (HELD_EDGES || !HAS_DELAYS) && !DENSE_COLUMNS && LINES == 1;
+    if (MAY_HOLD_ALL && __all_sync(ALL, holds_all))
+      take_turns<MAY_HOLD_ALL>();
     else
       take_turns<false>();
     EACH_OWN(own) {

@@ -7,7 +7,8 @@ constexpr int STAGE_SIZE = WINDOW * STAGED_SIZE;
 struct Workspace {
   Lines lines;
   TeamLines team_lines;
-  Value* said;         // [parity][row], and one more row of zeros; turns overlap by one exchange
+  real* matrix;
+  Value* said;         // [parity][row], with rows of zeros; turns overlap by one exchange
   Value* owed;         // [row][lane], as in Lines
   real* parked;        // for each group [slot][node], and then its shared parameters
   real* staged;        // [buffer][turn][group][slot][node]; one buffer borrows the tiles' memory
@@ -18,7 +19,8 @@ struct Workspace {
   INLINE Workspace(Arena& tables, Arena& device, Arena& fast, Arena& shared)
       : lines(tables, device, fast, shared),
         team_lines(device),
-        said(fast.take<Value>(2 * (ROWS + 1))),
+        matrix(tables.take<real>(MATRIX_COLUMNS * ROWS)),
+        said(fast.take<Value>(2 * SAID_PITCH)),
         owed(fast.take<Value>((TAPS - 1) * ROWS * LANES)),
         parked(fast.take<real>(PARKED_SIZE)),
         staged(STAGE_BUFFERS == 2 ? shared.take<real>(2 * STAGE_SIZE)
