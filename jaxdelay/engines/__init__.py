@@ -20,6 +20,7 @@ from jaxdelay.engines._loop import (
     rows_of,
     run_span,
 )
+from jaxdelay.engines._resting import with_resting_inputs
 from jaxdelay.engines._signals import quantities
 from jaxdelay.engines.fused import FusedEngine
 
@@ -48,4 +49,5 @@ __all__ = [
     "quantities",
     "rows_of",
     "run_span",
+    "with_resting_inputs",
 ]

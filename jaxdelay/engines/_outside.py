@@ -57,6 +57,8 @@ def driven_inputs(plan: Plan, inputs: Fields) -> list[tuple[str, str]]:
         if watch.owner in models
         and watch.quantity not in (*models[watch.owner].variables, "spikes")
     }
+    if plan.showing:
+        watched |= {owner for link in plan.links.values() for owner, _ in link.needs}
     driven = {(drive.owner, drive.onto) for drive in plan.stimuli.values()}
     driven |= {(owner, name) for owner in inputs for name in inputs[owner]}
     return sorted((o, name) for o, name in driven if o in watched and name in models[o].inputs)

@@ -18,57 +18,43 @@ import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
 from jaxdelay._base import replace
-from jaxdelay.engines._carry import Carry, Feeds, Flag, Flags, Signals, Taken
+from jaxdelay.engines._carry import Carry, Feeds, Flag, Flags, Taken
+from jaxdelay.engines._coupling import Contributions, Sums
 from jaxdelay.engines._fields import add_fields, complete_inputs
 from jaxdelay.engines._firing import Queues, fire, moved
-from jaxdelay.engines._signals import own_values, quantities, receive, send
+from jaxdelay.engines._signals import quantities
 from jaxdelay.lowering import Parts, Plan
 from jaxdelay.models import AbstractModel, Values
 from jaxdelay.network import Fields, PopulationMemory, confine
 
 
-class Wires(Queues, Protocol):
-    """An engine's sums over the edges, for one step."""
-
-    def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
-        """The instant part of each sum. What stage 0 sends also enters the delay lines.
-
-        A pairwise link sends its sources' values, has its targets' values in `own`, and gets back
-        its whole sum. So does any link that `delayed` leaves out.
-        """
-
-    def delayed(self) -> Signals:
-        """The delayed part of each sum at the end of the step, once stage 0 has been exchanged."""
+class Wires(Sums, Queues, Protocol):
+    """An engine's edges, for one step."""
 
 
 def step(
     plan: Plan, parts: Parts, carry: Carry, past: Fields, feeds: Feeds, flags: Flags, wires: Wires
 ) -> tuple[Carry, Taken]:
-    """Runs one step. `past` is the row to replay, and names the variables that have a past."""
-    start = carry.variables
-    sent = send(plan, parts, speaking(start, past, flags))
-    instant = wires.exchange(0, sent, own_values(plan, parts, start))
-    delayed = wires.delayed()
-    coupled = receive(plan, parts, start, instant, carry.delayed, False)
-    driven = add_fields(carry.drive, receive(plan, parts, start, instant, carry.delayed, True))
-    monitors, samples = _observe_nodes(plan, parts, carry, add_fields(coupled, driven), flags)
+    """Runs one step. `past` is the row to replay, and names the quantities that have a past."""
+    start, given = carry.variables, _drive(plan, parts, feeds)
+    coupling = Contributions(plan, parts, wires, carry.delayed, given)
+    known = coupling.start(start, lambda known: speaking(known, past, flags))
+    monitors, samples = _observe_nodes(
+        plan, parts, carry, coupling.shown(start, carry.drive), flags
+    )
 
-    given = _drive(plan, parts, feeds)
-    drive = add_fields(given, receive(plan, parts, start, instant, delayed, True))
     memory, kicks = _kicks(plan, parts, carry, feeds.draws)
-    held, pushes, forces = add_fields(coupled, drive), kicks, drive
+    drive = coupling.drive
+    held, pushes, forces = add_fields(coupling.inputs, drive), kicks, drive
     if plan.solver.hold_coupling:
         pushes, forces = _move_into_kicks(plan, start, kicks, drive)
-    rates = {owner: values for owner, values in start.items() if owner not in plan.spiking}
+    rates = {owner: x for owner, x in start.items() if x and owner not in plan.spiking}
     value, slopes = start, []
-    for stage, fraction in enumerate(plan.solver.fractions):
-        if 0 < stage < len(plan.exchanges):
-            instant = wires.exchange(
-                stage, send(plan, parts, value), own_values(plan, parts, value)
-            )
-            between = jax.tree.map(functools.partial(_blend, fraction), carry.delayed, delayed)
-            coupled = receive(plan, parts, value, instant, between, False)
-        slopes.append(_slopes(parts, {o: value[o] for o in rates}, add_fields(coupled, forces)))
+    for stage in range(len(plan.solver.fractions)):
+        if stage:
+            coupling.take_stage(stage, value)
+        inputs = add_fields(coupling.inputs, forces)
+        slopes.append(_slopes(parts, {owner: value[owner] for owner in rates}, inputs))
         changes = _changes(plan, rates, slopes, pushes)
         value = start | {o: _stage(parts.models[o].first, rates[o], changes[o]) for o in rates}
     for owner in rates:
@@ -79,12 +65,15 @@ def step(
     kept = {owner: {name: given[owner][name] for name in v} for owner, v in carry.drive.items()}
     before = start, carry.memory, carry.drive
     value, memory, kept = _choose(flags.advancing, (value, memory, kept), before)
-    return Carry(value, memory, monitors, delayed, kept), Taken(_like(past, start), samples)
+    return Carry(value, memory, monitors, wires.delayed(), kept), Taken(_like(past, known), samples)
 
 
-def speaking(variables: Fields, past: Fields, flags: Flags) -> Fields:
+def speaking(known: Fields, past: Fields, flags: Flags) -> Fields:
     """What a step sends from at its first stage."""
-    return _merge(variables, _choose(flags.replaying, past, _like(past, variables)))
+    past = {
+        o: {name: x for name, x in rows.items() if name in known[o]} for o, rows in past.items()
+    }
+    return _merge(known, _choose(flags.replaying, past, _like(past, known)))
 
 
 def observe(
@@ -178,10 +167,6 @@ def _changes(plan: Plan, start: Fields, slopes: list[Fields], kicks: Fields) -> 
 
 def _stage(model: AbstractModel, start: Values, changes: Values) -> dict[str, Array]:
     return {name: confine(model, name, x + changes[name], wrap=False) for name, x in start.items()}
-
-
-def _blend(fraction: float, before: Array, after: Array) -> Array:
-    return after if fraction == 1 else (1 - fraction) * before + fraction * after
 
 
 def _choose(flag: Flag, yes: PyTree, no: PyTree) -> PyTree:

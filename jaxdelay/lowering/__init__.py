@@ -10,7 +10,7 @@ from jaxdelay.lowering._links import Link, SpikeLink
 from jaxdelay.lowering._lower import lower
 from jaxdelay.lowering._nodewise import Nodewise
 from jaxdelay.lowering._plan import Parts, Plan
-from jaxdelay.lowering._sums import on_grid, quanta
+from jaxdelay.lowering._sums import on_grid, quanta, summed_weights
 
 __all__ = [
     "Arrivals",
@@ -32,5 +32,6 @@ __all__ = [
     "quanta",
     "round_delays",
     "split_delays",
+    "summed_weights",
     "wired_ports",
 ]

@@ -26,18 +26,38 @@ class Link:
         pairwise: Whether the terms depend on the target. If not, each source works them out once.
         structure: The pytree structure of what the coupling sums.
         constants: For each of its leaves, the value if it is a plain number, or else `None`.
+        compares: Whether the coupling reads its target's value at all.
         count: The number of edges.
         depth: The greatest lag that a tap may read. It is 0 if no edge has a delay.
         is_wire: Whether it is a `Wire`, which acts like data.
+        exchanges: The numbers of the exchanges that it takes part in. The first feeds its past.
+        is_held: Whether its value at the start of a step holds through all stages.
+        is_ahead: Whether its sum is read before it has sent, which closes a circle.
     """
 
     pairwise: bool
     structure: PyTreeDef
     constants: tuple[float | None, ...]
+    compares: bool
     route: Route = _NOWHERE
     count: int = 0
     depth: int = 0
     is_wire: bool = False
+    exchanges: tuple[int, ...] = ()
+    is_held: bool = False
+    is_ahead: bool = False
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether what it sends depends on its source's inputs."""
+        return bool(self.route.relayed)
+
+    @property
+    def needs(self) -> list[tuple[str, str]]:
+        """The inputs, each with its population, that must be known before it is summed."""
+        compared = self.route.compared if self.compares else ()
+        sent = [(self.route.source, name) for name in self.route.relayed]
+        return sent + [(self.route.target, name) for name in compared]
 
     @property
     def channels(self) -> int:
@@ -109,7 +129,13 @@ def link_of(coupling: Nodewise, code: Code) -> Link:
     structure, constants = seen
     if None not in constants:
         constants = [None] * len(constants)
-    return Link(target or any(each.values()), structure, tuple(constants))
+    link = Link(target or any(each.values()), structure, tuple(constants), target)
+    _, compares = arguments_read(
+        lambda sums, target: link.finish(coupling.first, sums, target, jnp.zeros(())),
+        jnp.zeros(constants.count(None)),
+        jnp.zeros(1),
+    )
+    return dataclasses.replace(link, compares=target or compares)
 
 
 def _term(coupling: Coupling, source: Array, target: Array) -> PyTree:

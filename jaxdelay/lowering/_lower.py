@@ -15,6 +15,7 @@ from jaxdelay._base import (
 )
 from jaxdelay.couplings import Wire
 from jaxdelay.lowering._continuous import lower_edges, strengths
+from jaxdelay.lowering._exchanges import with_exchanges
 from jaxdelay.lowering._links import link_of
 from jaxdelay.lowering._nodewise import Nodewise, per_node
 from jaxdelay.lowering._plan import Drive, Parts, Plan
@@ -50,6 +51,7 @@ def lower(
         Plan,
         dt=net.dt,
         solver=net.solver,
+        **dict.fromkeys(("exchanges", "stages", "showing")),
         code=code or code_of(net, watches),
         parts=Parts({}, {}, {}, {}, {}, {}, {}),
         watches=for_program(watches, net.populations),
@@ -64,7 +66,7 @@ def lower(
         if isinstance(monitor := net.monitors[name], AbstractPool):
             plan.pools[name], monitor = monitor, monitor.source
         plan.parts.monitors[name] = Nodewise.of(monitor, len(watch.signal.labels))
-    return plan
+    return with_exchanges(plan, [name for name, x in net.projections.items() if x.never_held])
 
 
 def _add_population(plan: Plan, owner: str, population: Population, state: State) -> None:

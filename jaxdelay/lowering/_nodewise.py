@@ -70,7 +70,8 @@ class Nodewise(PlainModule):
             results = function(self.module(each), *args, **settings)
             return jax.tree.map(lambda x: jnp.asarray(x, float), results)
 
-        return jax.vmap(one)(self.each, *args)
+        size = None if jax.tree.leaves((self.each, args)) else self.size
+        return jax.vmap(one, axis_size=size)(self.each, *args)
 
 
 class _Weights(PlainModule):

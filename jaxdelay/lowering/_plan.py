@@ -57,6 +57,9 @@ class Plan(PlainModule):
     so networks of one shape share a compiled program.
 
     Attributes:
+        exchanges: How far into a step each exchange lies, at which projections are summed.
+        stages: The numbers of the exchanges of each stage of the solver.
+        showing: Those of any further exchanges, which serve only the monitors.
         links: What is static of each continuous projection, which also has `edges` and `taps`.
         spike_links: The same for those that carry spikes, which have `events`.
         tables: The edges of some projections as the xla engine sums them. See `with_tables`.
@@ -64,6 +67,9 @@ class Plan(PlainModule):
 
     dt: float = eqx.field(static=True)
     solver: AbstractSolver = eqx.field(static=True)
+    exchanges: tuple[float, ...] = eqx.field(static=True)
+    stages: tuple[range, ...] = eqx.field(static=True)
+    showing: range = eqx.field(static=True)
     code: Code
     parts: Parts
     stimuli: dict[str, Drive]
@@ -107,12 +113,6 @@ class Plan(PlainModule):
             if getattr(model.kind, "is_random", False):
                 draws[owner, "spikes"] = uniform
         return draws
-
-    @property
-    def exchanges(self) -> tuple[float, ...]:
-        """How far into a step the coupling is evaluated, each time that it is."""
-        has_stages = self.links and len(self.spiking) < len(self.parts.models)
-        return self.solver.fractions if has_stages and not self.solver.hold_coupling else (0.0,)
 
     def with_tables(self) -> "Plan":
         """The plan with `tables`. Their shapes follow the in-degrees, so kernels go without."""

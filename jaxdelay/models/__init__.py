@@ -28,6 +28,7 @@ from jaxdelay.models._reduced_wong_wang_exc_inh import (
     AbstractExcInh as AbstractExcInh,
     ReducedWongWangExcInh,
 )
+from jaxdelay.models._relay import Relay
 from jaxdelay.models._sup_hopf import SupHopf
 from jaxdelay.models._wilson_cowan import WilsonCowan
 from jaxdelay.models._zerlaut import ZerlautAdaptationFirstOrder
@@ -62,6 +63,7 @@ __all__ = [
     "ReducedSetHindmarshRose",
     "ReducedWongWang",
     "ReducedWongWangExcInh",
+    "Relay",
     "SupHopf",
     "WilsonCowan",
     "ZerlautAdaptationFirstOrder",

@@ -7,7 +7,7 @@ from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
 from jaxdelay.network._description import Runner
 from jaxdelay.network._edges import Edges, Timing
 from jaxdelay.network._initial import as_key, initial_state
-from jaxdelay.network._memory import AbstractMemory, MonitorMemory, PopulationMemory
+from jaxdelay.network._memory import AbstractMemory, MissingPast, MonitorMemory, PopulationMemory
 from jaxdelay.network._names import find
 from jaxdelay.network._network import Network, by_name
 from jaxdelay.network._parameters import names as parameters_of, resolve
@@ -27,6 +27,7 @@ __all__ = [
     "Edges",
     "Fields",
     "Interpolation",
+    "MissingPast",
     "MonitorMemory",
     "Network",
     "Noise",

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from jaxdelay._base import array_module, is_traced, refusing, replace
 from jaxdelay.network._bounds import confine
 from jaxdelay.network._description import AbstractNetwork
-from jaxdelay.network._memory import AbstractMemory, MonitorMemory, PopulationMemory
+from jaxdelay.network._memory import AbstractMemory, MissingPast, MonitorMemory, PopulationMemory
 from jaxdelay.network._sizes import past_rows, queue_shape
 from jaxdelay.network._spike_memory import SpikeMemory
 from jaxdelay.network._state import Fields, State
@@ -57,6 +57,8 @@ def memories(
     for name, (onto, shape) in _queues(net).items():
         old = kept(name, SpikeMemory)
         memory[name] = SpikeMemory.start(net.projections[name], onto, shape, old)
+    if missing := kept(MissingPast.OWNER, MissingPast):
+        memory[MissingPast.OWNER] = missing
     for name, watch in watches.items():
         owner = MonitorMemory.owner(name)
         memory[owner] = MonitorMemory.start(net.monitors[name], watch, kept(owner, MonitorMemory))
@@ -121,9 +123,9 @@ def _retimed(net: AbstractNetwork, state: State) -> State:
     for (owner, variable), rows in past_rows(net).items():
         if variable in state.past.get(owner, {}):
             model = net.populations[owner].model
-            known = jnp.concatenate(
-                [state.past[owner][variable], state.variables[owner][variable][None]]
-            )
+            # An input has no present value between runs, and its last one stands in.
+            known = state.past[owner][variable]
+            known = jnp.concatenate([known, state.variables[owner].get(variable, known[-1])[None]])
             known = jnp.unwrap(known, axis=0) if variable in model.phases else known
             past.setdefault(owner, {})[variable] = confine(
                 model, variable, _resample(known, rows, ratio)

@@ -22,6 +22,7 @@ from jaxdelay.network._bounds import confine
 from jaxdelay.network._code import Code
 from jaxdelay.network._continuing import memories
 from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._memory import MissingPast
 from jaxdelay.network._names import find
 from jaxdelay.network._sizes import past_rows, state_needs
 from jaxdelay.network._state import State
@@ -91,15 +92,24 @@ def _fresh(
     rows = past_rows(net)
     variables: dict[str, dict[str, Array]] = {}
     pasts: dict[str, dict[str, Array]] = {}
+    missing: dict[str, dict[str, Array]] = {}
     for owner, population in net.populations.items():
         model, size = population.model, population.size
+        variables[owner] = {}
+        for name in (name for name in model.inputs if (owner, name) in rows):
+            values = jnp.asarray(given.get((owner, name), 0.0), float)
+            earlier = (
+                values[:-1] if values.ndim == 2 else jnp.full((rows[owner, name], size), values)
+            )
+            pasts.setdefault(owner, {})[name] = earlier
+            missing.setdefault(owner, {})[name] = jnp.asarray((owner, name) not in given, float)
         for variable in model.variables:
             values = given.get((owner, variable))
             if values is None:
                 values = _draw(model, variable, key, f"{owner}.{variable}", (size,))
             values = confine(model, variable, jnp.asarray(values, float))
             present = values[-1] if values.ndim == 2 else jnp.broadcast_to(values, (size,))
-            variables.setdefault(owner, {})[variable] = present
+            variables[owner][variable] = present
             if (owner, variable) not in rows:
                 continue
             shape = rows[owner, variable], size
@@ -111,7 +121,8 @@ def _fresh(
             else:
                 earlier = jnp.broadcast_to(present, shape)
             pasts.setdefault(owner, {})[variable] = earlier
-    return State(variables, pasts, None, np.int32(0), net.dt, memories(net, watches, {}))
+    memory = memories(net, watches, {MissingPast.OWNER: MissingPast(missing)} if missing else {})
+    return State(variables, pasts, None, np.int32(0), net.dt, memory)
 
 
 def _given(
@@ -121,6 +132,8 @@ def _given(
     if not isinstance(initial, Mapping):
         raise TypeError("`initial` needs the variables' names. Pass `{variable: values}`.")
     names = {owner: item.model.variables for owner, item in net.populations.items()}
+    for _, route in net._route_items:
+        names[route.source] = tuple(dict.fromkeys((*names[route.source], *route.relayed)))
     given = {}
     for name, value in initial.items():
         at = find("variable", name, names)

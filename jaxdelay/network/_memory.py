@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import Self, final
+from typing import ClassVar, Self, final
 
 import equinox as eqx
 import jax
@@ -86,6 +86,15 @@ class PopulationMemory(AbstractMemory):
 
     def retimed(self, ratio: float) -> Self:
         return self if self.since is None else replace(self, since=self.since * ratio)
+
+
+@final
+class MissingPast(AbstractMemory):
+    """Marks with 1 each input whose past the first run is to work out, by population."""
+
+    OWNER: ClassVar[str] = "inputs.past"
+
+    flags: dict[str, dict[str, Float[Array, ""]]]
 
 
 @final

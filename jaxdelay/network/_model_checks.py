@@ -67,7 +67,7 @@ def check_model(model: AbstractModel) -> tuple[str, ...]:
             "Give each variable, input and derived quantity its own."
         )
     for group, known in (
-        ("outputs", (*model.variables, *derived)),
+        ("outputs", names),
         ("bounds", model.variables),
         ("initial", model.variables),
         ("phases", model.variables),
@@ -156,16 +156,11 @@ def _first_edge(synapse: Module) -> Module:
 
 
 def variables_behind(model: AbstractModel, name: str) -> tuple[str, ...]:
-    """The variables from which a projection can work out the quantity `name`."""
-    if name in model.variables:
+    """The variables and inputs from which a projection can work out the quantity `name`."""
+    if name in (*model.variables, *model.inputs):
         return (name,)
     node = first_node(model)
     variables, inputs = arguments_read(
         lambda *args: node.derived(*args)[name], scalars(model.variables), scalars(model.inputs)
     )
-    if any(inputs.values()):
-        raise ValueError(
-            f"{name!r} depends on the inputs of `{type(model).__name__}`, so a projection cannot "
-            "carry it. Use a variable, or a quantity that is derived from variables alone."
-        )
-    return tuple(variable for variable in model.variables if variables[variable])
+    return tuple(x for x in (*model.variables, *model.inputs) if (variables | inputs)[x])

@@ -24,8 +24,8 @@ class Projection(PlainModule):
     """Carries a signal over delayed edges.
 
     Args:
-        source: `"population"` for its model's outputs, or `"population.name"` for one variable
-            or derived quantity.
+        source: `"population"` for its model's outputs, or `"population.name"` for one variable,
+            derived quantity or input.
         target: `"population"` for its model's inputs, or `"population.name"` for one input, or
             for one variable's derivative. Outputs and inputs are paired in order.
         edges: The edges.
@@ -35,6 +35,8 @@ class Projection(PlainModule):
             ties rounded upward.
         max_delay: The longest delay in ms for which a past is kept, by default the longest of
             `edges`. Give it when delays will be traced and may grow.
+        never_held: Evaluate it at every stage even if the solver has `hold_coupling`, as The
+            Virtual Brain does the local coupling of a surface.
     """
 
     source: str = eqx.field(static=True)
@@ -43,6 +45,7 @@ class Projection(PlainModule):
     coupling: PyTree
     interpolation: Interpolation = eqx.field(static=True)
     max_delay: float = eqx.field(static=True)
+    never_held: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -53,6 +56,7 @@ class Projection(PlainModule):
         *,
         interpolation: Interpolation = "linear",
         max_delay: float | None = None,
+        never_held: bool = False,
     ) -> None:
         if not isinstance(edges, Edges):
             raise TypeError(f"`edges` is a {type(edges).__name__}. Pass `Edges(sources, targets)`.")
@@ -63,7 +67,7 @@ class Projection(PlainModule):
         if interpolation not in get_args(Interpolation):
             raise ValueError(f"`interpolation` is {interpolation!r}. Choose 'linear' or 'nearest'.")
         self.source, self.target, self.edges, self.coupling = source, target, edges, coupling
-        self.interpolation = interpolation
+        self.interpolation, self.never_held = interpolation, bool(never_held)
         self.max_delay = _checked_max_delay(_longest(edges), max_delay)
 
     def _checked(self, targets: int) -> "Projection":

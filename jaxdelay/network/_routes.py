@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jaxdelay._base import unknown
+from jaxdelay.couplings import Wire
+from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import variables_behind
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
@@ -25,8 +27,10 @@ class Route(NamedTuple):
         reads: The quantities of the source.
         compares: The quantities of the target that the coupling sees as `target`.
         feeds: The inputs of the target, or variables whose derivative is driven.
-        remembers: The variables of the source whose past is needed.
+        remembers: The variables and inputs of the source whose past is needed.
         is_spiking: Whether it carries spikes, which make the one variable in `feeds` jump.
+        relayed: The inputs among `remembers`.
+        compared: The inputs of the target on which `compares` depend.
     """
 
     source: str
@@ -36,6 +40,8 @@ class Route(NamedTuple):
     feeds: tuple[str, ...]
     remembers: tuple[str, ...]
     is_spiking: bool = False
+    relayed: tuple[str, ...] = ()
+    compared: tuple[str, ...] = ()
 
 
 def route(name: str, projection: Projection, populations: Populations) -> Route:
@@ -94,10 +100,20 @@ def _continuous_route(name: str, projection: Projection, populations: Population
     compares = tuple(
         _compared(populations[target], read, feed) for read, feed in zip(reads, feeds, strict=True)
     )
-    for quantity in compares:
-        variables_behind(populations[target].model, quantity)
-    behind = [v for read in reads for v in variables_behind(populations[source].model, read)]
-    return Route(source, target, reads, compares, feeds, tuple(dict.fromkeys(behind)))
+    behind, relayed = _behind(populations[source].model, reads)
+    if relayed and isinstance(projection.coupling, Wire):
+        raise ValueError(
+            f"{reads[0]!r} depends on the inputs of {source!r}, so it cannot be an output port. "
+            "Use a variable, or a quantity that is derived from variables alone."
+        )
+    compared = _behind(populations[target].model, compares)[1]
+    return Route(source, target, reads, compares, feeds, behind, False, relayed, compared)
+
+
+def _behind(model: AbstractModel, names: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """All that some quantities depend on, and the inputs among that."""
+    behind = dict.fromkeys(item for name in names for item in variables_behind(model, name))
+    return tuple(behind), tuple(name for name in behind if name in model.inputs)
 
 
 def _end(name: str, end: str, text: str, populations: Populations) -> tuple[str, tuple[str, ...]]:
@@ -106,7 +122,10 @@ def _end(name: str, end: str, text: str, populations: Populations) -> tuple[str,
         raise ValueError(f"In the {end} of {name!r}: {unknown('population', owner, populations)}")
     model = populations[owner].model
     if end == "source":
-        defaults, choices = model.outputs, (*model.variables, *populations[owner]._derived)
+        defaults, choices = (
+            model.outputs,
+            (*model.variables, *populations[owner]._derived, *model.inputs),
+        )
     else:
         defaults, choices = model.inputs, (*model.inputs, *model.variables)
     if item and item not in choices:
@@ -122,9 +141,9 @@ def _end(name: str, end: str, text: str, populations: Populations) -> tuple[str,
 def _compared(target: Population, read: str, feed: str) -> str:
     """The target's counterpart of what the source sends."""
     model = target.model
-    if read in (*model.variables, *target._derived):
+    if read in (*model.variables, *target._derived, *model.outputs):
         return read
     if feed in model.variables:
         return feed
-    outputs = model.outputs or model.variables
+    outputs = model.outputs or model.variables or model.inputs
     return outputs[min(model.inputs.index(feed), len(outputs) - 1)]

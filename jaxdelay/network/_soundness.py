@@ -106,7 +106,9 @@ def _check_periodic(
 def _quantity(name: str) -> Callable[[AbstractModel, dict[str, Array]], Array]:
     def read(model: AbstractModel, state: dict[str, Array]) -> Array:
         inputs = dict.fromkeys(model.inputs, jnp.zeros(()))
-        return state[name] if name in state else model.derived(state, inputs)[name]
+        return (
+            (state | inputs)[name] if name in state | inputs else model.derived(state, inputs)[name]
+        )
 
     return read
 

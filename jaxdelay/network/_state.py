@@ -37,7 +37,7 @@ class State(PlainModule):
 
     Attributes:
         variables: The present values, by population and variable.
-        past: The earlier values of the variables that projections read, as [time, node], oldest
+        past: The earlier values of what projections read, as [time, node], oldest
             first and without the present.
         key: The key of the noise.
         step: The number of steps of `dt` since time 0.
@@ -85,10 +85,9 @@ class State(PlainModule):
         rows = longest_lag(as_time("max_delay", max_delay, allow_zero=True), self.dt) + 1
         past: dict[str, dict[str, Array]] = {}
         for owner, variables in self.variables.items():
-            for variable, present in variables.items():
-                known = self.past.get(owner, {}).get(variable)
-                if known is None or math.prod(known.shape) == 0:
-                    known = present[..., None, :]
+            present = {name: values[..., None, :] for name, values in variables.items()}
+            kept = {name: x for name, x in self.past.get(owner, {}).items() if math.prod(x.shape)}
+            for variable, known in (present | kept).items():
                 widths = [(0, 0)] * (known.ndim - 2) + [(max(rows - known.shape[-2], 0), 0), (0, 0)]
                 past.setdefault(owner, {})[variable] = jnp.pad(known, widths, mode="edge")
         return replace(self, past=past)

@@ -26,6 +26,7 @@ from jaxdelay.engines import (
     is_differentiated,
     is_tracing,
     prepare,
+    with_resting_inputs,
 )
 from jaxdelay.lowering import lower
 from jaxdelay.monitors import Spikes
@@ -100,7 +101,7 @@ def simulate(
     checks.checked_start(np.int32(0), skipped + steps)
     if store is None:
         _check_memory(net, watches, steps)
-    code = code_of(net, watches)
+    code = code_of(net, watches, (state, inputs, draws))
     if state is None:
         state = initial_state(net, watches, code, key, {}, "constant")
     else:
@@ -109,7 +110,8 @@ def simulate(
     state = replace(state, step=checks.checked_start(state.step, skipped + steps))
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
     checks.check_noise_has_key(net, state, feeds)
-    job = Job(lower(net, state, watches, code), state, feeds, engine, _platform(state))
+    plan = lower(net, state, watches, code)
+    job = Job(plan, with_resting_inputs(plan, state), feeds, engine, _platform(state))
     study, prepared = current_study(), _prepared(net, job)
     used = prepared.engine
     if prepared.gradient_engine != used and is_differentiated(job):

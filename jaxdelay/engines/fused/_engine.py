@@ -50,6 +50,8 @@ class FusedEngine:
             return "a part closes over a traced value. Make that value a field of the part."
         if reason := why_unsupported(plan):
             return reason
+        if any(len(x.exchanges) < len(plan.exchanges) or x.needs for x in plan.links.values()):
+            return "it sums every projection at every exchange."
         built = _build(self.platform, replace(plan, tables={}), example)
         return built if isinstance(built, str) else None
 

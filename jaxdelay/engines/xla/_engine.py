@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from jaxdelay._base import replace
 from jaxdelay.engines._block import REPLAYED, Block, past_depth
 from jaxdelay.engines._carry import Carry, Example, Feeds, Signals, Taken, Transit
 from jaxdelay.engines._engine import Engine, Runnable
@@ -79,6 +78,8 @@ class _Scan:
         self.plan, self._by_events = plan, by_events
         links = plan.links.items()
         self.split = {name: SplitLine(plan, name) for name, link in links if not link.pairwise}
+        # The others send what is known only within the step, which therefore holds their rings.
+        self.early = {n: line for n, line in self.split.items() if not plan.links[n].is_relayed}
         self.pairwise = {name: PairwiseLine(plan, name) for name, link in links if link.pairwise}
 
     def run(self, carry: Carry, transit: Transit, block: Block) -> tuple[Carry, Transit, Taken]:
@@ -89,7 +90,7 @@ class _Scan:
         def speak(loop: PyTree, scanned: PyTree) -> Signals:
             ((carry, _, _), _), ((_, _, flags, past_row, _), _, _) = loop, scanned
             variables = speaking(carry.variables, _read(block.past, past_row), flags)
-            return {n: x for n, x in send(plan, plan.parts, variables).items() if n in self.split}
+            return send(plan, plan.parts, variables, self.early)
 
         # Under `jit` it is traced once, for both its shapes and the loop.
         @functools.partial(jax.jit, inline=True)
@@ -123,12 +124,17 @@ class _Scan:
             return (carry._replace(monitors=memories), rings, flight), buffers
 
         rings = self._rings(block)
-        silence, carry = carry.delayed, carry._replace(delayed=self.ahead(carry.delayed))
-        start = carry, {name: rings.pop(name) for name in self.pairwise}, spike_lines.open(transit)
+        silence = {name: carry.delayed[name] for name in self.early}
+        carry = carry._replace(delayed=self.ahead(carry.delayed))
+        start = (
+            carry,
+            {name: rings.pop(name) for name in plan.links if name not in self.early},
+            spike_lines.open(transit),
+        )
         times = jnp.arange(-REPLAYED, block.length + 1, dtype=jnp.int32)
         depths = {name: _depth(link, block) for name, link in plan.links.items()}
         clocks = {name: (depth + times) % (depth + REPLAYED) for name, depth in depths.items()}
-        clock = {name: clocks.pop(name) for name in self.split}
+        clock = {name: clocks.pop(name) for name in self.early}
         turns = clocks, block.steps, block.flags, block.past_rows, block.feed_rows
         counts = Taken(dict(block.kept), dict(block.slots))  # type: ignore[arg-type]
         rows = Taken(block.kept_rows, block.sample_rows)  # type: ignore[arg-type]
@@ -143,8 +149,8 @@ class _Scan:
         buffers = _for_groups(
             lambda count, leaf: jnp.zeros((count + 1, *leaf.shape)), counts, shapes
         )
-        reads = {name: line.reads for name, line in self.split.items()}
-        places = {name: plan.tables[name].places for name in self.split}
+        reads = {name: line.reads for name, line in self.early.items()}
+        places = {name: plan.tables[name].places for name in self.early}
         # Each value that a gradient keeps costs a write in every turn, so it works out again all
         # that it can. With spikes that would take the whole queue of every turn.
         policy = None if plan.spiking else jax.checkpoint_policies.save_only_these_names(HEARD)
@@ -158,7 +164,9 @@ class _Scan:
 
     def ahead(self, sums: Signals) -> Signals:
         """Those of `sums` that belong to the next step."""
-        return {name: sums[name] for name, line in self.split.items() if line.instant}
+        return {
+            name: sums[name] for name, line in self.split.items() if line.instant and name in sums
+        }
 
     def _relays(
         self,
@@ -169,7 +177,7 @@ class _Scan:
     ) -> dict[str, Relay]:
         return {
             name: line.relay(reads[name], places[name], rings[name].sent.shape[1], is_batch)
-            for name, line in self.split.items()
+            for name, line in self.early.items()
         }
 
     def _look(
@@ -194,8 +202,9 @@ class _Scan:
             depth, source = _depth(link, block), link.route.source
             older = {v: rows[-depth:-REPLAYED] for v, rows in block.past.get(source, {}).items()}
             older = older or {"": jnp.zeros((0, plan.size(source)))}
-            alone = replace(plan, links={name: link})
-            sent = jax.vmap(functools.partial(send, alone, plan.parts))({source: older})[name]
+            sent = jax.vmap(functools.partial(send, plan, plan.parts, names=[name]))(
+                {source: older}
+            )[name]
             rings[name] = Ring.of(sent, depth + REPLAYED, plan.size(link.route.target))
         return rings
 
@@ -222,18 +231,25 @@ class _Wires:
         spikes: SpikeStep,
     ) -> None:
         self.early, self.deliver = spikes.early, spikes.deliver
-        self._engine, self.rings, self._now, self._sums = engine, rings, now, sums
+        self._engine, self.rings, self._now, self._sums = engine, rings, now, dict(sums)
 
-    def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
-        heard, fraction = {}, self._engine.plan.exchanges[stage]
-        for name, line in self._engine.split.items():
-            heard[name] = line.instant(sent[name]) if line.instant else self._sums[name]
-        for name, pairs in self._engine.pairwise.items():
-            if stage == 0:
-                self.rings[name] = self.rings[name].write(self._now[name], sent[name])
-            heard[name] = pairs.total(
-                self.rings[name], self._now[name], fraction, sent[name], own[name]
-            )
+    def exchange(self, index: int, sent: Signals, own: Signals) -> Signals:
+        engine, plan, heard = self._engine, self._engine.plan, {}
+        for name, values in sent.items():
+            is_first = index == plan.links[name].exchanges[0]
+            if name in engine.pairwise:
+                now, fraction = self._now[name], plan.exchanges[index]
+                ring = self.rings[name].write(now, values) if is_first else self.rings[name]
+                self.rings[name] = ring
+                heard[name] = engine.pairwise[name].total(ring, now, fraction, values, own[name])
+                continue
+            line = engine.split[name]
+            if is_first and name not in engine.early:
+                relay = line.relay(line.reads, plan.tables[name].places, values.shape[1], False)
+                self.rings[name], self._sums[name] = relay(
+                    self.rings[name], self._now[name], values
+                )
+            heard[name] = line.instant(values) if line.instant else self._sums[name]
         return heard
 
     def delayed(self) -> Signals:

@@ -130,7 +130,7 @@ class SplitLine:
         shape = plan.size(link.route.target), plan.size(link.route.source)
         self._targets = shape[0]
         incoming, self.instant = plan.tables[name], None
-        if len(plan.exchanges) > 1 or link.is_wire:
+        if len(link.exchanges) > 1 or link.is_wire or link.is_ahead:
             is_instant = lags == 0
             self.instant = Instant(incoming, plan.edges[name], shape, is_instant, weights[0])
             # For the next step every lag is one shorter. An instant edge has only its second tap.

@@ -54,7 +54,7 @@ def one_node(parts: Tree) -> Tree:
     def shrink(part: Nodewise) -> Nodewise:
         part = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), part)
         each = {name: jax.ShapeDtypeStruct((1,), leaf.dtype) for name, leaf in part.each.items()}
-        return replace(part, each=each)
+        return replace(part, each=each, size=1)
 
     return jax.tree.map(shrink, parts, is_leaf=_is_nodewise)
 
