@@ -42,10 +42,14 @@ nav:
   - Manual:
       - networks.md
       - connectomes.md
+      - surfaces.md
       - models.md
+      - neural-masses.md
       - sweeps.md
       - fitting.md
+      - linear.md
       - analysis.md
+      - export.md
       - spiking.md
       - step-order.md
       - modules.md
@@ -68,5 +72,6 @@ nav:
       - api-data.md
   - About:
       - limits.md
+      - platforms.md
       - benchmarks.md
       - architecture.md

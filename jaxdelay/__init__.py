@@ -23,7 +23,10 @@ _LATER = {
         "check_gradient",
         "fit",
         "lyapunov_exponent",
+        "tune_inhibition",
     ),
+    "importers": ("from_tvb",),
+    "linear": ("Linearisation", "fixed_point", "linearise"),
     "modules": (),
     "plot": (),
     "readers": ("load_connectome", "load_sensors", "load_surface"),
@@ -32,7 +35,7 @@ _LATER = {
 }
 
 if TYPE_CHECKING:
-    from jaxdelay import analysis, connect, datasets, modules, plot
+    from jaxdelay import analysis, connect, datasets, importers, modules, plot
     from jaxdelay.fitting import (
         CMAES,
         Fit,
@@ -43,7 +46,10 @@ if TYPE_CHECKING:
         check_gradient,
         fit,
         lyapunov_exponent,
+        tune_inhibition,
     )
+    from jaxdelay.importers import from_tvb
+    from jaxdelay.linear import Linearisation, fixed_point, linearise
     from jaxdelay.readers import load_connectome, load_sensors, load_surface
     from jaxdelay.store import load, save
     from jaxdelay.sweeping import sweep
@@ -68,6 +74,7 @@ __all__ = [
     "Fit",
     "GradientCheck",
     "Interval",
+    "Linearisation",
     "Network",
     "Population",
     "Positive",
@@ -85,6 +92,10 @@ __all__ = [
     "couplings",
     "datasets",
     "fit",
+    "fixed_point",
+    "from_tvb",
+    "importers",
+    "linearise",
     "load",
     "load_connectome",
     "load_sensors",
@@ -102,4 +113,5 @@ __all__ = [
     "stimuli",
     "sweep",
     "synapses",
+    "tune_inhibition",
 ]

@@ -108,15 +108,20 @@ class Pattern:
 
     @classmethod
     def from_csv(
-        cls, path: str | os.PathLike[str], levels: int | tuple[int, int], *, fan_in: bool = False
+        cls,
+        path: str | os.PathLike[str],
+        levels: int | tuple[int, int],
+        *,
+        fan_in: bool = False,
+        encoding: str | None = None,
     ) -> "Pattern":
         """Reads Neurokernel's layout, which has no header and a row for each link.
 
         A row holds the source's levels, the target's levels, and then optionally a 1, a weight and
         a delay in ms: `lam,0,med,3,1`. `levels` is the number of columns of a port, or the pair of
-        those for sources and targets.
+        those for sources and targets. `encoding` is that of the text, if it is not found by itself.
         """
-        sources, targets, weights, delays = _csv.read(path, levels)
+        sources, targets, weights, delays = _csv.read(path, levels, encoding)
         pattern = cls(sources, targets, weights, fan_in=fan_in)
         pattern._delays = delays
         return pattern

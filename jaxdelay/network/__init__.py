@@ -17,6 +17,7 @@ from jaxdelay.network._routes import Route, route
 from jaxdelay.network._sizes import past_rows, record_bytes, record_needs, state_needs
 from jaxdelay.network._spike_memory import SINCE, SpikeMemory, checksum
 from jaxdelay.network._state import Fields, State, time_of
+from jaxdelay.network._surfaces import RegionMap, local_edges, region_projections, region_relay
 from jaxdelay.network._topology import Topology
 from jaxdelay.network._watches import Watch, for_program
 
@@ -34,6 +35,7 @@ __all__ = [
     "Population",
     "PopulationMemory",
     "Projection",
+    "RegionMap",
     "Route",
     "Runner",
     "SpikeMemory",
@@ -51,6 +53,7 @@ __all__ = [
     "fitted_state",
     "for_program",
     "initial_state",
+    "local_edges",
     "longest_lag",
     "memories",
     "parameters_of",
@@ -58,6 +61,8 @@ __all__ = [
     "queue_slots",
     "record_bytes",
     "record_needs",
+    "region_projections",
+    "region_relay",
     "resolve",
     "route",
     "state_needs",

@@ -6,10 +6,11 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import scipy
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 from jaxdelay._base import Numbers, PlainModule, as_numbers, is_traced, on_host, replace
-from jaxdelay.connectome import Connectome, is_sparse
+from jaxdelay.connectome import Connectome, is_sparse, is_table
 from jaxdelay.network._topology import Topology
 
 
@@ -93,6 +94,7 @@ class Edges(PlainModule):
 
         `delays` is one value or a matrix. With `dense=True` every entry is an edge.
         """
+        weights = _in_order(weights)
         if not is_sparse(weights):
             weights = as_numbers("weights", weights)
         if weights.ndim != 2:
@@ -152,10 +154,18 @@ class Edges(PlainModule):
         return replace(self, lengths=values * on_host(self.speed))
 
 
+def _in_order(matrix: PyTree) -> PyTree:
+    """A table that has the same labels on both axes gets its columns in the order of its rows."""
+    if not is_table(matrix) or matrix.ndim != 2:
+        return matrix
+    rows, columns = matrix.axes if hasattr(matrix, "axes") else matrix.to_pandas().axes
+    return Connectome(matrix).weights if set(rows) == set(columns) else matrix
+
+
 def _per_edge(topology: Topology, name: str, value: Any) -> Any:
     """Checks one quantity, and makes it read-only. Only a speed may stay a single value."""
     count = len(topology)
-    values = value if is_sparse(value) else as_numbers(name, value)
+    values = value if is_sparse(value) else as_numbers(name, _in_order(value))
     if values.shape == topology.shape:
         values = _pick(topology, name, values)
     if values.shape not in ((), (count,)):

@@ -18,7 +18,7 @@ from jaxdelay._base import (
     summarised,
     unknown,
 )
-from jaxdelay.connectome import Connectome
+from jaxdelay.connectome import Connectome, Surface
 from jaxdelay.couplings import Coupling
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import Monitor, Sample, Spikes
@@ -34,6 +34,7 @@ from jaxdelay.network._routes import route
 from jaxdelay.network._soundness import check_projection
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
+from jaxdelay.network._surfaces import RegionMap, local_edges, region_projections, region_relay
 from jaxdelay.network._watches import with_indices
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
@@ -139,12 +140,59 @@ class Network(AbstractNetwork):
             connectome.size,
             noise=noise,
             stimuli=stimuli,
-            labels=getattr(connectome, "_labels", None) or connectome.labels,
+            labels=connectome.labels if connectome.has_labels else None,
         )
         projection = Projection(
             "nodes", "nodes", edges, coupling, interpolation=interpolation, max_delay=max_delay
         )
         return cls({"nodes": nodes}, {"edges": projection}, monitors, dt=dt, solver=solver)
+
+    @classmethod
+    def from_surface(
+        cls,
+        connectome: Connectome,
+        surface: Surface,
+        model: AbstractModel,
+        coupling: Coupling,
+        *,
+        local: Connectome | Edges | None = None,
+        local_coupling: Coupling | None = None,
+        speed: ArrayLike = 3.0,
+        noise: PyTree = None,
+        dt: float | None = None,
+        monitors: Mapping[str, Monitor] | None = None,
+        solver: AbstractSolver | None = None,
+        interpolation: Interpolation = "linear",
+        max_delay: float | None = None,
+        stimuli: Mapping[str, AbstractStimulus] | AbstractStimulus | None = None,
+    ) -> "Network":
+        """A cortex whose vertices hear their neighbours, and over the tracts the regions' means.
+
+        The population `nodes` has the vertices, and then one node for each region that has none.
+        The tracts are the projection `edges`, between the relays of the population `regions`. A
+        parameter, noise or stimulus may have a value for each region in place of each node.
+
+        Args:
+            local: The projection of that name, such as `surface.local_connectome(cutoff, kernel)`
+                or a sparse matrix, with no delay. `Edges` may have delays.
+            local_coupling: Its coupling, by default that of the tracts.
+
+        The other arguments are those of `from_connectome`.
+        """
+        tracts, nodes = Edges.from_connectome(connectome, speed), RegionMap.of(connectome, surface)
+        options: PyTree = {"noise": nodes.by_node(noise), "stimuli": nodes.by_node(stimuli)}
+        cells = Population(
+            nodes.by_node(model), len(nodes.regions), labels=nodes.node_labels, **options
+        )
+        populations = {"nodes": cells, "regions": region_relay(model, nodes.labels)}
+        projections = region_projections(model, nodes)
+        projections["edges"] = Projection(
+            "regions", "regions", tracts, coupling, interpolation=interpolation, max_delay=max_delay
+        )
+        if local is not None:
+            near = local_edges(local, nodes), nodes.by_node(local_coupling or coupling)
+            projections["local"] = Projection("nodes", "nodes", *near, never_held=True)
+        return cls(populations, projections, monitors, dt=dt, solver=solver)
 
     def get(self, name: str) -> PyTree:
         """A parameter, by `"owner.name"` or by a bare name that is unique."""

@@ -48,7 +48,8 @@ def lags_of(plan: Plan, name: str) -> tuple[Numbers, int]:
 def least_lag(plan: Plan, name: str) -> float | None:
     """The fewest whole steps that a projection's links take, or `None` if that is traced."""
     values, unit = lags_of(plan, name)
-    if is_traced(values):
+    # Under `grad` alone the whole steps are concrete, and only the exact delays are traced.
+    if is_traced(values) or (name in plan.events and plan.events[name].delays is not None):
         return None
     return _least(values) // unit if len(values) else math.inf
 

@@ -1,0 +1,132 @@
+"""The parts of a network whose nodes are a surface's vertices, joined through their regions."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import equinox as eqx
+import numpy as np
+import scipy
+from jaxtyping import PyTree
+
+from jaxdelay._base import Labels, parameter_names, replace
+from jaxdelay.connectome import Connectome, Surface
+from jaxdelay.couplings import Linear
+from jaxdelay.models import AbstractModel, Relay
+from jaxdelay.network._edges import Edges
+from jaxdelay.network._population import Population
+from jaxdelay.network._projection import Projection
+from jaxdelay.network._topology import Topology
+from jaxdelay.stimuli import AbstractStimulus
+
+
+class RegionMap(NamedTuple):
+    """How nodes make up regions.
+
+    Attributes:
+        regions: The region of each node, or -1.
+        shares: The weight of each node in its region's mean.
+        labels: The name of each region.
+        vertices: How many of the nodes are vertices. Each of the others is a region by itself.
+    """
+
+    regions: np.ndarray
+    shares: np.ndarray
+    labels: Labels
+    vertices: int
+
+    @classmethod
+    def of(cls, connectome: Connectome, surface: Surface) -> "RegionMap":
+        """The vertices of `surface`, and a node for each region of `connectome` without any."""
+        if not isinstance(surface, Surface):
+            raise TypeError(f"`surface` is a {type(surface).__name__}. Pass a `Surface`.")
+        if Labels(len(surface.labels)) != tuple(surface.labels):
+            surface = surface.in_order_of(connectome.labels)
+        if (highest := surface.regions.max()) >= connectome.size:
+            raise ValueError(
+                f"The surface's `regions` go up to {highest}, but the connectome has "
+                f"{connectome.size}. Number them from 0, in the connectome's order."
+            )
+        others = np.setdiff1d(np.arange(connectome.size), surface.regions)
+        shares = np.append(surface.means.sum(axis=0), np.ones(len(others)))
+        return cls(
+            np.append(surface.regions, others), shares, Labels(connectome.labels), surface.size
+        )
+
+    @property
+    def node_labels(self) -> Iterable[object]:
+        """A vertex goes by its number, and any other node by the name of its region."""
+        names = [self.labels[region] for region in self.regions[self.vertices :]]
+        names = [f"region {name}" if name.isdigit() else name for name in names]
+        return [*range(self.vertices), *names] if names else Labels(self.vertices)
+
+    def by_node(self, part: PyTree) -> PyTree:
+        """`part`, with each parameter that has a value for each region given one for each node."""
+        if isinstance(part, Mapping):
+            return {name: self.by_node(item) for name, item in part.items()}
+        if isinstance(part, AbstractStimulus):
+            return replace(part, weights=self._weights(part))
+        if isinstance(part, eqx.Module):
+            return replace(
+                part, **{x: self.by_node(getattr(part, x)) for x in parameter_names(part)}
+            )
+        if isinstance(part, list | tuple) and any(isinstance(x, eqx.Module) for x in part):
+            return list(map(self.by_node, part))
+        if np.shape(part) != (len(self.labels),) or len(self.labels) == len(self.regions):
+            return part
+        if (self.regions < 0).any():
+            raise ValueError(
+                "A parameter has a value for each region, but some vertices are in none. Give it "
+                "one for each node, such as by `surface.by_vertex(values, default)`."
+            )
+        return np.asanyarray(part)[self.regions]
+
+    def _weights(self, stimulus: AbstractStimulus) -> PyTree:
+        """A node that the weights leave out gets none of the stimulus."""
+        weights, size = stimulus.weights, len(self.regions)
+        if stimulus.nodes is None and np.shape(weights) in ((self.vertices,), (len(self.labels),)):
+            padded = np.ma.append(weights, np.zeros(size + 1))
+            return (
+                padded[:size] if len(padded) == self.vertices + size + 1 else padded[self.regions]
+            )
+        return weights
+
+
+def region_relay(model: AbstractModel, labels: Labels) -> Population:
+    """The regions, which send the means of a model's outputs and pass on what the tracts bring."""
+    pairs = list(zip(model.outputs, model.inputs, strict=False))
+    if not pairs or set(model.outputs) & set(model.phases):
+        raise ValueError(
+            f"A region sends the mean of its nodes' outputs, but `{type(model).__name__}` has "
+            + ("a wrapped phase for one. Use `Kuramoto(wrap=False)`." if pairs else "none.")
+        )
+    means = tuple(f"mean_{output}" for output, _ in pairs)
+    heard = tuple(f"tracts_{name}" for _, name in pairs)
+    return Population(Relay((*heard, *means), means), len(labels), labels=labels)
+
+
+def region_projections(model: AbstractModel, nodes: RegionMap) -> dict[str, Projection]:
+    """For each signal, `up` from `"nodes"` to the means of `"regions"`, and `down` again."""
+    (members,), projections = np.nonzero(nodes.regions >= 0), {}
+    up = Edges(members, nodes.regions[members], nodes.shares[members])
+    down = Edges(nodes.regions[members], members)
+    for output, name in (pairs := list(zip(model.outputs, model.inputs, strict=False))):
+        ending = f"_{output}" * (len(pairs) > 1)
+        ends = f"nodes.{output}", f"regions.mean_{output}"
+        projections[f"up{ending}"] = Projection(*ends, up, Linear(1.0))
+        ends = f"regions.tracts_{name}", f"nodes.{name}"
+        projections[f"down{ending}"] = Projection(*ends, down, Linear(1.0))
+    return projections
+
+
+def local_edges(local: PyTree, nodes: RegionMap) -> Edges:
+    """The edges between vertices, among all `nodes`."""
+    if not isinstance(local, Edges):
+        weights = local.weights if isinstance(local, Connectome) else local
+        local = Edges.from_matrix(scipy.sparse.csr_array(weights))
+    size, shape = len(nodes.regions), local.topology.shape
+    if shape not in (None, (nodes.vertices,) * 2, (size, size)):
+        raise ValueError(
+            f"`local` has shape {shape}, but the surface has {nodes.vertices} vertices. Pass "
+            "`surface.local_connectome(cutoff, kernel)`."
+        )
+    return replace(local, topology=Topology(local.sources, local.targets, (size, size), True))
