@@ -13,13 +13,15 @@ from jaxdelay.fitting._history import History, new_histories, offsets_of
 from jaxdelay.fitting._objective import Objective
 from jaxdelay.fitting._search import Search
 from jaxdelay.simulation import Study
-from jaxdelay.store import Checkpoint, Job, replays
+from jaxdelay.store import Checkpoint, Job
 from jaxdelay.tuning import stack, take
 
 # After a write that takes longer than this, some steps are not written.
 _SLOW_SECONDS = 1.0
 # The time without a write is then so many times as long as the write.
 _PAUSE = 10.0
+# So many steps are taken again to tell whether a store in doubt is this fit's.
+_REPLAYED = 5
 
 
 def checkpoint_for(
@@ -93,8 +95,8 @@ class Progress:
             state = self._search.restored(state, data["optimizer"])
         except ValueError:
             raise checkpoint.mismatch() from None
-        if checkpoint.is_in_doubt and not self._replays(stored, data["steps"], batch):
-            raise checkpoint.mismatch()
+        if checkpoint.is_in_doubt:
+            self._confirm(checkpoint, stored, data["steps"], batch)
         self._histories[:] = stored
         self.steps = self._written = data["steps"]
         return state
@@ -110,19 +112,25 @@ class Progress:
         if self._written < self.steps:
             self._write(state)
 
-    def _replays(self, stored: list[History], steps: int, batch: Callable[[int], PyTree]) -> bool:
-        """Takes the first two steps again, which tests the optimizer, and evaluates the last."""
-        objective, search, first = self._objective, self._search, range(min(steps, 2))
+    def _confirm(
+        self,
+        checkpoint: Checkpoint,
+        stored: list[History],
+        steps: int,
+        batch: Callable[[int], PyTree],
+    ) -> None:
+        """Takes the first steps again, which tests the optimizer, and evaluates the last."""
+        objective, search, first = self._objective, self._search, range(min(steps, _REPLAYED))
         try:
             batches = {step: batch(step) for step in sorted({*first, steps - 1})}
         except StopIteration:
-            return False
+            raise checkpoint.mismatch() from None
         evaluate = objective.compiled(objective.training)
         sound = [i for i, history in enumerate(stored) if history.fault is None]
 
         def results(histories: list[History], last: list[float], held_out: list[float]) -> list:
-            early = [loss for history in histories for loss in history.losses[:2]]
-            moved = jax.tree.leaves(offsets_of(histories)) if steps == 1 else []
+            early = [loss for history in histories for loss in history.losses[:_REPLAYED]]
+            moved = jax.tree.leaves(offsets_of(histories)) if steps <= _REPLAYED else []
             return [np.array(early), np.array(last)[sound], np.array(held_out), *moved]
 
         def again(nudge: float) -> list[np.ndarray]:
@@ -138,7 +146,7 @@ class Progress:
             return results(histories, evaluate(steps - 1, good, batches[steps - 1]).loss, held_out)
 
         held_out = [history.validation[0] for history in stored if history.validation]
-        return replays(results(stored, [item.losses[-1] for item in stored], held_out), again)
+        checkpoint.confirm(results(stored, [item.losses[-1] for item in stored], held_out), again)
 
     def _write(self, state: PyTree) -> None:
         if self._checkpoint is None:

@@ -26,12 +26,12 @@ def as_piece(run: Run) -> Piece:
     return piece
 
 
-def replays(course: Course, done: int, pieces: Iterable[Piece], state: State) -> bool:
-    """Whether `course` gives the stored `pieces`, which led to `state` after `done` steps.
+def confirm(course: Course, journal: store.Journal, pieces: Iterable[Piece], state: State) -> None:
+    """Refuses the store unless `course` gives its `pieces`, which led to `state`.
 
     It runs for one piece, or until every monitor has a record, or until the stored work ends.
     """
-    length = course.piece_length(is_watched=True)
+    done, length = journal.note["done"], course.piece_length(is_watched=True)
     periods = [watch.record_steps for watch in course.watches.values()]
     part = _until(course, min(course.skipped + max([length, *periods]), done) if periods else done)
     first = _until(course, min(course.skipped + length, done))
@@ -58,7 +58,7 @@ def replays(course: Course, done: int, pieces: Iterable[Piece], state: State) ->
 
         return summary(pieces(), end)
 
-    return store.replays(summary(pieces, [state]), again)
+    journal.confirm(summary(pieces, [state]), again)
 
 
 def _until(course: Course, end: int) -> Course:

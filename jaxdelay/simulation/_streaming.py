@@ -9,7 +9,7 @@ from jaxdelay import store
 from jaxdelay._base import as_path, progress_bar, replace
 from jaxdelay.network import State
 from jaxdelay.simulation._pieces import Course
-from jaxdelay.simulation._replaying import as_piece, replays
+from jaxdelay.simulation._replaying import as_piece, confirm
 from jaxdelay.simulation._results import Recording, Run
 from jaxdelay.simulation._spikes import SpikeRecording
 from jaxdelay.simulation._studies import Study
@@ -101,8 +101,7 @@ def _check_by_replay(course: Course, journal: store.Journal, blank: Run) -> None
         raise journal.mismatch()
     names = [item.name for item in _layout(blank, course.counts, journal.note["spikes"])[0]]
     pieces = [list(map(journal.read, names))] if journal.is_finished else journal.pieces()
-    if not replays(course, journal.note["done"], pieces, _state(course, journal)):
-        raise journal.mismatch()
+    confirm(course, journal, pieces, _state(course, journal))
 
 
 def _layout(

@@ -4,7 +4,7 @@ from jaxdelay.store._checkpoint import Checkpoint
 from jaxdelay.store._job import Job, Program
 from jaxdelay.store._journal import Journal, check_disk, check_one_writer
 from jaxdelay.store._netcdf import Coordinates, Variable, check_variables
-from jaxdelay.store._replay import nudged, replays
+from jaxdelay.store._replay import nudged
 from jaxdelay.store._saving import load, save
 from jaxdelay.store._states import state_as_data, state_from_data
 from jaxdelay.store._version_1 import state_of_a_run
@@ -21,7 +21,6 @@ __all__ = [
     "check_variables",
     "load",
     "nudged",
-    "replays",
     "save",
     "state_as_data",
     "state_from_data",

@@ -1,14 +1,16 @@
 """A file with plain data of one job."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import final
 
-from jaxtyping import PyTree
+from jaxtyping import ArrayLike, PyTree
 
 from jaxdelay.store import _document as document
 from jaxdelay.store._decode import Decoder
 from jaxdelay.store._encode import Encoder
 from jaxdelay.store._job import Digests, Job
+from jaxdelay.store._replay import Again, replays
 
 
 @final
@@ -34,6 +36,11 @@ class Checkpoint:
         self._stored = found.description["job"]
         self.is_in_doubt = not self._job.recognises(self.path, self._stored)
         return Decoder(found.arrays).decode(found.description["data"])
+
+    def confirm(self, stored: Sequence[ArrayLike], again: Again, path: Path | None = None) -> None:
+        """Refuses data in doubt, unless `again` gives the `stored` results to rounding."""
+        if not replays(stored, again, is_strict=bool(self._job.old_defaults(self._stored))):
+            raise self.mismatch(path)
 
     def mismatch(self, path: Path | None = None) -> ValueError:
         """The error for data that turned out to be another job's. It names `path`, if given."""

@@ -70,7 +70,7 @@ class Job:
             if digest != old_digest and setting == old_setting:
                 raise ValueError(
                     f"{path} belongs to another job, which differs in `{name}`. "
-                    f"{self._old_defaults(stored)}{_LEFT}"
+                    f"{self.old_defaults(stored)}{_LEFT}"
                 )
             is_sure &= digest == old_digest
         return is_sure
@@ -79,10 +79,11 @@ class Job:
         """The error for a store whose work came out otherwise when it was done again."""
         return ValueError(
             f"{path} belongs to another job: some of its work was done again, and gave other "
-            f"results. {self._old_defaults(stored)}{_LEFT}"
+            f"results. {self.old_defaults(stored)}{_LEFT}"
         )
 
-    def _old_defaults(self, stored: Digests) -> str:
+    def old_defaults(self, stored: Digests) -> str:
+        """What to pass for the defaults that have changed since the store was written, if any."""
         old = sorted({advice for net in self.nets for advice in _defaults_of_version_1(net)})
         if not old or not _is_version_1(stored):
             return ""

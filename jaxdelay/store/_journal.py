@@ -16,6 +16,7 @@ from jaxdelay._base import in_words, remove_drafts
 from jaxdelay.store import _netcdf as netcdf
 from jaxdelay.store._checkpoint import Checkpoint
 from jaxdelay.store._job import Job
+from jaxdelay.store._replay import Again
 
 
 def check_one_writer(*, spans_processes: bool) -> None:
@@ -71,6 +72,10 @@ class Journal:
         elif progress is not None:
             self._count, self.note = progress["pieces"], progress["note"]
         self.is_in_doubt = self.note is not None and self._latest.is_in_doubt
+
+    def confirm(self, stored: Sequence[np.ndarray], again: Again) -> None:
+        """Refuses work in doubt, unless `again` gives the `stored` results to rounding."""
+        self._latest.confirm(stored, again, self.path)
 
     def mismatch(self) -> ValueError:
         """The error for stored work that turned out to be another job's."""

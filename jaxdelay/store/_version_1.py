@@ -57,6 +57,8 @@ def _unchecked(kind: type, values: dict[str, PyTree]) -> PyTree:
 def saved_state(net: Network, decoder: Decoder, node: PyTree) -> dict[str, PyTree]:
     """A saved `State`, as `state_as_data` would give it."""
     fields = {name: decoder.decode(item) for name, item in node["fields"].items()}
+    # The earliest files lack these, and then each synapse's last event counts as now.
+    fields["_anchors"] = fields["_synapses"] | fields.get("_anchors", {})
     memory: dict[str, Flat] = collections.defaultdict(dict, {name: {} for name in net.populations})
     for kind, place in _MOVED.items():
         for name, entries in fields[kind].items():

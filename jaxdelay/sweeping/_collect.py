@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdelay import tuning
 from jaxdelay._base import Need, check_fits
-from jaxdelay.store import Journal, Variable, check_disk, check_variables, replays
+from jaxdelay.store import Journal, Variable, check_disk, check_variables
 from jaxdelay.sweeping._runs import Batch, Runs
 from jaxdelay.sweeping._space import Space
 
@@ -117,8 +117,7 @@ class InStore:
                 for old, new in zip(stored, batch.arrays, strict=True)
             ]
 
-        if not replays(stored, again):
-            raise self._journal.mismatch()
+        self._journal.confirm(stored, again)
 
     def add(self, batch: Batch, size: int) -> None:
         """Keeps the next batch, which came from a program for `size` runs."""

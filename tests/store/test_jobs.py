@@ -14,7 +14,8 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 import jaxdelay as jd
-from jaxdelay.store import _job, replays
+from jaxdelay.store import _job
+from jaxdelay.store._replay import replays
 
 NET = jd.Network({"cells": jd.Population(jd.models.SupHopf(), 1)}, monitors={})
 KEY = jax.random.key(0)
