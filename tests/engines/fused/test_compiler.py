@@ -122,7 +122,8 @@ def test_the_compiler_extra_runs_the_readme_with_no_other_compiler(source, tmp_p
         pytest.skip("needs a git checkout")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path / "venv", with_pip=True, symlinks=True)
-    python, url = tmp_path / "venv/bin/python", f"git+{root.as_uri()}"
+    # Beside an extra, older pips take only a URL that names a host.
+    python, url = tmp_path / "venv/bin/python", f"git+file://localhost{root}"
     if source == "wheel":
         subprocess.check_call([python, "-m", "pip", "wheel", "--no-deps", root], cwd=tmp_path)
         (url,) = (wheel.as_uri() for wheel in tmp_path.glob("jaxdelay-*.whl"))
