@@ -13,7 +13,7 @@ from jaxdelay.monitors._sample import AbstractInstantMonitor
 class Spikes(AbstractInstantMonitor):
     """Records every spike of a population, as a `SpikeRecording`. It has no gradient.
 
-    A source that fires several times in a step is listed as often, up to 65,535 times.
+    A source that fires several times in a step is listed as often, if that is under 65,535 times.
     """
 
     def __init__(self, population: str) -> None:

@@ -150,6 +150,11 @@ def _listed(packed: Array) -> tuple[np.ndarray, np.ndarray]:
     places, values = _non_zero(packed)
     steps, columns = (x.astype(np.int32) for x in np.divmod(places, packed.shape[1]))
     if values.dtype != np.uint8:
+        if (values == np.iinfo(values.dtype).max).any():
+            raise ValueError(
+                "A source fired 65,535 times or more in one step, which `Spikes` cannot list. "
+                "Record it with `SpikeCount`."
+            )
         return steps.repeat(values), columns.repeat(values)
     bits = np.unpackbits(values).view(bool).nonzero()[0]
     octets = bits >> 3
