@@ -5,8 +5,13 @@ are unfolded into a plane, which gives the length of every straight line from a 
 of them. Shortest paths are then made of those lines.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import scipy
+
+# Pairs of vertices, and a length for each.
+Pairs: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 # The most triangles that one straight line crosses.
 _STRIP = 14
@@ -41,11 +46,8 @@ def straight_lines(
         height = np.sqrt(np.maximum(first**2 - along**2, 0))
         return at[0] + (at[1] - at[0]) / base * (along - 1j * height)
 
-    found = [
-        _shortest(
-            np.r_[lefts, rights], np.r_[rights, lefts], np.tile(length(lefts, rights), 2), size
-        )
-    ]
+    along = np.r_[lefts, rights], np.r_[rights, lefts], np.tile(length(lefts, rights), 2)
+    found = [_shortest([along], size)]
     by_tip = np.argsort(tips, kind="stable")
     for corner in np.array_split(by_tip, -(-len(tips) // _CORNERS)):
         source, ends = tips[corner], np.stack([lefts[corner], rights[corner]])
@@ -77,8 +79,8 @@ def straight_lines(
                         np.r_[np.where(before, point, rays[1]), rays[1]],
                     ]
                 )
-        found.append(_shortest(*map(np.concatenate, zip(*lines, strict=True)), size))
-    sources, targets, lengths = _shortest(*map(np.concatenate, zip(*found, strict=True)), size)
+        found.append(_shortest(lines, size))
+    sources, targets, lengths = _shortest(found, size)
     return scipy.sparse.csr_array((lengths, (sources, targets)), shape=(size, size))
 
 
@@ -87,10 +89,9 @@ def _turn(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return first.real * second.imag - first.imag * second.real
 
 
-def _shortest(
-    sources: np.ndarray, targets: np.ndarray, lengths: np.ndarray, size: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _shortest(parts: list[Pairs], size: int) -> Pairs:
     """Each pair once, with the least of its lengths."""
+    sources, targets, lengths = map(np.concatenate, zip(*parts, strict=True))
     pairs = sources.astype(np.int64) * size + targets
     order = np.argsort(pairs, kind="stable")
     starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
@@ -98,9 +99,7 @@ def _shortest(
     return sources[order[starts]].astype(np.int32), targets[order[starts]].astype(np.int32), least
 
 
-def pairs_within(
-    vertices: np.ndarray, lines: "scipy.sparse.csr_array", cutoff: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def pairs_within(vertices: np.ndarray, lines: "scipy.sparse.csr_array", cutoff: float) -> Pairs:
     """Both vertices and the distance of each pair that is no further apart than `cutoff`."""
     tree, found = scipy.spatial.KDTree(vertices), []
     groups = [np.arange(len(vertices))]

@@ -63,7 +63,7 @@ def as_floats(value: object, argument: str, masked: float = np.nan) -> Matrix:
     A sparse one is sorted, and stores neither zeros nor an entry twice.
     """
     try:
-        if np.iscomplexobj(value):
+        if np.iscomplexobj(value):  # type: ignore[arg-type]
             raise TypeError("the values are complex")
         if not is_sparse(value):
             return np.array(np.ma.asarray(value, np.float64).filled(masked), order="C")

@@ -38,17 +38,12 @@ class Sensors:
         gain: ArrayLike | None = None,
     ) -> None:
         points = as_points(positions, "positions")
-        fields = {
-            "labels": as_names(range(len(points)) if labels is None else labels),
-            "orientations": None
-            if orientations is None
-            else as_points(orientations, "orientations"),
-            "gain": None if gain is None else read_only(to_dense(as_floats(gain, "gain"))),
-        }
-        if gain is not None and (
-            np.ndim(fields["gain"]) != 2 or not np.isfinite(fields["gain"]).all()
-        ):
+        matrix = None if gain is None else read_only(to_dense(as_floats(gain, "gain")))
+        if matrix is not None and (matrix.ndim != 2 or not np.isfinite(matrix).all()):
             raise ValueError("`gain` is no matrix of finite numbers. Pass [sensor, source].")
+        coils = None if orientations is None else as_points(orientations, "orientations")
+        names = as_names(range(len(points)) if labels is None else labels)
+        fields = {"labels": names, "orientations": coils, "gain": matrix}
         for name, value in fields.items():
             if value is not None and len(value) != len(points):
                 raise ValueError(

@@ -28,7 +28,8 @@ def read(
             f"`levels` is {levels!r}. Pass the number of columns of a port, such as 2 for "
             "`lam,0,med,3,1`, or a pair of numbers for sources and targets."
         )
-    data, links, headed = pathlib.Path(path).read_bytes(), [], False
+    data, headed = pathlib.Path(path).read_bytes(), False
+    links: list[Link] = []
     try:
         text = data.decode(encoding or encoding_of(data)).removeprefix("\ufeff")
     except (ValueError, LookupError) as error:

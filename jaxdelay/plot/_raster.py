@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxdelay.analysis import checked, chosen
 from jaxdelay.plot._axes import axes_or_new, span_x
 from jaxdelay.simulation import SpikeRecording
+from jaxdelay.stimuli import Nodes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def raster(spikes: SpikeRecording, ax: Axes | None = None, *, nodes: Any = None) -> Axes:
+def raster(spikes: SpikeRecording, ax: Axes | None = None, *, nodes: Nodes | None = None) -> Axes:
     """Draws a tick for each spike, at its time and its neuron's index.
 
     Args:
         spikes: What a `Spikes` monitor recorded.
         ax: The axes to draw on; by default those of a new figure.
-        nodes: The indices of the neurons to show, by default all.
+        nodes: The indices or labels of the neurons to show, by default all.
     """
     shown = chosen(checked(spikes), nodes)
     is_shown, low, high = np.isin(spikes.indices, shown), shown.min() - 0.5, shown.max() + 0.5

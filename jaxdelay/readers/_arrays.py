@@ -207,7 +207,7 @@ def _one_matrix(name: str, array: Matrix, weights: bool, subject: int | None) ->
 
 
 def _labels(texts: Mapping[str, Names], size: int, options: Options) -> Names | None:
-    if options.label_list in texts:
+    if options.label_list and options.label_list in texts:
         if len(chosen := texts[options.label_list]) != size:
             raise ValueError(f"it has {size} regions, but `labels` has {len(chosen)}.")
         return chosen

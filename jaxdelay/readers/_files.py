@@ -99,7 +99,7 @@ def opened(path: Path | zipfile.Path) -> Iterator[IO[bytes]]:
     unpack = {".bz2": bz2.open, ".gz": gzip.open}.get(suffix := path.suffix.lower())
     faults = EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error
     with path.open("rb") as file, parsing(f"a {suffix} file", faults):
-        yield unpack(file) if unpack else file  # type: ignore[operator]
+        yield unpack(file) if unpack else file  # type: ignore[call-overload]
 
 
 def read_all(file: IO[bytes]) -> bytes:

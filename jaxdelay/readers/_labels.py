@@ -44,7 +44,7 @@ def read_labels(data: bytes, options: Options) -> Names:
 def read_positions(data: bytes, options: Options) -> tuple[Names, np.ndarray]:
     """Rows of a label and then x, y and z, with any further numbers. A header is left out."""
     rows, separator = _rows(data, options)
-    starts = []
+    starts: list[int] = []
     for row in rows:
         firsts = range(1, len(row.cells) - 2)
         runs = [i for i in firsts if all(map(is_number, row.cells[i : i + 3]))]

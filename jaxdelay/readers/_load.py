@@ -178,6 +178,8 @@ def _read(source: Path | Table, options: Options) -> Found:
             f"{suffix} files are not supported. Save it as CSV or one of {list(_READERS)}, "
             "or read it yourself and pass its matrices to `Connectome`."
         )
+    if options.role == "weights" and suffix not in _READERS and (options.sheet or options.subject):
+        raise ValueError("it is text, with one table. Leave out `sheet` and `subject`.")
     _files.check_bytes(source.stat().st_size, streamed=True)
     with _files.opened(source) as file:
         return _READERS.get(suffix, _text.read_text)(file, options)

@@ -42,9 +42,10 @@ def load_surface(
     if not isinstance(
         next(iter(regions), 0) if isinstance(regions, list | tuple) else regions, str | os.PathLike
     ):
-        return Surface(vertices, triangles, regions, labels)
+        return Surface(vertices, triangles, regions, labels)  # type: ignore[arg-type]
 
-    files, maps, names = _paths(regions, "regions"), [], []
+    files, maps = _paths(regions, "regions"), []
+    names: list[str] = []
     for number, file in enumerate(files):
         with _files.naming(file):
             indices, own = _read_regions(file)
@@ -106,7 +107,8 @@ def _read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def _read_source_space(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The vertices that are in use, in the order of the columns of a forward solution."""
-    mne, vertices, triangles = _files.optional("mne", "mne"), [], []
+    mne, triangles = _files.optional("mne", "mne"), []
+    vertices: list[np.ndarray] = []
     with _files.parsing("MNE's source space on a surface"):
         forward = "fwd" in path.name
         read = mne.read_forward_solution if forward else mne.read_source_spaces
@@ -117,7 +119,7 @@ def _read_source_space(path: Path) -> tuple[np.ndarray, np.ndarray]:
                 space["tris" if space["use_tris"] is None else "use_tris"],
             )
             corners = corners[np.isin(corners, used).all(axis=1)]
-            triangles.append(np.searchsorted(used, corners) + sum(map(len, vertices)))
+            triangles.append(np.searchsorted(used, corners) + sum(len(v) for v in vertices))
             vertices.append(1000 * space["rr"][used])
     return np.concatenate(vertices), np.concatenate(triangles)
 

@@ -41,7 +41,7 @@ def read_excel(file: IO[bytes], options: Options) -> Found:
             block = range(1, len(sheets[name]) + 1), sheets[name]
             return _read_rows([block], _cells.Text(iter(()), ","), options)
 
-    if options.role == "lengths" and options.lengths in sheets:
+    if options.role == "lengths" and options.lengths and options.lengths in sheets:
         return read(options.lengths, options.for_lengths())
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     names = [name for name in tables if reading.role_of(name) == options.role] or tables

@@ -46,6 +46,8 @@ def read(rows: list[Row], rest: Text, numbers: Numbers, options: Options, not_ma
     body = [row for row in rows if not row.comment and row.line > (header.line if header else 0)]
     if not body:
         raise ValueError("it has a header but no edges. Pass a file that lists some.")
+    if options.weights is None and "'weight':" in "".join(body[-1].cells):
+        raise ValueError("its weights are in dictionaries. Save it with `write_weighted_edgelist`.")
     width = _typical([len(row.filled) for row in body])
     if ends is None:
         margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in body)

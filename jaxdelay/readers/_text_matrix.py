@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxdelay.connectome import Options, Stored, labelled, labels, reading
-from jaxdelay.readers._cells import Numbers, Row, has_text, is_number, is_text
+from jaxdelay.readers._cells import COMMENT, Numbers, Row, has_text, is_number, is_text
 from jaxdelay.readers._text_edges import MOST_TITLES, could_be_edges
 
 _TOTALS = ("total", "totals", "sum", "grand total")
@@ -33,6 +33,11 @@ def by_labels(rows: list[Row], numbers: Numbers, options: Options) -> Stored | N
         for left in [*range(min(last + 1, _LABEL_COLUMNS)), last]:
             if names := _column_names(header, left, body, options.headers is not None):
                 above = {row.at(left) for row in rows[:top] if _has_numbers(row, left)}
+                marked = {COMMENT.sub("", n, 1).strip() for n in names.values() if COMMENT.match(n)}
+                if any(row.comment and row.at(left) in marked for row in rows[top + 1 :]):
+                    raise ValueError(
+                        "some of its labels start like comments. Pass `comments=False`."
+                    )
                 if not above & set(names.values()):
                     return _read(body, left, names, numbers, options)
         # DSI Studio writes the size of each region above its label.

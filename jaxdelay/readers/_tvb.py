@@ -81,7 +81,7 @@ def _centres(files: Members, options: Options) -> tuple[str, Names | None, np.nd
     found = [name for name in files if _names_centres(name)]
     found = [name for name in found if reading.plain(name) in ("centres", "centers")] or found
     lists = {}
-    for name in [options.label_list] if options.label_list in files else found:
+    for name in [name for name in files if name == options.label_list] or found:
         with _files.within(name):
             lists[name] = _labels.read_positions(_files.read_bytes(files[name]), options)
     if len({names for names, _ in lists.values()}) != 1:

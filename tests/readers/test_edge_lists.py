@@ -153,6 +153,7 @@ def test_blank_weight(write):
         ("source,target,weight\na,b,1,5\n", {}, "line 2 has 4 cells"),
         ("source,target,weight\na,b,strong\n", {}, "line 2 has 'strong'"),
         ("source,target,weight\na,b,inf\n", {}, "line 2 has an infinite"),
+        ("a b {'weight': 2}\nb a {'weight': 3}\n", {"ends": (0, 1)}, "in dictionaries"),
         ("a,b\n" + ROWS, {}, "line 1 has no number"),
         (ROWS + "x,y\n", {"ends": (0, 1)}, "line 5 has no number"),
         ("a,b\nb,c\n", {}, r"`ends=\(0, 1\)`"),

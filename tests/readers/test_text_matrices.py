@@ -124,6 +124,7 @@ def test_rows_and_columns_with_other_names(write):
     ("content", "message"),
     [
         ("", "is empty"),
+        (",a,b,# c\na,0,1,0\nb,2,0,0\n# c,4,0,0\n", "`comments=False`"),
         ("a,b,c\n", "no rows of numbers"),
         ("0,1.5,2\n0.25,0,-3\n", "2 rows of up to 3 numbers"),
         (BARE + "0.5,0.5,0.5\n", "4 rows of up to 3 numbers"),
