@@ -40,13 +40,16 @@ extern "C" __global__ void run(const __grid_constant__ Call call) {
 static real product(const Dot& dot) {
   constexpr int LANES = 32 / sizeof(real), VECTORS = 4;
   typedef real Vector __attribute__((vector_size(32)));
-  typedef Vector Unaligned __attribute__((aligned(sizeof(real)), may_alias));
+  struct __attribute__((packed, may_alias)) Unaligned {
+    Vector value;
+  };
   Vector totals[VECTORS] = {};
   real total = 0;
   int k = 0;
   for (; k + VECTORS * LANES <= dot.length; k += VECTORS * LANES)
     EACH(v, VECTORS)
-      totals[v] += ((const Unaligned*)(dot.sent + k))[v] * ((const Unaligned*)(dot.cotangents + k))[v];
+      totals[v] += ((const Unaligned*)(dot.sent + k))[v].value *
+                   ((const Unaligned*)(dot.cotangents + k))[v].value;
   for (; k < dot.length; k++) total += dot.sent[k] * dot.cotangents[k];
   const Vector sums = (totals[0] + totals[1]) + (totals[2] + totals[3]);
   EACH(lane, LANES) total += sums[lane];

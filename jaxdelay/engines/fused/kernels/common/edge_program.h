@@ -2,8 +2,8 @@
 //
 // Forwards, a tap of lag L > 0 reads what was said at the start of a step. For a stage that lies a
 // fraction f into its step it reads twice: L turns back with share 1 - f, and a turn later with
-// share f. A tap of lag 0 reads the present exchange. Backwards, each of those readings is made from
-// its other end. So there the ring holds every exchange of each turn.
+// share f. A tap of lag 0 reads the present exchange. Backwards, each of those readings is made
+// from its other end. So there the ring holds every exchange of each turn.
 template <class L>
 struct ProgramLine {
   static constexpr int KEPT_EXCHANGES = IS_BACKWARD ? EXCHANGES : 1;
@@ -79,7 +79,8 @@ struct ProgramLine {
               const int edge = e + Min(lane, count - 1), lag = edges.lags[edge] + tap;
               const int back = lag ? Min(lag - ahead, reach) : 0;
               const bool counts =
-                  lane < count && (!IS_BACKWARD || (lag ? !is_instant && lag - ahead <= reach : !x));
+                  lane < count &&
+                  (!IS_BACKWARD || (lag ? !is_instant && lag - ahead <= reach : !x));
               const int exchange = IS_BACKWARD ? Exchange - x : lag ? 0 : Exchange;
               const real* values = at(now - back, exchange, edges.sources[edge]);
               EACH(c, L::SAID) said[c * Lanes + lane] = values[c];

@@ -9,7 +9,8 @@
 //             inputs. SHARED counts the parameters that all nodes share.
 // A line      source_rows(), target_rows(), depth(); BUFFERS; CHANNELS, TAPS, HAS_DELAYS. With
 //             HAS_PROGRAM it has `read`, and the widths SAID, OWN and STATE.
-// A port      Its Line and its first() row. A sender's slots start at SAID and SENT, a receiver's at
+// A port      Its Line and its first() row. A sender's slots start at SAID and SENT, a receiver's
+// at
 //             HEARD, DELAYED and OWN. Those from OWED on are the skeleton's, for a second tap.
 
 constexpr int SCHEDULE = 0, LAST_PHASE = EXCHANGES + (QUEUES > 0);

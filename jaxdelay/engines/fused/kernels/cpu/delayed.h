@@ -141,17 +141,19 @@ struct DelayedSums {
         real* sum = first_sum + Size(list.runs[run].target) * SUMS + part;
         Vector totals[TAPS][VECTORS];
         EACH(tap, TAPS)
-          EACH(v, VECTORS) totals[tap][v] = ((Unaligned*)(sum + tap * LONG_WINDOW * CHANNELS))[v];
+          EACH(v, VECTORS)
+            totals[tap][v] = ((Unaligned*)(sum + tap * LONG_WINDOW * CHANNELS))[v].value;
         const Delayed *edge = list.edges + list.begin(run), *end = list.edges + list.runs[run].end;
         for (; edge < end; edge++) {
           const real* from = present + part + edge->place;
           EACH(v, VECTORS) {
-            const Vector value = ((const Unaligned*)from)[v];
+            const Vector value = ((const Unaligned*)from)[v].value;
             EACH(tap, TAPS) totals[tap][v] += edge->weights[tap] * value;
           }
         }
         EACH(tap, TAPS)
-          EACH(v, VECTORS) ((Unaligned*)(sum + tap * LONG_WINDOW * CHANNELS))[v] = totals[tap][v];
+          EACH(v, VECTORS)
+            ((Unaligned*)(sum + tap * LONG_WINDOW * CHANNELS))[v].value = totals[tap][v];
       }
   }
 };

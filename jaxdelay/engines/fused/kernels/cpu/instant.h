@@ -1,5 +1,5 @@
-// The sums over the edges that are shorter than a step, on a CPU. They go straight from the slots of
-// the senders to those of the receivers. A node without such an edge keeps its zeros.
+// The sums over the edges that are shorter than a step, on a CPU. They go straight from the slots
+// of the senders to those of the receivers. A node without such an edge keeps its zeros.
 //
 // Where the targets of a pack share their sources, their edges are a small dense matrix, with the
 // vector lanes along the targets. Other targets each have a list.
@@ -36,9 +36,8 @@ struct InstantSums {
 
   // All senders are added before the first receiver.
   void add_sender(const Nodes& nodes, int slot, int first) {
-    nodes.each_node([&](Node n, int i) {
-      said[first + i] = &n[slot] - origin, columns_of[first + i] = -1;
-    });
+    nodes.each_node(
+        [&](Node n, int i) { said[first + i] = &n[slot] - origin, columns_of[first + i] = -1; });
   }
 
   template <int Taps>
@@ -66,7 +65,8 @@ struct InstantSums {
         matrices.end_run(heard);
       } else {
         FOR(lane, lanes) {
-          each_edge(lane, lane + 1, [&](int from, real weight) { lists.push({said[from], weight}); });
+          each_edge(lane, lane + 1,
+                    [&](int from, real weight) { lists.push({said[from], weight}); });
           lists.end_run(heard + lane);
         }
       }
@@ -120,7 +120,7 @@ struct InstantSums {
     Vector totals[PARTS][VECTORS] = {};
     const auto add = [&](int part, const Column& column) {
       EACH(v, VECTORS) {
-        const Vector weights = ((const Unaligned*)column.weights)[v];
+        const Vector weights = ((const Unaligned*)column.weights)[v].value;
         Vector terms = weights * slots[column.source];
         if (SkipsZeros)
           FOR(lane, WIDEST) terms[lane] = weights[lane] != 0 ? terms[lane] : 0;
@@ -134,7 +134,7 @@ struct InstantSums {
     for (; column < last; column++) add(0, *column);
     real* heard = slots + matrices.runs[run].target;
     EACH(v, VECTORS)
-      ((Unaligned*)heard)[v] = (totals[0][v] + totals[1][v]) + (totals[2][v] + totals[3][v]);
+      ((Unaligned*)heard)[v].value = (totals[0][v] + totals[1][v]) + (totals[2][v] + totals[3][v]);
     int unknown = 0;
 #pragma omp simd reduction(| : unknown)
     FOR(lane, PACK) unknown |= heard[lane] != heard[lane];

@@ -124,7 +124,8 @@ struct Line<L, true> {
 
   template <int Exchange, class Receiver>
   void take(Receiver receiver, ThreadPool& pool, const Nodes& nodes, int first, int time) {
-    const int least = LEAST_SHARED_EDGES / EDGE_PROGRAM_COST * Size(nodes.count) / (edges.count + 1);
+    const int least =
+        LEAST_SHARED_EDGES / EDGE_PROGRAM_COST * Size(nodes.count) / (edges.count + 1);
     pool.share(nodes.count, least, [&](int begin, int end, int) {
       for (int i = begin; i < end; i++) {
         const Node n = nodes.node(i);

@@ -7,7 +7,8 @@ constexpr Size EDGES_PER_HELPER = 100000;
 template <int Count>
 struct Lines : Lines<Count - 1> {
   Line<typename LineAt<Count - 1>::Type> line;
-  Lines(Arena& arena, const Groups& groups) : Lines<Count - 1>(arena, groups), line(arena, groups) {}
+  Lines(Arena& arena, const Groups& groups)
+      : Lines<Count - 1>(arena, groups), line(arena, groups) {}
 };
 template <>
 struct Lines<0> {

@@ -67,8 +67,8 @@ struct Nodes {
     FOR(k, carried) store(k, buffers[CARRY_OUT] + Size(k) * count, 0, packs);
   }
 
-  // One phase of the turn whose columns of the schedule are `plan`. The first reads the noise and the
-  // inputs, and the last writes the outputs.
+  // One phase of the turn whose columns of the schedule are `plan`. The first reads the noise and
+  // the inputs, and the last writes the outputs.
   template <class T, int Phase>
   __attribute__((noinline)) void run(const int* plan, int begin, int end) const {
     if constexpr (Phase == 0) read<T>(plan, begin, end), draw_noise<T>(plan, begin, end);

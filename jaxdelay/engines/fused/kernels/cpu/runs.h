@@ -11,13 +11,18 @@ constexpr int WIDEST = 16 / sizeof(real);
 template <int Count>
 struct Lanes {
   typedef real Type __attribute__((vector_size(Count * sizeof(real))));
-  // GCC 7 and 8 would take a `memcpy` of a vector through the stack, in halves.
-  typedef Type Unaligned __attribute__((aligned(sizeof(real)), may_alias));
+  // GCC 7 and 8 take a `memcpy` of a vector through the stack, and forget a typedef's alignment.
+  struct __attribute__((packed, may_alias)) Unaligned {
+    Type value;
+  };
 };
 // GCC keeps a vector of one lane in memory.
 template <>
 struct Lanes<1> {
-  typedef real Type, Unaligned;
+  typedef real Type;
+  struct __attribute__((may_alias)) Unaligned {
+    real value;
+  };
 };
 
 // A list of edges, in runs that share a target.
