@@ -2,7 +2,7 @@
 
 from jaxdelay.network._bounds import confine, confine_compensated
 from jaxdelay.network._code import Code, code_of
-from jaxdelay.network._continuing import fitted_state, memories
+from jaxdelay.network._continuing import fitted_state
 from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
 from jaxdelay.network._description import Runner
 from jaxdelay.network._edges import Edges, Timing
@@ -55,7 +55,6 @@ __all__ = [
     "initial_state",
     "local_edges",
     "longest_lag",
-    "memories",
     "parameters_of",
     "past_rows",
     "queue_slots",

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxdelay.network import AbstractMemory, MonitorMemory, Network, SpikeMemory, State, memories
+from jaxdelay.network import AbstractMemory, MonitorMemory, Network, SpikeMemory, State
 
 # The arrays of one owner's memory by their paths, such as `noise.x` or `pool.mean.total`.
 Flat = dict[str, Array]
@@ -25,7 +25,7 @@ def state_as_data(net: Network, state: State) -> dict[str, PyTree]:
     needed = {f"{o}.{v}": p.size for o, p in net.populations.items() for v in p.model.variables}
     if found != needed:
         raise ValueError(f"`state` holds {found} values, but the network needs {needed}. {_REMEDY}")
-    blank, kept = blank_memories(net), {}
+    blank, kept = jax.eval_shape(net.init).memory, {}
     for owner, memory in state.memory.items():
         if _belongs(memory, blank.get(owner)):
             paths = flat(blank[owner])
@@ -40,7 +40,7 @@ def state_as_data(net: Network, state: State) -> dict[str, PyTree]:
 
 def state_from_data(net: Network, data: dict[str, PyTree]) -> State:
     """The inverse of `state_as_data`. What a memory has gained since gets its first value."""
-    blank, batch = blank_memories(net), np.shape(data["step"])
+    blank, batch = jax.eval_shape(net.init).memory, np.shape(data["step"])
     starts: dict[str, AbstractMemory] = {}
     memory = {}
     for owner, stored in data["memory"].items():
@@ -53,16 +53,11 @@ def state_from_data(net: Network, data: dict[str, PyTree]) -> State:
                 f"{list(paths)}. Pass the class as it was when you saved."
             )
         if missing := paths.keys() - stored.keys():
-            starts = starts or memories(net, net._watches(), {})
+            starts = starts or net.init().memory
             first = flat(starts[owner])
             stored |= {p: jnp.broadcast_to(first[p], batch + first[p].shape) for p in missing}
         memory[owner] = jax.tree.unflatten(jax.tree.structure(blank[owner]), map(stored.get, paths))
     return State(**{field: data[name] for name, field in _FIELDS.items()}, memory=memory)
-
-
-def blank_memories(net: Network) -> dict[str, AbstractMemory]:
-    """The memories that `net` needs, with shapes in place of arrays."""
-    return jax.eval_shape(lambda: memories(net, net._watches(), {}))
 
 
 def flat(tree: PyTree) -> Flat:

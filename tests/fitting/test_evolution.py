@@ -71,11 +71,13 @@ def test_members_that_cannot_be_simulated_rank_last_and_masked_entries_stay():
 @pytest.mark.slow
 def test_the_delay_budget_grows_and_networks_side_by_side_match_their_own_fits(pair, received):
     def loss(net):
-        return (received(net) - 32.0) ** 2
+        return (received(net) - 128.0) ** 2
 
-    nets, options = [pair, pair.set(gain=4.0)], {"optimizer": jd.CMAES(8), "steps": 25, "key": KEY}
+    nets, options = [pair, pair.set(gain=1.5)], {"optimizer": jd.CMAES(8), "steps": 25, "key": KEY}
     both = fit(loss, nets, {"speed": jd.Positive()}, **options)
-    np.testing.assert_allclose([x.values["speed"] for x in both], [6 / 12, 6 / 16], 1e-3)
+    np.testing.assert_allclose(
+        [x.values["speed"] for x in both], 6 / (20 - 16 / np.sqrt([1, 1.5])), 1e-3
+    )
     alone = fit(loss, nets[1], {"speed": jd.Positive()}, **options)
     np.testing.assert_allclose(alone.losses[:4], both[1].losses[:4], 1e-2)
 

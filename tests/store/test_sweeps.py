@@ -2,7 +2,11 @@
 
 import collections
 import functools
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -135,6 +139,35 @@ def test_a_cohort_goes_on_amid_a_network(jobs, tmp_path, stop_after):
     np.testing.assert_array_equal(result, np.outer([-0.5, -2], [1, 2, 3]))
     with xr.open_dataset(tmp_path / "s.nc") as opened:
         xr.testing.assert_equal(opened["value"], result)
+
+
+ON_A_FULL_DISK = """
+import resource, signal, sys, jax.numpy as jnp, jaxdelay as jd, store_jobs
+def call():
+    wide = lambda net: jnp.arange(50_000.0) * net.get("gain")
+    return jd.sweep(wide, store_jobs.small(), {"gain": range(8)}, batch_size=1, store=sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+for limit in (300_000, 1_600_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, usual[1]))
+    try:
+        call()
+    except OSError as error:
+        print("could not be written" in str(error))
+resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+print(call().values[-1, -1])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="It limits the size of files.")
+def test_a_disk_that_fills_while_the_pieces_are_joined_loses_nothing(tmp_path):
+    here = Path(__file__).parent
+    paths = {"PYTHONPATH": os.pathsep.join(map(str, (here, here.parents[1])))}
+    command = [sys.executable, "-c", ON_A_FULL_DISK, tmp_path / "s.nc"]
+    printed = subprocess.check_output(command, env=os.environ | paths, text=True)
+    assert printed.split() == ["True", "True", str(7.0 * 49_999)]
+    assert [file.name for file in tmp_path.iterdir()] == ["s.nc"]
 
 
 def test_large_results_stay_on_the_disk(jobs, tmp_path, monkeypatch):

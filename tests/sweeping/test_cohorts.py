@@ -21,7 +21,7 @@ def chain(source, weight, delay, size=3):
     return jd.Network({"cells": cells}, {"link": link}, dt=0.5)
 
 
-def received(net, engine="xla"):
+def received(net, *, engine="xla"):
     """Node k is (k + 1) t, so node 2 ends at gain weight (k + 1) (10 - delay)^2 / 2."""
     ramps = np.zeros((20, net.populations["cells"].size))
     ramps[:, :2] = 1.0, 2.0
