@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import jaxdelay as jd
 from jaxdelay.simulation._export import as_raw, as_spike_trains
 
 
@@ -43,3 +44,18 @@ def test_a_missing_library_names_its_extra(monkeypatch):
         as_raw(np.ones(1), [1], 1.0, None, "misc")
     with pytest.raises(ImportError, match=r"jaxdelay\[neo\]"):
         as_spike_trains(np.zeros(0), np.zeros(0, int), "a", (0.0, 1.0))
+
+
+def test_a_run_goes_out_with_its_names_and_times(counting):
+    net = counting(jd.Edges([0], [0]), jd.neurons.SpikeTimes([0.2, 0.5], [1, 1]), inputs=3)
+    monitors = {
+        "eeg": jd.monitors.LeadField("cells.v", 0.5, matrix=np.eye(2), labels=["Cz", "Oz"]),
+        "spikes": jd.monitors.Spikes("input"),
+    }
+    net = jd.Network(net.populations, net.projections, monitors, dt=0.1)
+    run = jd.simulate(net, 2.0, engine="xla")
+    raw, trains = run["eeg"].to_mne(), run["spikes"].to_neo()
+    assert (raw.ch_names, raw.info["sfreq"], raw.n_times) == (["Cz", "Oz"], 2000, 4)
+    assert raw.get_channel_types() == ["eeg", "eeg"]
+    assert [len(train) for train in trains] == [0, 2, 0]
+    assert_allclose([*trains[1].magnitude, trains[1].t_stop.item()], [0.2, 0.5, 2.0])
