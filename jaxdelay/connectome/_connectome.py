@@ -77,6 +77,11 @@ class Connectome:
         """The number of regions."""
         return self.weights.shape[0]
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether the regions have other labels than "0", "1", ..., without making those."""
+        return self._labels != Labels(self.size)
+
     def edges(self, dense: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The connections as 1-D `(targets, sources, weights, lengths)`, by target, then source.
 

@@ -238,7 +238,7 @@ def test_a_million_regions_get_labels_only_when_asked():
     tracemalloc.stop()
     assert peak < 40e6
     conn = Connectome(weights, 1.0).normalise().symmetrise()
-    assert conn.size == 10**6
+    assert (conn.size, conn.has_labels, conn.select([1]).has_labels) == (10**6, False, True)
     assert conn.select([7, 999_999]).labels == ("7", "999999")
     assert "labels" not in vars(conn)
 
