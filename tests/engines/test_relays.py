@@ -15,11 +15,6 @@ MEAN = (np.arange(3)[:, None] == REGIONS[None]) / np.bincount(REGIONS)[:, None]
 TRACTS, DELAYS = RNG.random((3, 3)), np.array([[0, 0.37, 1.0], [0.05, 0, 0.62], [0.9, 0.1, 0.3]])
 
 
-@pytest.fixture
-def engine():
-    return "xla"
-
-
 class Rate(jd.models.AbstractModel):
     variables, inputs, outputs = ("a",), ("drive",), ("rate",)
 

@@ -10,7 +10,7 @@ LOCAL = CORTEX.local_connectome(45.0, lambda mm: 1e-4 * np.exp(-mm / 30))
 
 
 @pytest.mark.usefixtures("x64")
-def test_a_surface_follows_a_plain_loop():
+def test_a_surface_follows_a_plain_loop(engine):
     gamma, weights = np.array([-1.0, -2.0, -0.5, -3.0]), RNG.random(CORTEX.size)
     net = jd.Network.from_surface(
         BRAIN,
@@ -24,7 +24,7 @@ def test_a_surface_follows_a_plain_loop():
     )
     assert net.populations["nodes"].labels[-2:] == ("41", "T")
     x = RNG.normal(size=43)
-    run = jd.simulate(net, 2.0, state=net.init(initial={"x": x}), engine="xla")
+    run = jd.simulate(net, 2.0, state=net.init(initial={"x": x}), engine=engine)
 
     regions, areas = np.append(CORTEX.regions, 3), np.append(CORTEX.areas, 1)
     local, lags = np.pad(LOCAL.weights.toarray(), (0, 1)), np.rint(BRAIN.lengths / 0.3).astype(int)

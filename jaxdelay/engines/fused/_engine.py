@@ -50,8 +50,6 @@ class FusedEngine:
             return "a part closes over a traced value. Make that value a field of the part."
         if reason := why_unsupported(plan):
             return reason
-        if any(len(x.exchanges) < len(plan.exchanges) or x.needs for x in plan.links.values()):
-            return "it sums every projection at every exchange."
         built = _build(self.platform, replace(plan, tables={}), example)
         return built if isinstance(built, str) else None
 
@@ -104,6 +102,6 @@ def _bytes_per_step(program: Program, is_reversible: bool) -> int:
     total = 0
     for group in program.groups:
         lines = [program.lines[port.line] for port in group.receivers]
-        sums = sum(len(program.fractions) * x.channels * (1 + x.own) + x.delayed for x in lines)
+        sums = sum(len(x.exchanges) * x.channels * (1 + x.own) + x.delayed for x in lines)
         total += group.nodes * (group.taped + 4 * sums * is_reversible)
     return program.dtype.itemsize * total

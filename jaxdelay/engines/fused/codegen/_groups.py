@@ -41,7 +41,7 @@ class GroupCode:
         self.slots = 0
         self._number_slots(fires=any(queue.source == index for queue in program.queues))
         turn = self._print_turn(printer)
-        self.constants["SLOTS"] = self.slots
+        self.constants["SLOTS"] = max(self.slots, 1)
         self.text = self._print_streams() + self._print_draw(printer) + turn
 
     def ports(self, side: str) -> list[dict[str, int]]:
@@ -66,15 +66,17 @@ class GroupCode:
             **{"STAGED": self.slots - kept, "COLUMNS": group.columns},
             **{"PAST_SLOT": kept + len(draws), "PAST_WIDTH": group.inputs[0].width},
         }
-        exchanges, lines = len(self._program.fractions), self._program.lines
+        lines = self._program.lines
         said, sent, heard, delayed, own = [], [], [], [], []
         self._ports: dict[str, list[dict[str, int]]] = {"senders": [], "receivers": []}
         for line in (lines[port.line] for port in group.senders):
+            exchanges = len(line.exchanges)
             marks = {"SAID": self.slots, "SENT": self.slots + exchanges * line.said}
             said.append(take(exchanges, line.said))
             sent.append(take(line.delayed))
             self._ports["senders"].append(marks)
         for line in (lines[port.line] for port in group.receivers):
+            exchanges = len(line.exchanges)
             marks = {"HEARD": self.slots, "DELAYED": self.slots + exchanges * line.channels}
             heard.append(take(exchanges, line.channels))
             delayed.append(take(line.delayed))
@@ -122,29 +124,29 @@ class GroupCode:
     def _phases(self, made: Made, mode: str) -> list[Stores]:
         program, slots = self._program, self._made
 
-        def stores(numbers: list, terms: list, exchange: int | slice = slice(None)) -> Stores:
-            return [
-                (f"n[{slot}]", term)
-                for some, values in zip(numbers, terms, strict=True)
-                for slot, term in zip(some[exchange].flat, values[exchange].flat, strict=True)
-            ]
+        def stores(numbers: np.ndarray, terms: np.ndarray) -> list[tuple[str, int]]:
+            return [(f"n[{n}]", term) for n, term in zip(numbers.flat, terms.flat, strict=True)]
 
-        sent = stores(slots.sent, made.sent)
         if mode == "RECALL":
-            return [[*sent, *stores(slots.said, made.said, slice(1))]]
-        phases: list[Stores] = [
-            [
-                *stores(slots.said + slots.own, made.said + made.own, exchange),
-                *(sent if exchange == program.sending else []),
-            ]
-            for exchange in range(len(program.fractions))
-        ]
+            first = zip((x[0] for x in slots.said), (x[0] for x in made.said), strict=True)
+            pairs = (*first, *zip(slots.sent, made.sent, strict=True))
+            return [[store for pair in pairs for store in stores(*pair)]]
+        phases: list[list[tuple[str, int]]] = [[] for _ in program.fractions]
+        ports = *self._group.senders, *self._group.receivers
+        for k, port in enumerate(ports):
+            own = program.phases(program.lines[port.line])
+            for x, phase in enumerate(sorted(own)):
+                phases[phase] += stores(
+                    (slots.said + slots.own)[k][x], (made.said + made.own)[k][x]
+                )
+            if k < len(slots.sent):
+                phases[own[0]] += stores(slots.sent[k], made.sent[k])
         if program.queues:
-            phases.append(stores([slots.fired], [made.fired]))
-        last = list(stores([slots.carry], [made.carry]))
+            phases.append(stores(slots.fired, made.fired))
+        last = stores(slots.carry, made.carry)
         for index, stream in enumerate(self._group.outputs):
             if not (stream.is_rare and mode == "QUIET"):
-                last += stores([slots.outputs[index]], [made.outputs[index]])
+                last += stores(slots.outputs[index], made.outputs[index])
         return [*phases, last]
 
     def _print_streams(self) -> str:

@@ -5,6 +5,7 @@
 
 import importlib.resources
 import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -61,17 +62,15 @@ def print_program(program: Program, *, inlines_sizes: bool) -> Printed:
     constants = {
         **{"GROUPS": len(program.groups), "LINES": len(program.lines)},
         **{"QUEUES": len(program.queues), "BUFFER_COUNT": printer.buffers},
-        **{"EXCHANGES": len(program.fractions), "SENDING": program.sending},
+        "EXCHANGES": len(program.fractions),
         "SCHEDULE_COLUMNS": sum(group.columns for group in program.groups),
         "IS_BACKWARD": program.is_backward,
     }
-    fractions = "".join(f"x == {x} ? {f!r} : " for x, f in enumerate(program.fractions))
     source = (
         print_real(program.dtype)
         + print_constants(constants)
         + skeleton("common/call common/math common/machine")
         + '#line 1 "program"\n'
-        + f"INLINE constexpr real fraction(int x) {{ return {fractions}0; }}\n"
         + print_tables(printer.graphs)
         + types
         + skeleton("common/edge_program")
@@ -111,10 +110,22 @@ def _print_line(printer: Printer, program: Program, index: int) -> str:
         **{"CHANNELS": line.channels, "TAPS": line.taps, "SAID": line.said, "OWN": line.own},
         **{"HAS_DELAYS": line.depth > 0, "HAS_PROGRAM": line.program is not None},
         "STATE": line.program.state if line.program else 0,
+        "EXCHANGES": len(line.exchanges),
+        "SENDING": (len(line.exchanges) - 1) * program.is_backward,
     }
+    numbers = {phase: x for x, phase in enumerate(sorted(program.phases(line)))}
+    fractions = {x: program.fractions[number] for x, number in enumerate(line.exchanges)}
+    body = _print_choice("int exchange_after", numbers) + _print_choice("real fraction", fractions)
     sizes = {"source_rows": line.source_rows, "target_rows": line.target_rows, "depth": line.depth}
-    text = printer.struct(f"Line{index}", constants, sizes, _print_edges(printer, program, line))
+    text = printer.struct(
+        f"Line{index}", constants, sizes, body + _print_edges(printer, program, line)
+    )
     return text + f"template <> struct LineAt<{index}> {{ typedef Line{index} Type; }};\n"
+
+
+def _print_choice(head: str, values: Mapping[int, float]) -> str:
+    cases = "".join(f"x == {x} ? {value!r} : " for x, value in values.items())
+    return f"  static INLINE constexpr {head}(int x) {{ return {cases}-1; }}\n"
 
 
 def _print_edges(printer: Printer, program: Program, line: Line) -> str:

@@ -53,7 +53,8 @@ class Forward:
             )
         self._queues = Queues(plan, owners, transit)
         lines = tuple(wiring.line for wiring in self._wirings)
-        fractions = plan.exchanges if lines else ()
+        # An empty line stands in where a GPU needs one, and has an exchange of its own.
+        fractions = plan.exchanges or (0.0,) * len(lines)
         outline = Program(jnp.result_type(float), (), lines, self._queues.queues, fractions)
 
         self._groups = []

@@ -95,46 +95,40 @@ class Wires:
     ) -> None:
         self._ports, self._couplings, self._given, self._queues = ports, couplings, given, queues
         self.early, self.deliver = queues.early, queues.deliver
-        self._said: list[list[Array]] = [[] for _ in ports.outgoing]
-        self._own: list[list[Array]] = [[] for _ in ports.incoming]
+        self._said = [[jnp.zeros(x.said)] * len(x.exchanges) for x, _ in ports.outgoing]
+        self._own = [[jnp.zeros(x.own)] * len(x.exchanges) for x, _ in ports.incoming]
 
-    def exchange(self, stage: int, sent: Signals, own: Signals) -> Signals:
-        ports = self._ports
+    def exchange(self, index: int, sent: Signals, own: Signals) -> Signals:
+        ports, heard = self._ports, {}
         for said, (line, names) in zip(self._said, ports.outgoing, strict=True):
-            said.append(_widened(sent[names[0]][0] if names else jnp.zeros(0), line.said))
-        for values, (line, names) in zip(self._own, ports.incoming, strict=True):
+            if names and index in line.exchanges:
+                said[line.exchanges.index(index)] = _widened(sent[names[0]][0], line.said)
+        for port, (line, names) in enumerate(ports.incoming):
+            if not names or index not in line.exchanges:
+                continue
+            turn, name = line.exchanges.index(index), names[0]
             if line.program:
-                (name,) = names
-                values.append(ports.pairwise[name].own(self._couplings[name], own[name][0]))
-            else:
-                values.append(jnp.zeros(0))
-        shared = [name for _, names in ports.incoming if len(names) > 1 for name in names]
-        nothing = {name: jnp.zeros((1, ports.channels[name])) for name in shared}
-        return nothing | self._by_name([heard[stage] for heard in self._given.heard])
+                values = ports.pairwise[name].own(self._couplings[name], own[name][0])
+                self._own[port][turn] = values
+            heard |= dict.fromkeys(names, jnp.zeros((1, ports.channels[name])))
+            heard |= self._by_name(names, self._given.heard[port][turn])
+        return heard
 
     def delayed(self) -> Signals:
-        return self._by_name(self._given.delayed)
+        delayed: Signals = {}
+        for sums, (line, names) in zip(self._given.delayed, self._ports.incoming, strict=True):
+            delayed |= self._by_name(names, sums) if names and line.delayed else {}
+        return delayed
 
     def made(self, carry: Array, outputs: list[Array]) -> Made:
         """All that the turn writes, once the step is over."""
-        said = list(map(_in_every_exchange, self._said, self._given.said))
-        own = list(map(_in_every_exchange, self._own, self._given.heard))
+        said, own = list(map(jnp.stack, self._said)), list(map(jnp.stack, self._own))
         lines = (line for line, _ in self._ports.outgoing)
         sent = [values[0, : line.delayed] for values, line in zip(said, lines, strict=True)]
         return Made(carry, outputs, said, sent, own, self._queues.fired)
 
-    def _by_name(self, sums: list[Float[Array, " _"]]) -> Signals:
-        ports = self._ports
-        return {
-            ports.listener(names): values[None, : ports.channels[names[0]]]
-            for values, (_, names) in zip(sums, ports.incoming, strict=True)
-            if names and len(values)
-        }
-
-
-def _in_every_exchange(values: list[Array], like: Array) -> Array:
-    """A population that spikes has no stages, and stands still through those of the others."""
-    return jnp.stack(values + values[-1:] * (len(like) - len(values)))
+    def _by_name(self, names: tuple[str, ...], sums: Float[Array, " channel"]) -> Signals:
+        return {self._ports.listener(names): sums[None, : self._ports.channels[names[0]]]}
 
 
 def _widened(values: Array, width: int) -> Array:

@@ -6,8 +6,9 @@ turn every node of a *group* runs the group's function. That function is cut int
 
 A *line* is a set of edges between numbered rows. A *port* joins a group to a line, with one row for
 each of its nodes. Most lines are weighted sums. What is heard from those comes over the edges that
-are shorter than a step. At one exchange a node also `sent` a value down the longer edges, and gets
-their `delayed` sum for the next turn. Any other line has an *edge program*, and is heard whole.
+are shorter than a step. At a line's first exchange a node also `sent` a value down the longer edges,
+and gets their `delayed` sum for the next turn. Any other line has an *edge program*, and is heard
+whole.
 
 Spikes have *queues* instead of lines. After the exchanges a node tells how many spikes it `fired`,
 and gets what is `due`.
@@ -95,6 +96,7 @@ class Line(NamedTuple):
     Attributes:
         channels: How many numbers are summed for each target.
         depth: No tap reads further back than this many turns. With 0, every edge is instant.
+        exchanges: The numbers of the exchanges that it takes part in, in the order of time.
     """
 
     source_rows: int
@@ -103,6 +105,7 @@ class Line(NamedTuple):
     channels: int
     taps: int
     depth: int
+    exchanges: tuple[int, ...]
     program: EdgeProgram | None = None
 
     @property
@@ -195,10 +198,9 @@ class Program:
     fractions: tuple[float, ...]
     is_backward: bool = False
 
-    @property
-    def sending(self) -> int:
-        """The exchange that lies at the start of the step, and so feeds the delayed edges."""
-        return len(self.fractions) - 1 if self.is_backward else 0
+    def phases(self, line: Line) -> list[int]:
+        """The phase of a turn that each of a line's exchanges follows, in the order of time."""
+        return [len(self.fractions) - 1 - x if self.is_backward else x for x in line.exchanges]
 
     def reals(self, *shape: int) -> Array:
         """Stands for an array of that shape, in a trace."""
@@ -206,7 +208,8 @@ class Program:
 
     def abstract_given(self, index: int, group: Group | None = None) -> Given:
         """The shapes and types that a group's turn takes, or that of a `group` in its place."""
-        group, reals, exchanges = group or self.groups[index], self.reals, len(self.fractions)
+        group, reals = group or self.groups[index], self.reals
+        said = [self.lines[port.line] for port in group.senders]
         heard = [self.lines[port.line] for port in group.receivers]
         return Given(
             carry=reals(group.carry),
@@ -214,8 +217,8 @@ class Program:
             inputs=[reals(stream.width) for stream in group.inputs],
             flags=jax.ShapeDtypeStruct((len(group.quiet),), bool),  # type: ignore[arg-type]
             draws=reals(len(group.draws)),
-            said=[reals(exchanges, self.lines[port.line].said) for port in group.senders],
-            heard=[reals(exchanges, line.channels) for line in heard],
+            said=[reals(len(line.exchanges), line.said) for line in said],
+            heard=[reals(len(line.exchanges), line.channels) for line in heard],
             delayed=[reals(line.delayed) for line in heard],
             due=reals(sum(queue.target == index for queue in self.queues)),
         )

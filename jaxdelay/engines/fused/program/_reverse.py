@@ -97,16 +97,16 @@ def pick(mask: Mask, items: Sequence[Item]) -> list[Item]:
 
 
 def _reverse_group(program: Program, index: int, wanted: Wanted) -> Group:
-    group, exchanges = program.groups[index], len(program.fractions)
+    group = program.groups[index]
     has_fixed, has_inputs = wanted.fixed[index], wanted.inputs[index]
     senders, receivers = weighed_ports(program, group, wanted)
     lines = [program.lines[port.line] for port in group.receivers]
-    count = len(group.inputs)
+    outgoing, count = [program.lines[port.line] for port in group.senders], len(group.inputs)
 
     def turn(given: Given) -> Made:
         inputs, (tape, *for_outputs) = given.inputs[:count], given.inputs[count:]
         carry, *sums = jnp.split(tape, np.cumsum(_tape_widths(program, group))[:-1].tolist())
-        taped = [values.reshape(exchanges, -1) for values in sums[: len(lines)]]
+        taped = [x.reshape(len(line.exchanges), -1) for x, line in zip(sums, lines, strict=False)]
         heard = [values[:, : line.channels] for values, line in zip(taped, lines, strict=True)]
 
         def forward(
@@ -136,7 +136,6 @@ def _reverse_group(program: Program, index: int, wanted: Wanted) -> Group:
             outputs.append(values.ravel())
         for now, later in pick(receivers, list(zip(for_heard, for_delayed, strict=True))):
             outputs += [now.ravel(), later]
-        heard_from = [program.lines[port.line] for port in group.senders]
         return Made(
             carry=jnp.concatenate([for_carry, totals + _joined(for_fixed)]),
             outputs=outputs,
@@ -144,14 +143,14 @@ def _reverse_group(program: Program, index: int, wanted: Wanted) -> Group:
             sent=for_delayed,
             own=[
                 said[::-1] if line.program else said[:, :0]
-                for said, line in zip(made.said, heard_from, strict=True)
+                for said, line in zip(made.said, outgoing, strict=True)
             ],
             fired=made.fired,
         )
 
-    widths = [exchanges * program.lines[port.line].said for port in pick(senders, group.senders)]
+    widths = [len(line.exchanges) * line.said for line in pick(senders, outgoing)]
     for line in pick(receivers, lines):
-        widths += [exchanges * line.channels, line.delayed]
+        widths += [len(line.exchanges) * line.channels, line.delayed]
     outputs = [stream._replace(is_shared=False) for stream in pick(has_inputs, group.inputs)]
     return dataclasses.replace(
         group,
@@ -221,7 +220,7 @@ def _joined(arrays: list[Array]) -> Array:
 
 def _tape_widths(program: Program, group: Group) -> list[int]:
     lines = [_with_slopes(program.lines[port.line]) for port in group.receivers]
-    heard = [len(program.fractions) * line.channels for line in lines]
+    heard = [len(line.exchanges) * line.channels for line in lines]
     return [group.taped, *heard, *(line.delayed for line in lines)]
 
 

@@ -53,7 +53,8 @@ def wire_sums(plan: Plan, parts: Parts) -> list[Wiring]:
     for name, link in sorted(plan.links.items(), key=lambda item: (-item[1].depth, item[0])):
         if not link.pairwise:
             code = jax.tree.structure(replace(parts.couplings[name], size=0))
-            kinds[code, link.constants, link.channels, link.depth > 0].append(name)
+            timing = link.depth > 0, link.exchanges, link.is_held, link.is_ahead
+            kinds[code, link.constants, link.channels, timing].append(name)
     return [wiring for names in kinds.values() for wiring in _wire_like(plan, parts, names)]
 
 
@@ -68,6 +69,8 @@ def as_one_line(plan: Plan, wirings: list[Wiring]) -> Wiring | None:
 
     That is the form which a GPU runs fastest, unless it takes much more memory.
     """
+    if any(len(link.exchanges) < len(plan.exchanges) for link in plan.links.values()):
+        return None
     owners = sorted(plan.parts.models)
     sides: tuple[list[End], list[End]] = [], []
     for owner in owners:
@@ -104,7 +107,7 @@ def _wire_like(plan: Plan, parts: Parts, names: list[str]) -> list[Wiring]:
     def receiver(name: str) -> Hashable:
         route = links[name].route
         is_sparse = links[name].count <= _MOST_MERGED_DEGREE * plan.size(route.target)
-        is_merged = is_sparse and sharing.gains is not None
+        is_merged = is_sparse and sharing.gains is not None and not links[name].is_ahead
         return route.target, route.compares, route.feeds, is_merged or name
 
     def fits(name: str, line: list[str]) -> bool:
@@ -160,5 +163,6 @@ def _wiring(
         channels=max([1, *(link.channels for link in links)]),
         taps=max([1, *(len(plan.taps[name].weights) for name in names)]),
         depth=max([0, *(max(link.depth, REPLAYED) for link in links if link.depth)]),
+        exchanges=links[0].exchanges if links else tuple(range(len(plan.exchanges) or 1)),
     )
     return Wiring(line, sources, targets, gains)

@@ -41,6 +41,8 @@ def has_layout(program: Program) -> bool:
     lines, groups = program.lines, program.groups
     if program.queues or not lines or len(groups) > MOST_GROUPS_ON_ONE_LINE:
         return False
+    if any(len(line.exchanges) < len(program.fractions) for line in lines):
+        return False
     for group in groups:
         senders, receivers = (
             [x for x in side if x.line == 0] for side in (group.senders, group.receivers)
@@ -54,7 +56,7 @@ def has_layout(program: Program) -> bool:
 
 def program_ring_bytes(program: Program, line: Line) -> int:
     """The memory of a line with an edge program: see `kernels/common/edge_program.h`."""
-    exchanges = len(program.fractions)
+    exchanges = len(line.exchanges)
     times = (line.depth + 3) * (exchanges if program.is_backward else 1) + exchanges
     return aligned(times * line.source_rows * line.said * program.dtype.itemsize)
 

@@ -6,7 +6,7 @@
 // from its other end. So there the ring holds every exchange of each turn.
 template <class L>
 struct ProgramLine {
-  static constexpr int KEPT_EXCHANGES = IS_BACKWARD ? EXCHANGES : 1;
+  static constexpr int KEPT_EXCHANGES = IS_BACKWARD ? L::EXCHANGES : 1;
   real* ring;
   int rows, depth;
 
@@ -14,7 +14,7 @@ struct ProgramLine {
       : ring(ring), rows(L::source_rows(sizes)), depth(L::depth(sizes)) {}
 
   static INLINE real* take_ring(Arena& arena, const int* sizes) {
-    const Size times = Size(L::depth(sizes) + 3) * KEPT_EXCHANGES + EXCHANGES;
+    const Size times = Size(L::depth(sizes) + 3) * KEPT_EXCHANGES + L::EXCHANGES;
     return arena.take<real>(times * L::source_rows(sizes) * L::SAID);
   }
 
@@ -53,7 +53,7 @@ struct ProgramLine {
   template <int Exchange, int Lanes, class Receiver, class Node>
   INLINE void sum(Receiver, Node n, const Edges<L::TAPS>& edges, real* const* buffers, int row,
                   int time, int first, int stride, real* totals) const {
-    constexpr int RESULTS = L::CHANNELS + L::STATE, STAGE = EXCHANGES - 1 - Exchange;
+    constexpr int RESULTS = L::CHANNELS + L::STATE, STAGE = L::EXCHANGES - 1 - Exchange;
     const int now = slot(time), reach = Min(time - oldest(), depth), end = edges.starts[row + 1];
     real own[L::OWN], kept[RESULTS * Lanes] = {};  // the sums, and then the states
     real* const state = kept + L::CHANNELS * Lanes;
@@ -65,11 +65,11 @@ struct ProgramLine {
       EACH(k, L::STATE)
         FOR(lane, count) state[k * Lanes + lane] = states[k * edges.count + lane];
       EACH(tap, L::TAPS)
-        EACH(x, IS_BACKWARD && STAGE == 0 ? EXCHANGES : 1)
+        EACH(x, IS_BACKWARD && STAGE == 0 ? L::EXCHANGES : 1)
           EACH(ahead, 2) {
             // Backwards, a later stage was read only by taps of lag 0.
             const bool is_instant = IS_BACKWARD && STAGE > 0;
-            const real later = is_instant ? 0 : fraction(IS_BACKWARD ? x : Exchange);
+            const real later = is_instant ? 0 : L::fraction(IS_BACKWARD ? x : Exchange);
             const real share = ahead ? later : 1 - later;
             if (share == 0 || (is_instant && tap > 0)) continue;
 

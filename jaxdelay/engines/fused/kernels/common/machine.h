@@ -8,7 +8,9 @@
 //             CARRIED, its own parameters follow up to KEPT, and then come the STAGED draws and
 //             inputs. SHARED counts the parameters that all nodes share.
 // A line      source_rows(), target_rows(), depth(); BUFFERS; CHANNELS, TAPS, HAS_DELAYS. With
-//             HAS_PROGRAM it has `read`, and the widths SAID, OWN and STATE.
+//             HAS_PROGRAM it has `read`, and the widths SAID, OWN and STATE. It numbers its own
+//             EXCHANGES as they are taken: exchange_after(phase), which is -1 for none. The one
+//             that is SENDING feeds its past, and fraction() takes them in the order of time.
 // A port      Its Line and its first() row. A sender's slots start at SAID and SENT, a receiver's
 // at
 //             HEARD, DELAYED and OWN. Those from OWED on are the skeleton's, for a second tap.

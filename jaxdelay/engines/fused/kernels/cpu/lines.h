@@ -65,7 +65,7 @@ struct Line {
   }
 
   INLINE bool sends(int exchange) const {
-    return L::HAS_DELAYS && exchange == SENDING && !delayed.is_empty();
+    return L::HAS_DELAYS && exchange == L::SENDING && !delayed.is_empty();
   }
 
   INLINE void open(int exchange) {
@@ -73,7 +73,7 @@ struct Line {
   }
 
   template <int Exchange, class Sender>
-  INLINE void put(Sender, const Nodes& nodes, int first, int time) {
+  INLINE void put(Constant<Exchange>, Sender, const Nodes& nodes, int first, int time) {
     if (sends(Exchange)) delayed.put(nodes, Sender::SENT, first);
   }
 
@@ -83,7 +83,7 @@ struct Line {
   }
 
   template <int Exchange, class Receiver>
-  INLINE void take(Receiver, ThreadPool&, const Nodes& nodes, int first, int time) {
+  INLINE void take(Constant<Exchange>, Receiver, ThreadPool&, const Nodes& nodes, int first, int time) {
     if (sends(Exchange)) delayed.take(nodes, Receiver::DELAYED, first);
   }
 };
@@ -118,12 +118,12 @@ struct Line<L, true> {
   void sum(ThreadPool&, int) {}
 
   template <int Exchange, class Sender>
-  void put(Sender sender, const Nodes& nodes, int first, int time) {
+  void put(Constant<Exchange>, Sender sender, const Nodes& nodes, int first, int time) {
     nodes.each_node([&](Node n, int i) { line.put(sender, n, first + i, time, Exchange); });
   }
 
   template <int Exchange, class Receiver>
-  void take(Receiver receiver, ThreadPool& pool, const Nodes& nodes, int first, int time) {
+  void take(Constant<Exchange>, Receiver receiver, ThreadPool& pool, const Nodes& nodes, int first, int time) {
     const int least =
         LEAST_SHARED_EDGES / EDGE_PROGRAM_COST * Size(nodes.count) / (edges.count + 1);
     pool.share(nodes.count, least, [&](int begin, int end, int) {

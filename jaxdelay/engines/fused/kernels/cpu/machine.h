@@ -67,21 +67,22 @@ struct Machine : Groups {
     });
   }
 
-  template <int Exchange>
+  template <int Phase>
   INLINE void exchange(int time) {
-    const auto is_on = [&](auto l) { return !is_finished(call, longest_pasts[l.INDEX], time); };
-    each_line([&](auto l) {
-      if (is_on(l)) line(l).open(Exchange);
-    });
+    const auto if_on = [&](auto l, auto visit) {
+      constexpr int EXCHANGE = decltype(l)::exchange_after(Phase);
+      if constexpr (EXCHANGE >= 0)
+        if (!is_finished(call, longest_pasts[l.INDEX], time)) visit(line(l), Constant<EXCHANGE>{});
+    };
+    each_line([&](auto l) { if_on(l, [&](auto& line, auto x) { line.open(x.value); }); });
     each_sender([&](auto l, auto port, auto g) {
-      if (is_on(l)) line(l).template put<Exchange>(port, nodes[g.INDEX], port.first(sizes), time);
+      if_on(l, [&](auto& line, auto x) { line.put(x, port, nodes[g.INDEX], port.first(sizes), time); });
     });
-    each_line([&](auto l) {
-      if (is_on(l)) line(l).sum(pool, Exchange);
-    });
+    each_line([&](auto l) { if_on(l, [&](auto& line, auto x) { line.sum(pool, x.value); }); });
     each_receiver([&](auto l, auto port, auto g) {
-      if (is_on(l))
-        line(l).template take<Exchange>(port, pool, nodes[g.INDEX], port.first(sizes), time);
+      if_on(l, [&](auto& line, auto x) {
+        line.take(x, port, pool, nodes[g.INDEX], port.first(sizes), time);
+      });
     });
   }
 

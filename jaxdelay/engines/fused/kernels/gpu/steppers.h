@@ -95,7 +95,7 @@ struct Stepper {
 
   template <int Exchange, bool HoldsAll>
   INLINE void exchange(int turn) {
-    constexpr bool SENDS = HAS_DELAYS && Exchange == SENDING;
+    constexpr bool SENDS = HAS_DELAYS && Exchange == Line0::SENDING;
     const Lines& lines = space.lines;
     Value* said = space.said + (turn * EXCHANGES + Exchange & 1) * SAID_PITCH;
     Value older[OWN_NODES][G::SUMS + !G::SUMS];

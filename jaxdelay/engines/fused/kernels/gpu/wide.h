@@ -51,7 +51,7 @@ struct Machine : Groups {
     __syncthreads();
   }
 
-  template <int Exchange>
+  template <int Phase>
   INLINE void sum(int time) const {
     Dealer dealer;
     each_group([&](auto g) {
@@ -59,9 +59,11 @@ struct Machine : Groups {
       if (is_finished(call, g.recalled(), time)) return;
       g.each_receiver([&](auto port) {
         constexpr int LANES = Line<typename decltype(port)::Line>::LANES;
+        constexpr int EXCHANGE = decltype(port)::Line::exchange_after(Phase);
         const int threads = own.count * LANES;
+        if constexpr (EXCHANGE >= 0)
         for (int u = dealer.place(threads); u - int(threadIdx.x % 32) < threads; u += THREADS)
-          line_of(port).template sum<Exchange>(port, own.node(u / LANES),
+          line_of(port).template sum<EXCHANGE>(port, own.node(u / LANES),
                                                port.first() + own.first + u / LANES, u < threads,
                                                time);
       });
@@ -75,8 +77,11 @@ struct Machine : Groups {
       if constexpr (QUEUES > 0) spikes.before_phase<Phase>(*this, g, n, i, plan);
       if (!is_finished(call, g.recalled(), time)) run_phase<Phase>(g, n, i, plan);
       if constexpr (Phase < EXCHANGES)
-        g.each_sender(
-            [&](auto port) { line_of(port).template put<Phase>(port, n, port.first() + i, time); });
+        g.each_sender([&](auto port) {
+          constexpr int EXCHANGE = decltype(port)::Line::exchange_after(Phase);
+          if constexpr (EXCHANGE >= 0)
+            line_of(port).template put<EXCHANGE>(port, n, port.first() + i, time);
+        });
       else if constexpr (Phase < LAST_PHASE)
         spikes.note_firing(*this, g, n, i, plan, time);
     });

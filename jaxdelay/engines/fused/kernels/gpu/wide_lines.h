@@ -28,7 +28,7 @@ struct Line {
   }
 
   INLINE Value* said_at(int time, int exchange) const {
-    return (Value*)memory.said + (time * EXCHANGES + exchange) % 2 * ROWS;
+    return (Value*)memory.said + (time * L::EXCHANGES + exchange) % 2 * ROWS;
   }
 
   INLINE void start(const Team&) const {}
@@ -47,7 +47,7 @@ struct Line {
 
   template <int Exchange, class Sender>
   INLINE void put(Sender, Node n, int row, int time) const {
-    if constexpr (L::HAS_DELAYS && Exchange == SENDING)
+    if constexpr (L::HAS_DELAYS && Exchange == L::SENDING)
       ring_at(time % RING)[row] = Value::at(n, Sender::SENT);
     said_at(time, Exchange)[row] = Value::at(n, Sender::SAID + Exchange * L::CHANNELS);
   }
@@ -92,7 +92,7 @@ struct Line {
   // Whole warps call this. Lanes with no row of their own only take part in the shuffles.
   template <int Exchange, class Receiver>
   INLINE void sum(Receiver, Node n, int row, bool has_row, int time) const {
-    constexpr bool SENDS = L::HAS_DELAYS && Exchange == SENDING;
+    constexpr bool SENDS = L::HAS_DELAYS && Exchange == L::SENDING;
     const int lane = threadIdx.x % LANES, *starts = (int*)buffers[STARTS];
     Value totals[1 + L::TAPS] = {};
     if (has_row) {
