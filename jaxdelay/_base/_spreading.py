@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from jaxdelay._base._values import is_traced
 AXIS = "jaxdelay_devices"
 
 
-def devices_of(mesh: Any) -> list[Any]:
+def devices_of(mesh: object) -> list[jax.Device]:
     """The devices of a user's mesh, of any shape."""
     if not isinstance(mesh, Mesh):
         raise TypeError(
@@ -26,7 +25,7 @@ def devices_of(mesh: Any) -> list[Any]:
     return list(mesh.devices.flat)
 
 
-def line_of(devices: Sequence[Any]) -> Mesh:
+def line_of(devices: Sequence[jax.Device]) -> Mesh:
     """A mesh with the one axis `AXIS`."""
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
@@ -41,7 +40,7 @@ def on_the_host(is_wanted: bool) -> contextlib.AbstractContextManager:
 def onto(mesh: Mesh, tree: PyTree) -> PyTree:
     """`tree` with its arrays moved to the mesh, if they are tied to other devices."""
 
-    def moved(leaf: Any) -> Any:
+    def moved(leaf: PyTree) -> PyTree:
         is_tied = not is_traced(leaf) and getattr(leaf, "committed", False)
         if not is_tied or leaf.sharding.device_set == set(mesh.devices.flat):
             return leaf
@@ -57,7 +56,7 @@ def least(value: float, mesh: Mesh | None) -> int:
     return int(multihost_utils.process_allgather(np.float32(value)).min())
 
 
-def spread(function: Callable[..., Any], mesh: Mesh | None) -> Callable[..., Any]:
+def spread(function: Callable[..., PyTree], mesh: Mesh | None) -> Callable[..., PyTree]:
     """`function(shared, *batches)` with the first axis of the batches shared out among devices.
 
     Every device gets the whole result. The last member pads a batch that does not divide evenly.

@@ -8,9 +8,10 @@ from typing import NamedTuple, final
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
+from jaxdelay._base import Numbers
 from jaxdelay.fitting._advice import gradient_remedy
 from jaxdelay.fitting._constraints import Free, Unbounded
 from jaxdelay.fitting._objective import Loss, Noise, Objective
@@ -78,7 +79,7 @@ def check_gradient(
     objective = Objective(problem, loss, Noise(key))
     arguments = jax.device_put((tuning.take(problem.members, 0), tuning.as_arrays("data", data)))
 
-    def evaluate(offsets: Offsets, arguments: PyTree) -> Array:
+    def evaluate(offsets: Offsets, arguments: PyTree) -> Numbers:
         return objective.training(jnp.uint32(0), arguments[0], offsets, arguments[1]).loss
 
     forward = jax.jit(evaluate)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from jaxdelay._base import Numbers
 from jaxdelay.fitting._faults import Fault, find_fault, norm, probe_for
 from jaxdelay.fitting._history import History, offsets_of, running
 from jaxdelay.fitting._objective import Evaluation, Objective
@@ -79,7 +80,7 @@ class Descent:
     def programs(self, study: Study, member: Member, data: PyTree) -> dict[str, Program]:
         def update(gradient: Offsets, state: PyTree, offsets: Offsets, value: Array) -> PyTree:
             def stand_in(offsets: Offsets) -> Array:
-                return sum(map(jnp.sum, jax.tree.leaves(offsets)))
+                return jnp.asarray(sum(map(jnp.sum, jax.tree.leaves(offsets))))
 
             extra = {"value": value, "grad": gradient, "value_fn": stand_in}
             moved = self._optimizer.update(gradient, state, offsets, **extra)
@@ -95,7 +96,7 @@ class Descent:
     def _gradient(
         self, step: Array, member: Member, offsets: Offsets, data: PyTree
     ) -> tuple[Offsets, Evaluation]:
-        def evaluate(offsets: Offsets) -> tuple[Array, Evaluation]:
+        def evaluate(offsets: Offsets) -> tuple[Numbers, Evaluation]:
             found = self._objective.training(step, member, offsets, data)
             return found.loss, found
 
@@ -104,7 +105,7 @@ class Descent:
     def _step_one(
         self, step: Array, member: Member, offsets: Offsets, state: PyTree, data: PyTree
     ) -> tuple[Evaluation, _Move, PyTree]:
-        def loss(offsets: Offsets) -> Array:
+        def loss(offsets: Offsets) -> Numbers:
             return self._objective.training(step, member, offsets, data).loss
 
         gradient, found = self._gradient(step, member, offsets, data)
@@ -130,7 +131,8 @@ class Descent:
             for index, (found, move) in outcomes.items():
                 history = histories[index]
                 length = norm(jax.tree.map(np.subtract, move.after, history.offsets))
-                if probe := probe_for(move.gradient, length, max(history.largest, abs(found.loss))):
+                largest = max(history.largest, abs(float(found.loss)))
+                if probe := probe_for(move.gradient, length, largest):
                     probes[index] = probe
         nearby = []
         if probes:

@@ -50,7 +50,7 @@ def find_fault(
     if probe is None:
         return None
     promised = slope * norm(probe)
-    changes = [abs(loss - found.loss) for loss in nearby if math.isfinite(loss)]
+    changes = [abs(loss - float(found.loss)) for loss in nearby if math.isfinite(loss)]
     if not changes or promised <= _OVERSTATED * max(changes):
         return None
     return "exploding", (

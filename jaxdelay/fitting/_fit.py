@@ -164,7 +164,7 @@ def _as_schedule(schedule: Schedule | None, problem: Problem) -> Schedule:
     return schedule or {}
 
 
-def _is_true(answer: object) -> bool:
+def _is_true(answer: PyTree) -> bool:
     """Only True stops a fit, not whatever else a callback's last call happens to return."""
     is_flag = isinstance(answer, bool) or getattr(answer, "dtype", None) == np.bool_
     return is_flag and bool(np.all(answer))

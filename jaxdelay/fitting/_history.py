@@ -1,12 +1,14 @@
 """The history of one network through a fit."""
 
 import math
+from collections.abc import Mapping
 from typing import final
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from jaxdelay._base import Numbers
 from jaxdelay.fitting._faults import Fault
 from jaxdelay.fitting._objective import Evaluation, Objective
 from jaxdelay.fitting._problem import Offsets, Problem
@@ -54,8 +56,8 @@ class History:
         self.lowest, self.largest = math.inf, 0.0
         self.validation: dict[int, float] = {}
         self.losses: list[float] = []
-        self._metrics: list[dict[str, np.ndarray]] = []
-        self._held_out_metrics: list[dict[str, np.ndarray]] = []
+        self._metrics: list[Mapping[str, Numbers]] = []
+        self._held_out_metrics: list[Mapping[str, Numbers]] = []
 
     def record(self, found: Evaluation, offsets: Offsets) -> None:
         """Notes a sound step, whose loss was `found` at these `offsets`."""
@@ -113,7 +115,9 @@ class History:
         if shapes != list(map(np.shape, origin)):
             raise ValueError(f"The stored offsets have the shapes {shapes}.")
         vars(self).update({name: stored[name] for name in _STORED})
-        self.offsets, self.good, self._best = map(structure.unflatten, stored["offsets"])
+        self.offsets, self.good, self._best = (
+            jax.tree.unflatten(structure, x) for x in stored["offsets"]
+        )
         self.losses = stored["losses"].tolist()
         self._metrics = [take(stored["metrics"], step) for step in range(len(self.losses))]
         if metrics := stored.get("validation_metrics"):
@@ -161,5 +165,5 @@ def offsets_of(histories: list[History]) -> Offsets:
     return stack([history.offsets for history in histories])
 
 
-def _stacked(metrics: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _stacked(metrics: list[Mapping[str, Numbers]]) -> dict[str, np.ndarray]:
     return stack(metrics) if metrics else {}

@@ -10,12 +10,13 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
+from jaxdelay._base import Numbers
 from jaxdelay.fitting._problem import Member, Offsets, Problem
 from jaxdelay.fitting._sharing import Sharing
 from jaxdelay.simulation import Study
 
 Loss = Callable[..., PyTree]
-Schedule = Mapping[str, Callable[[Array], ArrayLike]]
+Schedule = Mapping[str, Callable[[ArrayLike], ArrayLike]]
 
 # No step has this number, so validation never sees the noise of training.
 _VALIDATION = 2**32 - 1
@@ -54,9 +55,9 @@ class Validation(NamedTuple):
 class Evaluation(NamedTuple):
     """What the loss returned. If one of its runs `diverged`, the loss is NaN."""
 
-    loss: Array
-    metrics: dict[str, Array]
-    diverged: Array
+    loss: Numbers
+    metrics: Mapping[str, Numbers]
+    diverged: Numbers
 
     def of(self, index: int) -> "Evaluation":
         """One of a batch, on the host. If it diverged its metrics are NaN too."""
@@ -120,7 +121,7 @@ class Objective:
     ) -> Evaluation:
         """`training` along a first axis of `offsets`, all with the same noise and data."""
         each = tuning.batched(
-            lambda shared, offsets: self.training(*shared[:2], offsets, shared[2]),
+            lambda shared, offsets: self.training(shared[0], shared[1], offsets, shared[2]),
             self._meshes.get("population"),
         )
         return each((step, member, data), offsets)

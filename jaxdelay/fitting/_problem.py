@@ -147,9 +147,10 @@ class Problem:
         flat = np.zeros((*numbers.shape[:-1], len(self.is_free)))
         flat[..., self.is_free] = numbers
         parts = np.split(flat, np.cumsum([leaf.size for leaf in leaves[:-1]], dtype=int), axis=-1)
-        return structure.unflatten(
-            part.reshape(*flat.shape[:-1], *leaf.shape).astype(leaf.dtype)
-            for part, leaf in zip(parts, leaves, strict=True)
+        return jax.tree.map(
+            lambda part, leaf: part.reshape((*flat.shape[:-1], *leaf.shape)).astype(leaf.dtype),
+            jax.tree.unflatten(structure, parts),
+            self.origin,
         )
 
     def _longest_within_bounds(self) -> dict[str, float]:
@@ -180,7 +181,7 @@ def _compare(nets: list[Network]) -> tuple[list[PyTree], PyTreeDef, list[dict[in
         name: max(net.projections[name].max_delay for net in nets if name in net.projections)
         for name in nets[0].projections
     }
-    flat = [jax.tree.flatten(tuning.tuned(net, {}, None, longest)) for net in nets]
+    flat: list[PyTree] = [jax.tree.flatten(tuning.tuned(net, {}, None, longest)) for net in nets]
     first, structure = flat[0]
     for index, (leaves, other) in enumerate(flat):
         if other != structure or list(map(np.shape, leaves)) != list(map(np.shape, first)):

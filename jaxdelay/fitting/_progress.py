@@ -134,11 +134,12 @@ class Progress:
             return [np.array(early), np.array(last)[sound], np.array(held_out), *moved]
 
         def again(nudge: float) -> list[np.ndarray]:
-            histories, held_out = new_histories(objective), []
+            histories = new_histories(objective)
+            held_out: list[float] = []
             for history in histories:
                 history.offsets = jax.tree.map(lambda x: x + nudge, history.offsets)
             if objective.validation is not None:
-                held_out = objective.validated(offsets_of(histories)).loss
+                held_out = objective.validated(offsets_of(histories)).loss.tolist()
             state = search.start(offsets_of(histories))
             for step in first:
                 state = search.step(step, batches[step], state, histories)

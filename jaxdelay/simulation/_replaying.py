@@ -42,7 +42,9 @@ def confirm(course: Course, journal: store.Journal, pieces: Iterable[Piece], sta
         if part.total == done:
             # A monitor that has recorded nothing yet shows in its memory.
             waiting = [end[0].memory[MonitorMemory.owner(n)] for n in counts if not counts[n]]
-            for leaves in filter(None, map(jax.tree.leaves, [end[0].variables, *waiting])):
+            for leaves in filter(
+                None, [jax.tree.leaves(end[0].variables), *map(jax.tree.leaves, waiting)]
+            ):
                 values = np.concatenate(list(map(np.ravel, leaves)))
                 # The shift keeps rounding errors among them from being held to their own size.
                 found.append(values + abs(values).max())

@@ -28,7 +28,7 @@ class Encoder:
         self.arrays: list[np.ndarray] = []
         self.own: dict[str, object] = {}
 
-    def encode(self, value: object, place: str) -> PyTree:
+    def encode(self, value: PyTree, place: str) -> PyTree:
         """The description of `value`. `place` says where it is, as `network.solver` does."""
         if isinstance(value, jax.Array | np.ndarray | np.number | np.bool_):
             return self._array(value, place)

@@ -1,9 +1,11 @@
 """Writes labelled arrays that need not fit in memory, as a netCDF-4 file that xarray opens."""
 
+import io
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, final
 
 import numpy as np
 
@@ -72,7 +74,7 @@ def write(
     labels = {name: x if isinstance(x, tuple) else (name, x, {}) for name, x in coords.items()}
     along = {name: dim for name, (dim, _, _) in labels.items()}
     along |= {item.name: next(iter(item.sizes)) for item in variables if item.is_coordinate}
-    with replacing(path) as stream:
+    with replacing(path) as draft, _Guarded(os.dup(draft.fileno()), "r+") as stream:
         with h5netcdf.File(stream, "w", libver=document.HDF5_VERSION) as file:
             for name, (dim, values, attrs) in labels.items():
                 values = np.asarray(values)
@@ -81,10 +83,12 @@ def write(
             targets = [_create(file, item, along) for item in variables]
             filled = [0] * len(variables)
             for piece in pieces:
+                stream.check()
                 for index, array in enumerate(piece):
                     if filled[index] + array.size <= math.prod(variables[index].shape):
                         _fill(targets[index], (), filled[index], array.ravel())
                     filled[index] += array.size
+        stream.check()
         if filled != [math.prod(item.shape) for item in variables]:
             raise ValueError(
                 f"The pieces of {path} do not add up to its results. Were two processes writing "
@@ -92,6 +96,7 @@ def write(
             )
         with h5py.File(stream, "r+", libver=document.HDF5_VERSION) as file:
             document.add(file, note)
+        stream.check()
 
 
 def read(path: Path, name: str) -> np.ndarray:
@@ -104,6 +109,34 @@ def read(path: Path, name: str) -> np.ndarray:
         if dataset.nbytes <= _READ_BYTES or (offset := dataset.id.get_offset()) is None:
             return dataset[()].view(dtype)
         return np.memmap(path, dtype, "r", offset, dataset.shape)
+
+
+@final
+class _Guarded(io.FileIO):
+    """Hides a failed write from HDF5, which would crash the process, until `check` raises it."""
+
+    _error: OSError | None = None
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._error = error
+            return 0
+
+    def check(self) -> None:
+        if self._error is not None:
+            raise self._error
 
 
 def _stored(name: str) -> str:

@@ -76,8 +76,8 @@ def state_of_a_run(net: Network, start: State, arrays: list[Array]) -> dict[str,
     plain, structure = jax.tree.flatten(
         [data[name] for name in ("variables", "past", "key", "step")]
     )
-    data["variables"], data["past"], data["key"], data["step"] = structure.unflatten(
-        arrays[: len(plain)]
+    data["variables"], data["past"], data["key"], data["step"] = jax.tree.unflatten(
+        structure, arrays[: len(plain)]
     )
     places = [
         (owner, path)

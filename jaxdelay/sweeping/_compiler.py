@@ -5,8 +5,9 @@ import hashlib
 from collections.abc import Callable
 from typing import final
 
+import equinox as eqx
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
 from jaxtyping import ArrayLike, PyTree
 
@@ -58,7 +59,7 @@ def _without_constants(traced: ClosedJaxpr) -> tuple[Jaxpr, list[ArrayLike]]:
     names, values = list(jaxpr.constvars), list(traced.consts)
 
     def named(atom: Var | Literal) -> Var | Literal:
-        if not isinstance(atom, Literal) or not jnp.issubdtype(atom.aval.dtype, jnp.inexact):
+        if not isinstance(atom, Literal) or not eqx.is_inexact_array(np.asarray(atom.val)):
             return atom
         names.append(Var(atom.aval))
         values.append(atom.val)

@@ -27,8 +27,10 @@ class Layout(NamedTuple):
 
     def equals(self, other: "Layout") -> bool:
         """Whether both have the same names and labels."""
-        ours, theirs = jax.tree.flatten(self), jax.tree.flatten(other)
-        return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
+        ours, theirs = map(jax.tree.leaves, (self, other))
+        return list(self.coords) == list(other.coords) and (
+            len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+        )
 
 
 class Scoring(NamedTuple):
@@ -104,7 +106,7 @@ def _measure(name: str | None, value: PyTree) -> tuple[Array, Layout]:
     if isinstance(value, Recording):
         if not is_traced(value._before):
             sizes, coords = value._layout(len(value.values), "" if name is None else f"{name}_")
-            return value.values, Layout(name, tuple(sizes), coords)
+            return value.values, Layout(name, tuple(sizes), dict(coords))
         value = value.values
     try:
         array = jnp.asarray(value)

@@ -66,7 +66,7 @@ class Runs:
             results = [self._measure(index, *args) for index in range(len(space.nets))]
             return [[{str(x.name): a} for a, x in zip(*pair, strict=True)] for pair in results]
 
-        settings = {
+        settings: dict[str, PyTree] = {
             "grid": [pair for pair in space.axes.items() if pair[0] != "point"],
             "points": space.axes.get("point"),
             "repeats": space.repeats,

@@ -181,8 +181,10 @@ def labels_of(argument: str, items: Mapping | Sequence) -> list[str] | list[int]
 
 
 def _as_cohort(net: Cohort) -> tuple[list[Network], list[str] | list[int] | None]:
-    is_cohort = isinstance(net, Mapping | list | tuple)
-    nets = list(net.values() if isinstance(net, Mapping) else net) if is_cohort else [net]
+    if not isinstance(net, Mapping | Sequence):
+        tuning.check_network(net)
+        return [net], None
+    nets = list(net.values() if isinstance(net, Mapping) else net)
     for item in nets:
         tuning.check_network(item)
-    return nets, labels_of("net", net) if is_cohort else None
+    return nets, labels_of("net", net)

@@ -14,7 +14,8 @@ _NUMBERS_AT_ONCE = 2**24
 
 def max_delays(space: Space) -> dict[str, float]:
     """A `max_delay` for each projection that covers every point. A cohort shares it."""
-    compiler, found = Compiler(is_shared=len(space.nets) > 1), {}
+    compiler = Compiler(is_shared=len(space.nets) > 1)
+    found: dict[str, float] = {}
     for index, net in enumerate(space.nets):
         for name, delay in _longest_delays(space, index, compiler).items():
             given = net.projections[name].max_delay if name in net.projections else 0.0
@@ -40,7 +41,8 @@ def _longest_delays(space: Space, index: int, compiler: Compiler) -> dict[str, f
         return None, space.at(points), points.astype(np.uint32)
 
     lowered, constants = compiler.lower(tuning.batched(check), *arguments(0))
-    program, longest = lowered.compile(), {}
+    program = lowered.compile()
+    longest: dict[str, float] = {}
     for first in range(0, space.points, size):
         legal, delays = jax.device_get(program(constants, *arguments(first)))
         legal = np.all([legal, *map(np.isfinite, delays.values())], axis=0)

@@ -57,7 +57,7 @@ def _holds_a_flag(equation: JaxprEqn) -> bool:
 
 
 def _evaluate(program: ClosedJaxpr | Jaxpr, args: Sequence[Array]) -> Flagged:
-    jaxpr = getattr(program, "jaxpr", program)
+    jaxpr = program.jaxpr if isinstance(program, ClosedJaxpr) else program
     values = [*getattr(program, "consts", ()), *args]
     known: dict[Var, Array] = dict(zip([*jaxpr.constvars, *jaxpr.invars], values, strict=True))
 
@@ -94,7 +94,7 @@ def _flag_beside(equation: JaxprEqn, args: list[Array]) -> Array:
 
 
 def _jit(equation: JaxprEqn, args: list[Array]) -> Flagged:
-    return _evaluate(*inner_programs(equation), args)
+    return _evaluate(inner_programs(equation)[0], args)
 
 
 def _checkpoint(equation: JaxprEqn, args: list[Array]) -> Flagged:
@@ -109,18 +109,18 @@ def _cond(equation: JaxprEqn, args: list[Array]) -> Flagged:
 def _scan(equation: JaxprEqn, args: list[Array]) -> Flagged:
     body, params = equation.params["jaxpr"], equation.params
     # What is scanned over, or stacked, has one more axis outside the body than inside.
-    scanned = sum(x.aval.ndim > y.ndim for x, y in zip(equation.invars, body.in_avals, strict=True))
-    carried = sum(
-        x.aval.ndim == y.ndim for x, y in zip(equation.outvars, body.out_avals, strict=True)
-    )
+    scanned = sum(np.ndim(x) > y.ndim for x, y in zip(args, body.in_avals, strict=True))
+    outside: list[PyTree] = [var.aval for var in equation.outvars]
+    carried = sum(x.ndim == y.ndim for x, y in zip(outside, body.out_avals, strict=True))
     fixed = len(args) - scanned - carried
 
-    def step(carry: list[Array], rows: list[Array]) -> tuple[list[Array], Flagged]:
+    def step(carry: list[Array], rows: list[Array]) -> PyTree:
         results, flag = _evaluate(body, [*args[:fixed], *carry, *rows])
         return results[:carried], (results[carried:], flag)
 
     first, rows = args[fixed : fixed + carried], args[fixed + carried :]
-    last, (stacked, flags) = lax.scan(step, first, rows, params["length"], params["reverse"])
+    results: PyTree = lax.scan(step, first, rows, params["length"], params["reverse"])
+    last, (stacked, flags) = results
     return [*last, *stacked], flags.any()
 
 
