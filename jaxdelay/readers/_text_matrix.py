@@ -143,6 +143,8 @@ def by_shape(rows: list[Row], numbers: Numbers, options: Options) -> Stored:
     header = [row for row in filled if row.line < body[0].line][-1:] if any(names.values()) else []
     if readings:
         raise _unclear((header or body)[0], [*readings, headers])
+    if not options.headers and headers == "none" and _is_numbered(body, margin):
+        raise _unclear(body[0], ["both", "none"])
     edges = [row for row in header if is_number(row.filled[-1])] + body
     if not (options.headers or options.ends) and could_be_edges(edges, options):
         raise ValueError(
@@ -150,6 +152,12 @@ def by_shape(rows: list[Row], numbers: Numbers, options: Options) -> Stored:
             "matrix, or the source and target columns, as in `ends=(0, 1)`."
         )
     return _read(body, margin if headers in ("left", "both") else None, names, numbers, options)
+
+
+def _is_numbered(body: list[Row], left: int) -> bool:
+    """Whether the first row and column count the others. A few small weights do so by chance."""
+    top, side = body[0].filled[left + 1 :], [row.at(left) for row in body[1:]]
+    return len(side) > 3 and list(top) == side and labels.only_counts(side)
 
 
 def _fit(

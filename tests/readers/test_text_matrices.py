@@ -203,3 +203,12 @@ def test_matrix_market(write, name, body, weights):
             load_connectome(path, 0.0)
     else:
         assert_array_equal(load_connectome(path, 0.0).weights, weights)
+
+
+def test_numbers_for_labels_around_a_number_in_the_corner_are_not_taken_for_weights(tmp_path):
+    table, path = np.random.default_rng(0).integers(2, 9, (6, 6)), tmp_path / "numbered.csv"
+    table[0] = table[:, 0] = np.arange(6)
+    np.savetxt(path, table, "%d", ",")
+    with pytest.raises(ValueError, match="`headers='both'` or `headers='none'`"):
+        load_connectome(path)
+    np.testing.assert_array_equal(load_connectome(path, headers="both").weights, table[1:, 1:])
