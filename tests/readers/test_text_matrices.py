@@ -211,4 +211,6 @@ def test_numbers_for_labels_around_a_number_in_the_corner_are_not_taken_for_weig
     np.savetxt(path, table, "%d", ",")
     with pytest.raises(ValueError, match="`headers='both'` or `headers='none'`"):
         load_connectome(path)
-    np.testing.assert_array_equal(load_connectome(path, headers="both").weights, table[1:, 1:])
+    np.testing.assert_array_equal(
+        load_connectome(path, lengths=0.0, headers="both").weights, table[1:, 1:]
+    )
