@@ -29,7 +29,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make test
 
-  # Windows has only the xla engine, and so runs the tests that do not ask for the fused one.
+  # Windows has only the xla engine, and so runs tests that do not ask for the fused one.
   windows:
     runs-on: windows-latest
     steps:
@@ -40,7 +40,8 @@ jobs:
       - run: pip install ".[dev]"
       - run: >-
           pytest -q -n 2 -m "not slow" -k "not fused" -W "ignore:The slower xla engine"
-          tests/_base tests/conformance tests/connectome tests/readers tests/network tests/store
+          tests/_base tests/connectome tests/readers tests/monitors tests/fitting
+          tests/conformance/test_tvb.py tests/conformance/test_dde.py
 
   manual-and-package:
     runs-on: ubuntu-latest

@@ -4,11 +4,14 @@ import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
+
+from jaxdelay._base import replacing
 
 
 def cached(identity: str, suffix: str, build: Callable[[], bytes]) -> Path:
@@ -33,7 +36,7 @@ def cached(identity: str, suffix: str, build: Callable[[], bytes]) -> Path:
 def private_copy(path: Path) -> Path:
     """A copy that outlasts the clearing of the cache, or `path` if there is no room for one."""
     try:
-        return _write(Path(_temporary_folder().name) / path.name, path.read_bytes())
+        return Path(shutil.copy(path, _temporary_folder().name))
     except OSError:
         return path
 
@@ -50,10 +53,9 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
 
 def _write(path: Path, content: bytes) -> Path:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, "draft")
-        draft.write_bytes(content)
-        return Path(draft.replace(path)).absolute()
+    with replacing(path) as stream:
+        stream.write(content)
+    return path.absolute()
 
 
 def _digest(content: bytes) -> str:
