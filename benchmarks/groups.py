@@ -1,6 +1,6 @@
 """What a network's division into populations and projections costs: `python -m benchmarks.groups`.
 
-Each job times two runs of one result, or of like work, and gives the ratio of the first to the second.
+Each job times two runs of one result, or of like work, and gives the ratio of their times.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def _last(net: jd.Network, steps: int, name: str) -> Run:
 
 
 def beside(steps: int) -> tuple[Run, Run]:
-    """60 regions with delays of up to 40 ms beside 12,000 nodes with instant local edges; and those alone."""
+    """60 regions with delays of up to 40 ms beside 12,000 nodes with instant edges; those alone."""
     rng, size, model = np.random.default_rng(0), 12_000, jd.models.Generic2dOscillator()
     offsets, nodes = np.r_[-5:0, 1:6], np.arange(size)
     local = jd.Edges(

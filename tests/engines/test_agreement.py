@@ -279,7 +279,27 @@ def sheet_and_regions(vertices, regions, degree):
     )
 
 
+def like_populations():
+    """A GPU runs them with one piece of code, though their sizes and parameters differ."""
+    rng, sizes = np.random.default_rng(0), {"a": 300, "b": 170, "c": 260}
+    return jd.Network(
+        {a: jd.Population(jd.models.Kuramoto(n / 500), n, noise=0.1) for a, n in sizes.items()},
+        {
+            a + b: jd.Projection(
+                a,
+                b,
+                random_edges(rng, sizes[a], sizes[b], 9000, 3.0),
+                jd.couplings.Sine(rng.random()),
+            )
+            for a in sizes
+            for b in sizes
+        },
+        {},
+    )
+
+
 NETWORKS = {
+    "like populations": like_populations,
     "sheet": lambda: sheet_and_regions(3000, 20, 20),
     "undelayed": lambda: kuramoto(100, 9000, 0.0),
     "large undelayed": lambda: kuramoto(6000, 250_000, 0.0),

@@ -79,25 +79,28 @@ def print_program(program: Program, *, inlines_sizes: bool) -> Printed:
 
 
 def _print_groups(printer: Printer, program: Program, codes: list[GroupCode]) -> str:
-    text, column, names = "", 0, {}
+    """It adds to each code's `constants` those of its group."""
+    text, column, turns = "", 0, {}
     for index, (group, code) in enumerate(zip(program.groups, codes, strict=True)):
         # Like groups share one type for their turn, which is then compiled once.
         content = print_constants(code.constants, "  static ") + code.text
-        if content not in names:
-            name = names[content] = f"Turn{len(names)}"
+        if content not in turns:
+            name, turns[content] = f"Turn{len(turns)}", len(turns)
             text += f"struct {name} {{\n  typedef {name} Turn;\n{content}}};\n"
         body = ""
         for side, ports in ("sender", group.senders), ("receiver", group.receivers):
             types = [f"{side.title()}{index}_{k}" for k in range(len(ports))]
             for k, (port, slots) in enumerate(zip(ports, code.ports(f"{side}s"), strict=True)):
                 line = f"  typedef Line{port.line} Line;\n"
-                text += printer.struct(types[k], {"INDEX": k, **slots}, {"first": port.first}, line)
+                numbers = {"INDEX": k, "PLACE": k + len(group.senders) * (side == "receiver")}
+                text += printer.struct(types[k], numbers | slots, {"first": port.first}, line)
             body += print_visitor(f"each_{side}", types, "static ")
         buffers = printer.take_buffers(GROUP_BUFFERS + len(group.inputs) + len(group.outputs))
         constants = {"INDEX": index, "BUFFERS": buffers, "COLUMN": column}
         constants["SUMS"] = sum(not program.lines[port.line].program for port in group.receivers)
         sizes = {"nodes": group.nodes, "recalled": group.recalled}
-        text += printer.struct(f"Group{index} : {names[content]}", constants, sizes, body)
+        text += printer.struct(f"Group{index} : Turn{turns[content]}", constants, sizes, body)
+        code.constants |= constants | {"TURN": turns[content]}
         column += group.columns
     return text
 

@@ -7,6 +7,7 @@ from typing import final
 
 import numpy as np
 
+from jaxdelay.engines.fused.codegen._kinds import print_kinds
 from jaxdelay.engines.fused.codegen._printer import print_constants
 from jaxdelay.engines.fused.codegen._source import Printed, print_program, print_real, skeleton
 from jaxdelay.engines.fused.program._program import Program
@@ -53,13 +54,16 @@ class GpuBackend:
         if not has_layout(program):
             return Kernel(wide(useful_team(program))._replace(least_team=_LEAST_TEAM))
         layout = choose_layout(program, printed, gpu.shared_bytes)
-        usual = functools.partial(self._usual, printed, layout)
+        usual = functools.partial(self._usual, program, printed, layout)
         if few := most_for_wide(program, layout, gpu.processors):
             if few > 2**30:
                 return Kernel(wide(gpu.processors))
             launches = usual, functools.partial(wide, gpu.processors)
         elif paired := paired_layout(program, printed, gpu.shared_bytes, layout):
-            few, launches = gpu.processors, (functools.partial(self._usual, printed, paired), usual)
+            few, launches = (
+                gpu.processors,
+                (functools.partial(self._usual, program, printed, paired), usual),
+            )
         else:
             return Kernel(usual())
         # Each takes seconds to compile.
@@ -67,13 +71,14 @@ class GpuBackend:
             for_many, for_few = pool.map(operator.call, launches)
         return Kernel(for_many, for_few._replace(most_members=few))
 
-    def _usual(self, printed: Printed, layout: Layout) -> Launch:
+    def _usual(self, program: Program, printed: Printed, layout: Layout) -> Launch:
         """The launch of `kernels/gpu/machine.h`."""
         gpu, (constants, starts, scratch, team) = self._gpu, layout
         threads, shared = constants["THREADS"], constants["SHARED_BYTES"]
         room = (gpu.shared_bytes + RESERVED_BYTES) // (shared + RESERVED_BYTES)
         blocks = min(room, constants["BLOCKS"], gpu.threads // threads) * gpu.processors
         blocks = max(min(blocks, gpu.memory_bytes // 8 // scratch), 1)
-        source = print_constants(constants | starts) + printed.source + skeleton(_MACHINE)
+        source = print_constants(constants | starts) + printed.source
+        source += print_kinds(program, printed) + skeleton(_MACHINE)
         teams = _LEAST_TEAM, min(team, gpu.processors)
         return Launch(load_kernel(source, shared), threads, shared, scratch, blocks, *teams)

@@ -16,7 +16,7 @@ ALIGNMENT = 128
 PROGRAM_COST = 4
 _BLOCK_REGISTERS = 65536
 _OTHER_REGISTERS = 30
-# A thread that holds a row of a matrix has up to so many registers for it, and so many for its node.
+# The most registers for a thread's part of a matrix, and those that it then needs for its node.
 _MATRIX_REGISTERS = 104
 _NODE_REGISTERS = 64
 # A matrix pays once one in so many of its entries is an edge.

@@ -56,7 +56,8 @@ struct Stream {
 
   // Where one node's value stands in the buffer.
   static INLINE Size at(int row, int index, int node, int nodes) {
-    return IsShared ? Size(row) * Width + index : (Size(row) * Width + index) * nodes + node;
+    const unsigned columns = IsShared ? 1 : nodes, within = index * columns + (IsShared ? 0 : node);
+    return Size(unsigned(row)) * (Width * columns) + within;
   }
 };
 

@@ -83,7 +83,8 @@ struct Line {
   }
 
   template <int Exchange, class Receiver>
-  INLINE void take(Constant<Exchange>, Receiver, ThreadPool&, const Nodes& nodes, int first, int time) {
+  INLINE void take(Constant<Exchange>, Receiver, ThreadPool&, const Nodes& nodes, int first,
+                   int time) {
     if (sends(Exchange)) delayed.take(nodes, Receiver::DELAYED, first);
   }
 };
@@ -123,7 +124,8 @@ struct Line<L, true> {
   }
 
   template <int Exchange, class Receiver>
-  void take(Constant<Exchange>, Receiver receiver, ThreadPool& pool, const Nodes& nodes, int first, int time) {
+  void take(Constant<Exchange>, Receiver receiver, ThreadPool& pool, const Nodes& nodes, int first,
+            int time) {
     const int least =
         LEAST_SHARED_EDGES / EDGE_PROGRAM_COST * Size(nodes.count) / (edges.count + 1);
     pool.share(nodes.count, least, [&](int begin, int end, int) {

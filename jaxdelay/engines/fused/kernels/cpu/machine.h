@@ -76,7 +76,9 @@ struct Machine : Groups {
     };
     each_line([&](auto l) { if_on(l, [&](auto& line, auto x) { line.open(x.value); }); });
     each_sender([&](auto l, auto port, auto g) {
-      if_on(l, [&](auto& line, auto x) { line.put(x, port, nodes[g.INDEX], port.first(sizes), time); });
+      if_on(l, [&](auto& line, auto x) {
+        line.put(x, port, nodes[g.INDEX], port.first(sizes), time);
+      });
     });
     each_line([&](auto l) { if_on(l, [&](auto& line, auto x) { line.sum(pool, x.value); }); });
     each_receiver([&](auto l, auto port, auto g) {

@@ -22,14 +22,13 @@ struct alignas(value_alignment(Channels * sizeof(real))) Values {
 
 // Fills the slots of node i that come from outside: the noise, and a row of each input stream.
 template <class G, class Node, class FindBuffer>
-INLINE void read_inputs(G, Node n, int i, const int* plan, FindBuffer buffer) {
+INLINE void read_inputs(G g, Node n, int i, const int* plan, FindBuffer buffer) {
   G::each_input([&](auto stream) {
     const int row = plan[stream.column];
-    const real* values = buffer(G::BUFFERS + stream.buffer);
-    EACH(k, stream.width)
-      n[stream.slot + k] = row < 0 ? 0 : values[stream.at(row, k, i, G::nodes())];
+    const real* values = buffer(g.buffer(stream.buffer));
+    EACH(k, stream.width) n[stream.slot + k] = row < 0 ? 0 : values[stream.at(row, k, i, g.size())];
   });
-  const unsigned* keys = (unsigned*)buffer(G::BUFFERS + KEYS);
+  const unsigned* keys = (unsigned*)buffer(g.buffer(KEYS));
   EACH(d, G::DRAWS) n[G::KEPT + d] = G::draw(d, keys[2 * d], keys[2 * d + 1], plan[STEP_COLUMN], i);
 }
 
@@ -59,10 +58,11 @@ INLINE int sift(const Edges<Taps>& edges, int row, int end, Choose is_chosen, Pu
   return end;
 }
 
-// Lists a row's instant edges in `table`, from the place of its first edge up to the one given.
+// Lists a row's instant edges in a `table` that starts at `first_edge`, from the place of the row's
+// first edge up to the one given.
 template <int Taps>
-INLINE int sift_instant(const Edges<Taps>& edges, int row, Instant* table) {
+INLINE int sift_instant(const Edges<Taps>& edges, int row, Instant* table, int first_edge = 0) {
   return sift(
-      edges, row, edges.starts[row], [&](int e) { return edges.is_instant(e); },
+      edges, row, edges.starts[row] - first_edge, [&](int e) { return edges.is_instant(e); },
       [&](int e, int place) { table[place] = {edges.sources[e], edges.weight(e, 0)}; });
 }

@@ -2,7 +2,8 @@
 // known for the next W turns, so it is summed for all of them at once, with threads along time.
 // _gpu_layout.py chooses the sizes.
 
-// This machine has one line of weighted sums. Sender k and receiver k of a group have the same rows.
+// This machine has one line of weighted sums. Sender k and receiver k of a group have the same
+// rows.
 constexpr int ROWS = Line0::target_rows(), CHANNELS = Line0::CHANNELS, TAPS = Line0::TAPS;
 constexpr bool HAS_DELAYS = Line0::HAS_DELAYS;
 typedef Values<CHANNELS> Value;

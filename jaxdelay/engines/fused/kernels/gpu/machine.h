@@ -2,6 +2,11 @@
 // its threads sum the older edges. Then the steppers take the turns, while any other threads stage
 // the next window's noise and inputs. In a team, the other blocks only help with the sums.
 
+template <class Visit>
+INLINE void each_member(Visit visit) {
+  each_kind([&](auto kind) { each_member(kind, visit); });
+}
+
 struct Simulation {
   const Call& call;
   const Workspace& space;
@@ -9,24 +14,25 @@ struct Simulation {
 
   template <class G>
   INLINE void park(G g) const {
-    constexpr int CARRIED = G::CARRIED * G::nodes(), KEPT = G::KEPT * G::nodes();
-    ROLLED for (int u = thread(); u < KEPT + G::SHARED; u += THREADS)
-      space.parked_of(g)[u] = u < CARRIED ? space.buffer(G::BUFFERS + CARRY)[u]
-                              : u < KEPT  ? space.buffer(G::BUFFERS + FIXED)[u - CARRIED]
-                                          : space.buffer(G::BUFFERS + SHARED_FIXED)[u - KEPT];
+    const int carried = G::CARRIED * g.size(), kept = G::KEPT * g.size();
+    ROLLED for (int u = thread(); u < kept + G::SHARED; u += THREADS)
+      space.parked_of(g)[u] = u < carried ? space.buffer(g.buffer(CARRY))[u]
+                              : u < kept  ? space.buffer(g.buffer(FIXED))[u - carried]
+                                          : space.buffer(g.buffer(SHARED_FIXED))[u - kept];
   }
 
   INLINE void start() const {
-    each_group([&](auto g) { park(g); });
+    each_member([&](auto g) { park(g); });
     each_line([&](auto l) {
       if constexpr (decltype(l)::HAS_PROGRAM)
         space.program_line(l).start(space.buffers + l.BUFFERS, nullptr,
                                     team.rank * THREADS + thread(), team.size * THREADS);
     });
-    ROLLED for (int u = thread(); u < 2 * SAID_PITCH; u += THREADS) space.said[u] = {};
+    ROLLED for (int u = thread(); u < 2 * SAID_PITCH; u += THREADS)
+      space.said[u] = {};
     if (team.size > 1) space.team_lines.start(team);
     __syncthreads();
-    each_group([&](auto g) { recall(g); });
+    each_member([&](auto g) { recall(g); });
     Copier::publish();
     team.meet();
     if (HAS_DELAYS && team.rank == 0) space.lines.start();
@@ -36,30 +42,32 @@ struct Simulation {
   template <class G>
   INLINE void recall(G g) const {
     constexpr int SPAN = !HAS_DELAYS ? 0 : FAR_WINDOW ? FAR_SPAN : MIDDLE_SPAN, AT_ONCE = 8;
-    constexpr int NODES = G::nodes(), RECALLED = IS_BACKWARD ? 0 : G::recalled();
+    // All groups have the same past here.
+    constexpr int RECALLED = IS_BACKWARD ? 0 : G::recalled();
+    const int nodes = g.size();
     constexpr int TIMES = SPAN >= RECALLED ? SPAN : (RECALLED + 3) / 4 * 4;
-    const real *past = space.buffer(G::BUFFERS + PAST), *parked = space.parked_of(g);
-    const auto node = [](unsigned u) { return int(u / 4 % NODES); };
-    const auto time = [](unsigned u) { return int(u / (4 * NODES) * 4 + u % 4) - TIMES; };
+    const real *past = space.buffer(g.buffer(PAST)), *parked = space.parked_of(g);
+    const auto node = [&](unsigned u) { return int(u / 4 % nodes); };
+    const auto time = [&](unsigned u) { return int(u / (4 * nodes) * 4 + u % 4) - TIMES; };
     const auto is_known = [&](unsigned u) { return time(u) >= -RECALLED && time(u) < 0; };
-    ROLLED for (unsigned first = team.rank * AT_ONCE * THREADS + thread(); first < TIMES * NODES;
+    ROLLED for (unsigned first = team.rank * AT_ONCE * THREADS + thread(); first < TIMES * nodes;
                 first += team.size * AT_ONCE * THREADS) {
       real n[AT_ONCE][G::SLOTS] = {};
       EACH(a, AT_ONCE)
         EACH(k, G::PAST_WIDTH)
           if (const unsigned u = first + a * THREADS; is_known(u))
             n[a][G::PAST_SLOT + k] =
-                past[(Size(time(u) + RECALLED) * G::PAST_WIDTH + k) * NODES + node(u)];
+                past[(Size(time(u) + RECALLED) * G::PAST_WIDTH + k) * nodes + node(u)];
       EACH(a, AT_ONCE) {
         const unsigned u = first + a * THREADS;
         if (is_known(u)) {
-          EACH(k, G::KEPT) n[a][k] = parked[k * NODES + node(u)];
-          G::template turn<RECALL, 0>(n[a], parked + G::KEPT * NODES, nullptr);
+          EACH(k, G::KEPT) n[a][k] = parked[k * nodes + node(u)];
+          G::template turn<RECALL, 0>(n[a], parked + G::KEPT * nodes, nullptr);
         }
         if (time(u) < 0)
           G::each_sender([&](auto port) {
             using L = typename decltype(port)::Line;
-            const int row = port.first() + node(u);
+            const int row = g.first_row(port) + node(u);
             if constexpr (L::HAS_PROGRAM) {
               const auto line = space.program_line(L{});
               if (time(u) >= line.oldest()) line.put(port, n[a], row, time(u), 0);
@@ -79,24 +87,30 @@ struct Simulation {
     const int* plans = space.buffer<int>(SCHEDULE) + start * SCHEDULE_COLUMNS;
     ROLLED for (int u = thread() - First; u < count * SCHEDULE_COLUMNS; u += THREADS - First)
       space.plans[buffer * WINDOW * SCHEDULE_COLUMNS + u] = plans[u];
-    each_group([&](auto g) {
+    each_member([&](auto g) {
       using G = decltype(g);
-      constexpr int NODES = G::nodes();
-      ROLLED for (int u = thread() - First; G::STAGED && u < count * NODES; u += THREADS - First) {
-        const int i = unsigned(u) % NODES, turn = unsigned(u) / NODES;
+      const int nodes = g.size();
+      ROLLED for (int u = thread() - First; G::STAGED && u < count * nodes; u += THREADS - First) {
+        const int i = unsigned(u) % nodes, turn = unsigned(u) / nodes;
         real n[G::SLOTS];
-        read_inputs(g, n, i, plans + turn * SCHEDULE_COLUMNS + G::COLUMN,
+        read_inputs(g, n, i, plans + turn * SCHEDULE_COLUMNS + g.column(),
                     [&](int index) { return space.buffer(index); });
-        EACH(k, G::STAGED) space.staged_of(g, buffer, turn)[k * NODES + i] = n[G::KEPT + k];
+        EACH(k, G::STAGED)
+          space.staged_of(g, buffer)[turn * STAGED_SIZE + k * nodes + i] = n[G::KEPT + k];
       }
     });
   }
 
   INLINE void take_turns(int start) const {
-    each_group([&](auto g) {
-      using G = decltype(g);
-      constexpr unsigned FIRST = STEPPER_STARTS[G::INDEX], END = STEPPER_STARTS[G::INDEX + 1];
-      if (GROUPS == 1 || thread() - FIRST < END - FIRST) Stepper<G>(call, space, start).run();
+    each_kind([&](auto kind) {
+      using K = decltype(kind);
+      constexpr int FIRST = STEPPER_STARTS[K::INDEX], END = STEPPER_STARTS[K::INDEX + 1];
+      int first = FIRST, end = END;
+      for (int member = 1; member < K::MEMBERS; member++)
+        if (const int number = K::at(member).number(); STEPPER_STARTS[number] <= int(thread()))
+          kind.member = member, first = STEPPER_STARTS[number], end = STEPPER_STARTS[number + 1];
+      if (GROUPS == 1 || thread() - first < end - first)
+        Stepper<K>(call, space, kind, start, first, end).run();
     });
   }
 
@@ -120,9 +134,9 @@ struct Simulation {
       __syncthreads();
       if constexpr (HAS_DELAYS) space.lines.close_window(start % RING);
     }
-    each_group([&](auto g) {
-      ROLLED for (int u = thread(); team.rank == 0 && u < g.CARRIED * g.nodes(); u += THREADS)
-        space.buffer(g.BUFFERS + CARRY_OUT)[u] = space.parked_of(g)[u];
+    each_member([&](auto g) {
+      ROLLED for (int u = thread(); team.rank == 0 && u < g.CARRIED * g.size(); u += THREADS)
+        space.buffer(g.buffer(CARRY_OUT))[u] = space.parked_of(g)[u];
     });
   }
 };

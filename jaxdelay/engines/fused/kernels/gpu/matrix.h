@@ -1,5 +1,6 @@
 // A small dense line without delays, as a matrix. Each lane keeps DENSE_COLUMNS weights of its row
-// in registers, and all rows read what was said at the same places, which costs one read for a warp.
+// in registers, and all rows read what was said at the same places, which costs one read for a
+// warp.
 
 // What was said has rows of zeros after the real ones, for edges and columns that do not exist.
 constexpr int MATRIX_COLUMNS = DENSE_COLUMNS * LANES;
@@ -58,8 +59,8 @@ struct MatrixRow {
   static INLINE Value add_up(const Value* parts) {
     Value total;
     EACH(c, CHANNELS)
-      total.channel[c] = (parts[0].channel[c] + parts[1].channel[c]) +
-                         (parts[2].channel[c] + parts[3].channel[c]);
+      total.channel[c] =
+          (parts[0].channel[c] + parts[1].channel[c]) + (parts[2].channel[c] + parts[3].channel[c]);
     return total;
   }
 };

@@ -33,7 +33,8 @@ struct Groups {
   const Call& call;
   Team team{call};
   Arena device{team.scratch}, shared{nullptr};
-  Stretch stretches[GROUPS];
+  // The first are in registers, and the second in shared memory, for kinds with several members.
+  Stretch stretches[GROUPS], *listed_stretches;
   real** buffers;
   int* plans;
 
@@ -41,13 +42,15 @@ struct Groups {
     extern __shared__ __align__(128) char shared_memory[];
     __shared__ real* pointers[BUFFER_COUNT];
     __shared__ int rows[PLANS * SCHEDULE_COLUMNS];
-    shared.memory = shared_memory, buffers = pointers, plans = rows;
+    __shared__ Stretch list[GROUPS];
+    shared.memory = shared_memory, buffers = pointers, plans = rows, listed_stretches = list;
     each_group([&](auto g) {
       Stretch& own = stretches[g.INDEX];
       own.pitch = (g.nodes() + team.size - 1) / team.size;
       own.first = team.rank * own.pitch, own.count = Max(Min(own.pitch, g.nodes() - own.first), 0);
       own.shared = take_for_block<real>(g.SHARED);
       own.slots = take_for_block<real>(Size(g.SLOTS) * own.pitch);
+      if (threadIdx.x == 0) list[g.INDEX] = own;
     });
   }
 
@@ -58,14 +61,35 @@ struct Groups {
     return device.take<T>(count * team.size) + count * team.rank;
   }
 
+  template <class K>
+  INLINE Stretch stretch(K g) const {
+    if constexpr (K::MEMBERS == 1) return stretches[K::INDEX];
+    return listed_stretches[g.number()];
+  }
+
+  // Gives Lanes threads to each of the block's nodes of one kind, and calls `visit(group, stretch,
+  // index in it, has_node)` in whole warps.
+  template <int Lanes, class K, class Visit>
+  INLINE void each_place(K kind, Dealer& dealer, Visit visit) const {
+    const int pitch =
+        K::MEMBERS == 1 ? stretch(kind).count : (K::MOST_NODES + team.size - 1) / team.size;
+    const int threads = K::MEMBERS * pitch * Lanes;
+    for (int u = dealer.place(threads); u - int(threadIdx.x % 32) < threads; u += THREADS) {
+      const K g = K::at(K::MEMBERS == 1 ? 0 : Min(u / Lanes / pitch, K::MEMBERS - 1));
+      const Stretch own = stretch(g);
+      const int index = u / Lanes - g.member * pitch;
+      visit(g, own, index, index < own.count);
+    }
+  }
+
   // Calls `visit(group, node's slots, node)`. A node always gets the same thread.
   template <class Visit>
   INLINE void each_node(Visit visit) const {
     Dealer dealer;
-    each_group([&](auto g) {
-      const Stretch& own = stretches[g.INDEX];
-      for (int index = dealer.place(own.count); index < own.count; index += THREADS)
-        visit(g, own.node(index), own.first + index);
+    each_kind([&](auto kind) {
+      each_place<1>(kind, dealer, [&](auto g, const Stretch& own, int index, bool has_node) {
+        if (has_node) visit(g, own.node(index), own.first + index);
+      });
     });
   }
 
@@ -74,15 +98,17 @@ struct Groups {
     for (int index = threadIdx.x; index < BUFFER_COUNT; index += THREADS)
       buffers[index] = Table{call}.find(index, member);
     __syncthreads();
-    each_group([&](auto g) {
-      for (int k = threadIdx.x; k < g.SHARED; k += THREADS)
-        stretches[g.INDEX].shared[k] = buffers[g.BUFFERS + SHARED_FIXED][k];
+    each_kind([&](auto kind) {
+      each_member(kind, [&](auto g) {
+        for (int k = threadIdx.x; k < g.SHARED; k += THREADS)
+          stretch(g).shared[k] = buffers[g.buffer(SHARED_FIXED)][k];
+      });
     });
     each_node([&](auto g, Node n, int i) {
       ROLLED FOR(k, g.SLOTS)
         n[k] = k >= g.KEPT ? 0
-                           : buffers[g.BUFFERS + (k < g.CARRIED ? CARRY : FIXED)]
-                                    [Size(k < g.CARRIED ? k : k - g.CARRIED) * g.nodes() + i];
+                           : buffers[g.buffer(k < g.CARRIED ? CARRY : FIXED)]
+                                    [Size(k < g.CARRIED ? k : k - g.CARRIED) * g.size() + i];
     });
     __syncthreads();
   }
@@ -90,7 +116,7 @@ struct Groups {
   INLINE void store_carry() const {
     each_node([&](auto g, Node n, int i) {
       ROLLED FOR(k, g.CARRIED)
-        buffers[g.BUFFERS + CARRY_OUT][Size(k) * g.nodes() + i] = n[k];
+        buffers[g.buffer(CARRY_OUT)][Size(k) * g.size() + i] = n[k];
     });
   }
 
@@ -110,17 +136,16 @@ struct Groups {
   template <int Phase, class G>
   INLINE void run_phase(G g, Node n, int i, const int* row) const {
     int plan[G::COLUMNS];
-    EACH(k, G::COLUMNS) plan[k] = row[G::COLUMN + k];
+    EACH(k, G::COLUMNS) plan[k] = row[g.column() + k];
     if constexpr (Phase == 0) read_inputs(g, n, i, plan, [&](int index) { return buffers[index]; });
-    const real* shared = stretches[G::INDEX].shared;
+    const real* shared = stretch(g).shared;
     plan[BUSY_COLUMN] ? G::template turn<BUSY, Phase>(n, shared, plan)
                       : G::template turn<QUIET, Phase>(n, shared, plan);
     if constexpr (Phase == LAST_PHASE)
       G::each_output([&](auto stream) {
         if (const int row = plan[stream.column]; row >= 0)
           EACH(k, stream.width)
-            buffers[G::BUFFERS + stream.buffer][stream.at(row, k, i, G::nodes())] =
-                n[stream.slot + k];
+            buffers[g.buffer(stream.buffer)][stream.at(row, k, i, g.size())] = n[stream.slot + k];
       });
   }
 };

@@ -67,29 +67,33 @@ struct Listener {
 
 template <class G>
 struct Stepper {
-  static constexpr int NODES = G::nodes(), FIRST = STEPPER_STARTS[G::INDEX];
-  static constexpr int PLACES = (STEPPER_STARTS[G::INDEX + 1] - FIRST) / LANES;
   const Call& call;
   const Workspace& space;
-  const int start;
-  const unsigned index = thread() - FIRST;
+  const G g;
+  const int start, places, nodes = g.size();
+  const unsigned index;
   real slots[OWN_NODES][G::SLOTS], shared[G::SHARED + !G::SHARED];
   Listener listeners[OWN_NODES][G::SUMS + !G::SUMS];
 
-  INLINE Stepper(const Call& call, const Workspace& space, int start)
-      : call(call), space(space), start(start) {}
+  INLINE Stepper(const Call& call, const Workspace& space, G g, int start, int first, int end)
+      : call(call),
+        space(space),
+        g(g),
+        start(start),
+        places((end - first) / LANES),
+        index(thread() - first) {}
 
   // Spare threads repeat the last node, and write nothing.
-  INLINE int place(int own) const { return own * PLACES + index / LANES; }
-  INLINE int node(int own) const { return Min(place(own), NODES - 1); }
-  INLINE bool is_writer(int own) const { return index % LANES == 0 && place(own) < NODES; }
+  INLINE int place(int own) const { return own * places + index / LANES; }
+  INLINE int node(int own) const { return Min(place(own), nodes - 1); }
+  INLINE bool is_writer(int own) const { return index % LANES == 0 && place(own) < nodes; }
 
   // Calls `visit(listener, row)` for the node's receivers on the line of sums, which come first.
   template <class Visit>
   INLINE void each_listener(int own, Visit visit) {
     G::each_receiver([&](auto port) {
       if constexpr (!decltype(port)::Line::HAS_PROGRAM)
-        visit(listeners[own][port.INDEX], port.first() + node(own));
+        visit(listeners[own][port.INDEX], g.first_row(port) + node(own));
     });
   }
 
@@ -102,7 +106,7 @@ struct Stepper {
     EACH_OWN(own)
       G::each_sender([&](auto port) {
         using L = typename decltype(port)::Line;
-        const int row = port.first() + node(own);
+        const int row = g.first_row(port) + node(own);
         if constexpr (L::HAS_PROGRAM) {
           if (is_writer(own))
             space.program_line(L{}).put(port, slots[own], row, start + turn, Exchange);
@@ -122,10 +126,10 @@ struct Stepper {
         if constexpr (L::HAS_PROGRAM) {
           real* const* buffers = space.buffers + L::BUFFERS;
           real totals[L::CHANNELS] = {};
-          if (place(own) < NODES)
+          if (place(own) < nodes)
             space.program_line(L{}).template sum<Exchange, 1>(
                 port, n, Edges<L::TAPS>(buffers, L::target_rows()), buffers,
-                port.first() + node(own), start + turn, index % LANES, LANES, totals);
+                g.first_row(port) + node(own), start + turn, index % LANES, LANES, totals);
           EACH(c, L::CHANNELS) heard[c] = sum_of_lanes<LANES>(totals[c]);
         } else {
           Listener& listener = listeners[own][port.INDEX];
@@ -149,11 +153,11 @@ struct Stepper {
       G::each_output([&](auto stream) {
         if (stream.is_rare && Mode == QUIET) return;
         const int row = plan[stream.column];
-        real* values = space.buffer(G::BUFFERS + stream.buffer);
+        real* values = space.buffer(g.buffer(stream.buffer));
         EACH_OWN(own)
           EACH(k, stream.width)
             if (row >= 0 && is_writer(own))
-              values[stream.at(row, k, node(own), NODES)] = slots[own][stream.slot + k];
+              values[stream.at(row, k, node(own), nodes)] = slots[own][stream.slot + k];
       });
     }
   }
@@ -162,20 +166,21 @@ struct Stepper {
   INLINE void take_turns() {
     const int buffer = start / WINDOW % STAGE_BUFFERS,
               count = Min(WINDOW, int(call.sizes[TURN_COUNT]) - start);
-    const int* plans = space.plans + buffer * WINDOW * SCHEDULE_COLUMNS + G::COLUMN;
+    const int* plans = space.plans + buffer * WINDOW * SCHEDULE_COLUMNS + g.column();
     const int lane = index % 32;
     const unsigned busy =
         __ballot_sync(ALL, lane < count && plans[lane * SCHEDULE_COLUMNS + BUSY_COLUMN]);
+    const real* window = space.staged_of(g, buffer);
     const auto take = [&](auto mode, int turn) {
       int plan[G::COLUMNS];
       EACH(k, G::COLUMNS) plan[k] = plans[turn * SCHEDULE_COLUMNS + k];
-      const real* staged = space.staged_of(G{}, buffer, turn);
+      const real* staged = window + turn * STAGED_SIZE;
       EACH_OWN(own)
-        EACH(k, G::STAGED) slots[own][G::KEPT + k] = staged[k * NODES + node(own)];
+        EACH(k, G::STAGED) slots[own][G::KEPT + k] = staged[k * nodes + node(own)];
       take_turn<decltype(mode)::value, HoldsAll>(plan, turn);
     };
-    // The code of several groups has to share the instruction cache.
-    constexpr int AT_ONCE = HoldsAll && HAS_DELAYS && GROUPS <= 2 ? 4 : 1;
+    // The code of several kinds has to share the instruction cache.
+    constexpr int AT_ONCE = HoldsAll && HAS_DELAYS && KINDS <= 2 ? 4 : 1;
     ROLLED for (int turn = 0; turn < count; turn++) {
       const int next_busy = busy >> turn ? turn + __ffs(busy >> turn) - 1 : count;
 #pragma unroll AT_ONCE
@@ -185,12 +190,12 @@ struct Stepper {
   }
 
   INLINE void run() {
-    real* const parked = space.parked_of(G{});
+    real* const parked = space.parked_of(g);
     const auto owed = [&](int row) -> Value& { return space.owed[row * LANES + index % LANES]; };
     bool holds_all = true;
-    EACH(k, G::SHARED) shared[k] = parked[G::KEPT * NODES + k];
+    EACH(k, G::SHARED) shared[k] = parked[G::KEPT * nodes + k];
     EACH_OWN(own) {
-      EACH(k, G::KEPT) slots[own][k] = parked[k * NODES + node(own)];
+      EACH(k, G::KEPT) slots[own][k] = parked[k * nodes + node(own)];
       each_listener(own, [&](Listener& listener, int row) {
         listener.start(space, row);
         if constexpr (!DENSE_COLUMNS) holds_all &= listener.holds_all();
@@ -205,8 +210,8 @@ struct Stepper {
       take_turns<false>();
     EACH_OWN(own) {
       if (is_writer(own))
-        EACH(k, G::CARRIED) parked[k * NODES + node(own)] = slots[own][k];
-      if (TAPS == 2 && place(own) < NODES)
+        EACH(k, G::CARRIED) parked[k * nodes + node(own)] = slots[own][k];
+      if (TAPS == 2 && place(own) < nodes)
         each_listener(own, [&](Listener& listener, int row) { owed(row) = listener.owed; });
     }
   }

@@ -1,12 +1,15 @@
-// The machine on a GPU for spikes, for lines that differ much, and for a few simulations whose turns
-// would swamp a single block. The whole team takes every turn, and meets at each exchange and once
-// the spikes are queued.
+// The machine on a GPU for spikes, for lines that differ much, and for a few simulations whose
+// turns would swamp a single block. The whole team takes every turn, and meets at each exchange and
+// once the spikes are queued.
 
 struct Machine : Groups {
   Spikes spikes;
   LineMemory memories[LINES + !LINES];
+  OwnRows* rows;  // by the number of the receiver's port
 
   INLINE Machine(const Call& call) : Groups(call), spikes(*this) {
+    __shared__ OwnRows table[PORTS + !PORTS];
+    rows = table;
     each_line([&](auto l) { memories[l.INDEX] = Line<decltype(l)>::take_memory(device); });
   }
 
@@ -21,32 +24,37 @@ struct Machine : Groups {
 
   // Times before the group's past, and all times backwards, are zero.
   template <class G, class Sender>
-  INLINE void recall(G, Sender sender) const {
+  INLINE void recall(G g, Sender sender) const {
     constexpr int TIMES = Line<typename Sender::Line>::RECALLED;
-    const Stretch& own = stretches[G::INDEX];
+    const Stretch own = stretch(g);
     for (Size u = threadIdx.x; u < Size(TIMES) * own.count; u += THREADS) {
       const int index = u % own.count, time = u / own.count - TIMES, i = own.first + index;
       real n[G::SLOTS] = {};
-      if (!IS_BACKWARD && time >= -G::recalled()) {
-        const real* past = buffers[G::BUFFERS + PAST];
+      if (!IS_BACKWARD && time >= -g.past()) {
+        const real* past = buffers[g.buffer(PAST)];
         EACH(k, G::KEPT) n[k] = own.node(index)[k];
         EACH(k, G::PAST_WIDTH)
-          n[G::PAST_SLOT + k] =
-              past[(Size(time + G::recalled()) * G::PAST_WIDTH + k) * G::nodes() + i];
+          n[G::PAST_SLOT + k] = past[(Size(time + g.past()) * G::PAST_WIDTH + k) * g.size() + i];
         G::template turn<RECALL, 0>(n, own.shared, nullptr);
       }
-      line_of(sender).recall(sender, n, Sender::first() + i, time);
+      line_of(sender).recall(sender, n, g.first_row(sender) + i, time);
     }
   }
 
-  // The first meeting of the first turn comes before anything that is written here is read.
+  // The first meeting of the first turn comes before any other block reads what is written here.
   INLINE void start_lines() const {
+    Arena room = shared;
     each_line([&](auto l) { line(l).start(team); });
-    each_group([&](auto g) {
-      const Stretch& own = stretches[g.INDEX];
-      g.each_sender([&](auto port) { recall(g, port); });
-      g.each_receiver(
-          [&](auto port) { line_of(port).start_rows(port.first() + own.first, own.count); });
+    each_kind([&](auto kind) {
+      each_member(kind, [&](auto g) {
+        const Stretch own = stretch(g);
+        g.each_sender([&](auto port) { recall(g, port); });
+        g.each_receiver([&](auto port) {
+          if (own.count)
+            line_of(port).start_rows(rows[g.number(port)], room, g.first_row(port) + own.first,
+                                     own.count);
+        });
+      });
     });
     __syncthreads();
   }
@@ -54,18 +62,18 @@ struct Machine : Groups {
   template <int Phase>
   INLINE void sum(int time) const {
     Dealer dealer;
-    each_group([&](auto g) {
-      const Stretch& own = stretches[g.INDEX];
-      if (is_finished(call, g.recalled(), time)) return;
-      g.each_receiver([&](auto port) {
-        constexpr int LANES = Line<typename decltype(port)::Line>::LANES;
-        constexpr int EXCHANGE = decltype(port)::Line::exchange_after(Phase);
-        const int threads = own.count * LANES;
+    each_kind([&](auto kind) {
+      kind.each_receiver([&](auto port) {
+        using L = typename decltype(port)::Line;
+        constexpr int EXCHANGE = L::exchange_after(Phase);
         if constexpr (EXCHANGE >= 0)
-        for (int u = dealer.place(threads); u - int(threadIdx.x % 32) < threads; u += THREADS)
-          line_of(port).template sum<EXCHANGE>(port, own.node(u / LANES),
-                                               port.first() + own.first + u / LANES, u < threads,
-                                               time);
+          each_place<Line<L>::LANES>(
+              kind, dealer, [&](auto g, const Stretch& own, int index, bool has_node) {
+                line_of(port).template sum<EXCHANGE>(port, rows[g.number(port)], own.node(index),
+                                                     g.first_row(port) + own.first + index,
+                                                     has_node && !is_finished(call, g.past(), time),
+                                                     time);
+              });
       });
     });
     __syncthreads();
@@ -75,12 +83,12 @@ struct Machine : Groups {
   INLINE void take_turn(const int* plan, int time) {
     each_node([&](auto g, Node n, int i) {
       if constexpr (QUEUES > 0) spikes.before_phase<Phase>(*this, g, n, i, plan);
-      if (!is_finished(call, g.recalled(), time)) run_phase<Phase>(g, n, i, plan);
+      if (!is_finished(call, g.past(), time)) run_phase<Phase>(g, n, i, plan);
       if constexpr (Phase < EXCHANGES)
         g.each_sender([&](auto port) {
           constexpr int EXCHANGE = decltype(port)::Line::exchange_after(Phase);
           if constexpr (EXCHANGE >= 0)
-            line_of(port).template put<EXCHANGE>(port, n, port.first() + i, time);
+            line_of(port).template put<EXCHANGE>(port, n, g.first_row(port) + i, time);
         });
       else if constexpr (Phase < LAST_PHASE)
         spikes.note_firing(*this, g, n, i, plan, time);

@@ -8,11 +8,21 @@ struct LineMemory {
   int* instant_ends;
 };
 
+// The edges into one block's rows of a receiver. The arrays start at `first_row` and `first_edge`.
+struct OwnRows {
+  const int *starts, *sources, *lags;
+  const real* weights;
+  Size count;
+  Instant* instant;
+  int* instant_ends;
+  int first_row, first_edge;
+};
+
 template <class L, bool HasProgram = L::HAS_PROGRAM>
 struct Line {
   using Value = Values<L::CHANNELS>;
   static constexpr int LANES = LINE_LANES[L::INDEX], ROWS = L::source_rows(), RING = L::depth() + 3;
-  static constexpr int AT_ONCE = sizeof(Value) <= 8 ? 4 : 2, RECALLED = L::depth();
+  static constexpr int AT_ONCE = LINE_AT_ONCE[L::INDEX], RECALLED = L::depth();
   const LineMemory& memory;
   real* const* buffers;
 
@@ -33,11 +43,34 @@ struct Line {
 
   INLINE void start(const Team&) const {}
 
-  INLINE void start_rows(int first, int count) const {
-    if (!L::HAS_DELAYS) return;
+  // A block's edges never change, and each read from device memory would hold up every turn. So it
+  // copies them into what `room` is left of its shared memory, if they all fit.
+  INLINE void start_rows(OwnRows& own, Arena& room, int first, int count) const {
     const Edges<L::TAPS> edges(buffers, L::target_rows());
-    for (int row = first + threadIdx.x / 32; row < first + count; row += WARPS)
-      memory.instant_ends[row] = sift_instant(edges, row, memory.instant);
+    const int begin = edges.starts[first], size = edges.starts[first + count] - begin;
+    OwnRows made{edges.starts, edges.sources,  edges.lags,         edges.weights,
+                 edges.count,  memory.instant, memory.instant_ends};
+    Arena after = room;
+    int *starts = after.take<int>(count + 1), *sources = after.take<int>(size);
+    int *lags = after.take<int>(L::HAS_DELAYS * size),
+        *ends = after.take<int>(L::HAS_DELAYS * count);
+    real* weights = after.take<real>(Size(L::TAPS) * size);
+    Instant* instant = after.take<Instant>(L::HAS_DELAYS * size);
+    if (after.used <= SHARED_BYTES) {
+      for (int k = threadIdx.x; k <= count; k += THREADS) starts[k] = edges.starts[first + k];
+      for (int k = threadIdx.x; k < size; k += THREADS) {
+        sources[k] = edges.sources[begin + k];
+        if (L::HAS_DELAYS) lags[k] = edges.lags[begin + k];
+        EACH(tap, L::TAPS) weights[tap * size + k] = edges.weight(begin + k, tap);
+      }
+      made = {starts, sources, lags, weights, size, instant, ends, first, begin};
+      room = after;
+    }
+    if (threadIdx.x == 0) own = made;
+    if (L::HAS_DELAYS)
+      for (int row = first + threadIdx.x / 32; row < first + count; row += WARPS)
+        made.instant_ends[row - made.first_row] =
+            sift_instant(edges, row, made.instant, made.first_edge);
   }
 
   template <class Sender, class Node>
@@ -54,16 +87,15 @@ struct Line {
 
   // A lane's share of the edges from `e` up to `end`. With no branch between them, the reads of
   // several edges are on their way together.
-  INLINE void sum_delayed(int e, int end, int now, Value* totals) const {
-    const Edges<L::TAPS> edges(buffers, L::target_rows());
+  INLINE void sum_delayed(const OwnRows& own, int e, int end, int now, Value* totals) const {
     for (; e < end; e += AT_ONCE * LANES) {
       real weights[AT_ONCE][L::TAPS + 1] = {};
       int lags[AT_ONCE], sources[AT_ONCE];
       Value values[AT_ONCE];
       EACH(k, AT_ONCE) {
         const int edge = Min(e + k * LANES, end - 1);
-        lags[k] = __ldg(edges.lags + edge), sources[k] = __ldg(edges.sources + edge);
-        EACH(tap, L::TAPS) weights[k][tap] = __ldg(edges.weights + tap * edges.count + edge);
+        lags[k] = own.lags[edge], sources[k] = own.sources[edge];
+        EACH(tap, L::TAPS) weights[k][tap] = own.weights[tap * own.count + edge];
       }
       EACH(k, AT_ONCE) values[k] = ring_at(now - Max(lags[k] - 1, 0))[sources[k]];
       EACH(k, AT_ONCE)
@@ -74,32 +106,35 @@ struct Line {
     }
   }
 
-  INLINE void sum_instant(int e, int end, const Value* said, Value& total) const {
-    for (; e < end; e += AT_ONCE * LANES) {
-      Instant edges[AT_ONCE];
-      Value values[AT_ONCE];
-      EACH(k, AT_ONCE) {
+  INLINE void sum_instant(const OwnRows& own, int e, int end, const Value* said,
+                          Value& total) const {
+    constexpr int COUNT = L::HAS_DELAYS ? 2 : AT_ONCE;
+    for (; e < end; e += COUNT * LANES) {
+      Instant edges[COUNT];
+      Value values[COUNT];
+      EACH(k, COUNT) {
         const int edge = Min(e + k * LANES, end - 1);
-        edges[k] = L::HAS_DELAYS ? memory.instant[edge]
-                                 : Instant{__ldg((int*)buffers[SOURCES] + edge),
-                                           __ldg(buffers[WEIGHTS] + edge)};
+        edges[k] =
+            L::HAS_DELAYS ? own.instant[edge] : Instant{own.sources[edge], own.weights[edge]};
       }
-      EACH(k, AT_ONCE) values[k] = said[edges[k].at];
-      EACH(k, AT_ONCE) total.add(e + k * LANES < end ? edges[k].weight : 0, values[k]);
+      EACH(k, COUNT) values[k] = said[edges[k].at];
+      EACH(k, COUNT) total.add(e + k * LANES < end ? edges[k].weight : 0, values[k]);
     }
   }
 
   // Whole warps call this. Lanes with no row of their own only take part in the shuffles.
   template <int Exchange, class Receiver>
-  INLINE void sum(Receiver, Node n, int row, bool has_row, int time) const {
+  INLINE void sum(Receiver, const OwnRows& own, Node n, int row, bool has_row, int time) const {
     constexpr bool SENDS = L::HAS_DELAYS && Exchange == L::SENDING;
-    const int lane = threadIdx.x % LANES, *starts = (int*)buffers[STARTS];
+    const int lane = threadIdx.x % LANES;
     Value totals[1 + L::TAPS] = {};
     if (has_row) {
-      const int start = __ldg(starts + row) + lane, end = __ldg(starts + row + 1);
-      const int instant_end = L::HAS_DELAYS ? memory.instant_ends[row] : end;
-      if constexpr (SENDS) sum_delayed(start, end, time % RING, totals + 1);
-      sum_instant(start, instant_end, said_at(time, Exchange), totals[0]);
+      row -= own.first_row;
+      const int start = own.starts[row] - own.first_edge + lane;
+      const int end = own.starts[row + 1] - own.first_edge;
+      const int instant_end = L::HAS_DELAYS ? own.instant_ends[row] : end;
+      if constexpr (SENDS) sum_delayed(own, start, end, time % RING, totals + 1);
+      sum_instant(own, start, instant_end, said_at(time, Exchange), totals[0]);
     }
     EACH(k, SENDS ? 1 + L::TAPS : 1)
       EACH(c, L::CHANNELS) totals[k].channel[c] = sum_of_lanes<LANES>(totals[k].channel[c]);
@@ -131,7 +166,7 @@ struct Line<L, true> {
     line().start(buffers, nullptr, team.rank * THREADS + threadIdx.x, team.size * THREADS);
   }
 
-  INLINE void start_rows(int, int) const {}
+  INLINE void start_rows(OwnRows&, Arena&, int, int) const {}
 
   template <class Sender, class Node>
   INLINE void recall(Sender sender, Node n, int row, int time) const {
@@ -144,7 +179,8 @@ struct Line<L, true> {
   }
 
   template <int Exchange, class Receiver>
-  INLINE void sum(Receiver receiver, Node n, int row, bool has_row, int time) const {
+  INLINE void sum(Receiver receiver, const OwnRows&, Node n, int row, bool has_row,
+                  int time) const {
     const int lane = threadIdx.x % LANES;
     real totals[L::CHANNELS] = {};
     if (has_row)

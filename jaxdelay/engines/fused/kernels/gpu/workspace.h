@@ -47,14 +47,14 @@ struct Workspace {
   }
 
   template <class G>
-  INLINE real* parked_of(G) const {
+  INLINE real* parked_of(G g) const {
     constexpr int START = PARKED_STARTS[G::INDEX];
-    return parked + START;
+    return parked + (G::MEMBERS == 1 ? START : PARKED_STARTS[g.number()]);
   }
 
   template <class G>
-  INLINE real* staged_of(G, int buffer, int turn) const {
+  INLINE real* staged_of(G g, int buffer) const {
     constexpr int START = STAGED_STARTS[G::INDEX];
-    return staged + (buffer * STAGE_SIZE + turn * STAGED_SIZE + START);
+    return staged + (buffer * STAGE_SIZE + (G::MEMBERS == 1 ? START : STAGED_STARTS[g.number()]));
   }
 };
