@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
+from jaxdelay._base import AXIS
 from jaxdelay.simulation import Study
 from jaxdelay.store import Job, nudged
 from jaxdelay.sweeping._batches import compile_batch
@@ -43,9 +44,11 @@ class Runs:
         key: PRNGKeyArray | None,
         share_noise: bool,
         scoring: Scoring | None,
+        mesh: Mesh | None,
     ) -> None:
         self._fn, self._space, self._max_delays = fn, space, max_delays
         self._key, self._share_noise, self._scoring = key, share_noise, scoring
+        self._mesh = mesh
         self._compiler = Compiler(is_shared=len(space.nets) > 1)
         self._example = jax.tree.map(lambda x: x[0], self._arguments(np.zeros(1, int)))
         self.layouts: list[Layout] = []
@@ -80,20 +83,21 @@ class Runs:
         return Job(space.nets, settings, {}, programs)
 
     def compile(
-        self, network: int, size: int | None, usual: int | None, mesh: Mesh | None
+        self, network: int, size: int | None, usual: int | None
     ) -> tuple[Callable[..., Batch], int]:
         """A function from the numbers of a network's runs to their batch, and how many it takes.
 
         The sizes are those of `compile_batch`.
         """
         if network not in self._compiled:
-            self._compiled = {network: self._compile(self._traced[network], size, usual, mesh)}
+            self._compiled = {network: self._compile(self._traced[network], size, usual)}
         return self._compiled[network]
 
     def _compile(
-        self, traced: ClosedJaxpr, size: int | None, usual: int | None, mesh: Mesh | None
+        self, traced: ClosedJaxpr, size: int | None, usual: int | None
     ) -> tuple[Callable[..., Batch], int]:
         constants: list[Array] = []
+        mesh = self._mesh
 
         def one_run(*args: PyTree) -> list[Array]:
             return jax.core.eval_jaxpr(traced.jaxpr, traced.consts, *jax.tree.leaves(args))
@@ -145,7 +149,9 @@ class Runs:
         def one_run(*args: PyTree) -> tuple[list[Array], Array]:
             return tuning.with_divergence(study, functools.partial(arrays, *args))
 
-        traced, (shapes, _) = jax.make_jaxpr(one_run, return_shape=True)(self._key, *self._example)
+        axes = [] if self._mesh is None else [(AXIS, self._mesh.size)]
+        trace = jax.make_jaxpr(one_run, axis_env=axes, return_shape=True)
+        traced, (shapes, _) = trace(self._key, *self._example)
         if index == 0:
             self.layouts, self.outputs = layouts, shapes
         elif _types(shapes) != _types(self.outputs) or not all(

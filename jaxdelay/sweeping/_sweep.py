@@ -76,7 +76,7 @@ def sweep(
     batch_size = None if batch_size is None else as_count("batch_size", batch_size)
     space = Space(net, grid, points, tuning.as_repeats(repeats, key), apply)
     tuning.check_mesh(mesh, space.nets, store)
-    options = key, bool(share_noise), Scoring.of(score, data)
+    options = key, bool(share_noise), Scoring.of(score, data), mesh
     if space.points > survey.points_at_once(space, space.nets[0]):
         # Checking so many points takes a while, so results that cannot fit are refused before it.
         check_results_fit(space.runs, Runs(fn, space, {}, *options).outputs, path)
@@ -84,12 +84,12 @@ def sweep(
     results = InMemory(space, runs) if path is None else InStore(space, runs, path)
 
     if isinstance(results, InStore) and results.is_in_doubt:
-        results.check(*runs.compile(0, batch_size, results.tally.batch_size, mesh))
+        results.check(*runs.compile(0, batch_size, results.tally.batch_size))
     with progress_bar("sweep", space.runs, "run", shown=progress, done=results.tally.done) as bar:
         while (done := results.tally.done) < space.runs:
             network = done // space.runs_per_network
             end = (network + 1) * space.runs_per_network
-            evaluate, size = runs.compile(network, batch_size, results.tally.batch_size, mesh)
+            evaluate, size = runs.compile(network, batch_size, results.tally.batch_size)
             for first in range(done, end, size):
                 results.add(evaluate(np.arange(first, min(first + size, end))), size)
                 bar.update(results.tally.done - bar.n)
