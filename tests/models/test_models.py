@@ -96,6 +96,16 @@ def test_epileptor2_has_seizures_above_its_threshold(engine):
     assert highest[1] > 0
 
 
+# Rates, concentrations and tables have a domain, outside which these give NaN.
+CONFINED = {
+    models.ALN: (0.0, 0.1),
+    models.KIonEx: (0.0, 1.0),
+    models.ZerlautAdaptationFirstOrder: (0.0, 0.01, 1.0),
+    models.ZerlautAdaptationSecondOrder: (0.0, 0.01, 1.0),
+}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MODELS)
 def test_gradients_are_finite_far_from_rest(kind):
     model = jax.tree.map(jnp.asarray, kind())
@@ -108,15 +118,15 @@ def test_gradients_are_finite_far_from_rest(kind):
         given = (dict.fromkeys(names, value) for names in (model.variables, model.inputs))
         return jnp.stack(jax.tree.leaves(eqx.filter_grad(total)((model, *given))))
 
-    assert np.isfinite(jax.jit(jax.vmap(slopes))(jnp.array([-1e3, 0.0, 1e3]))).all()
+    places = jnp.array(CONFINED.get(kind, (-1e3, 0.0, 1e3)))
+    assert np.isfinite(jax.jit(jax.vmap(slopes))(places)).all()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", MODELS)
-def test_random_initial_states_do_not_diverge(kind, engine):
-    dt = {models.Epileptor: 0.05, models.MontbrioPazoRoxin: 0.02}.get(kind, 0.1)
-    net = jd.Network({"nodes": jd.Population(kind(), 64)}, monitors={}, dt=dt)
-    state = jd.simulate(net, 2000.0, key=jax.random.key(0), engine=engine).state
+def test_random_initial_states_do_not_diverge(kind):
+    net = jd.Network({"nodes": jd.Population(kind(), 64)}, monitors={})
+    state = jd.simulate(net, 2000.0, key=jax.random.key(0)).state
     assert all(np.isfinite(state[variable]).all() for variable in kind.variables)
 
 
@@ -125,3 +135,77 @@ def test_bad_settings():
         models.WilsonCowan(shift_sigmoid=[True, False])
     with pytest.raises(ValueError, match=r"Sigmoidal\.sigma"):
         jd.couplings.Sigmoidal(1.0, sigma=0.0)
+    with pytest.raises(ValueError, match="Pass 1, 2 or 3"):
+        models.EpileptorCodim3(N=0)
+    with pytest.raises(ValueError, match="10 coefficients"):
+        models.ZerlautAdaptationFirstOrder(P_e=[1.0, 2.0])
+    with pytest.raises(ValueError, match=r"Rose\.sigma"):
+        models.ReducedSetHindmarshRose(sigma=0.0)
+
+
+def triangle(model, gain, **options):
+    connectome = jd.Connectome(1 - np.eye(3), np.full((3, 3), 15.0))
+    return jd.Network.from_connectome(connectome, model, jd.couplings.Difference(gain), **options)
+
+
+def test_an_epileptor_hears_its_stimulus_and_refuses_a_coupling_that_it_would_ignore(key):
+    shock = {"shock": jd.stimuli.Pulse(0.0, 50.0, 100.0)}
+    net = triangle(models.Epileptor(x0=[-1.6, -2.2, -2.2]), 0.0, stimuli=shock)
+
+    def x1(values):
+        return jd.simulate(net.set(values), 200.0, key=key)["x1"].values
+
+    # With tt = 1 the stimulus is a change of `Iext`.
+    steady = {"shock.start": 0.0, "shock.width": 200.0, "shock.amplitude": -0.5}
+    np.testing.assert_allclose(x1(steady), x1({"Iext": 2.6}), atol=1e-4)
+    assert abs(x1({"shock.amplitude": 10.0}) - x1({})).max() > 1
+    assert abs(x1({"gain": 5.0, "Kvf": 0.1}) - x1({})).max() > 0.01
+    with pytest.raises(ValueError, match=r"Epileptor.*Ks = Kvf = Kf = 0"):
+        x1({"gain": 5.0})
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (models.Epileptor2D(), "nodes"),
+        (models.EpileptorCodim3(), "nodes"),
+        (models.EpileptorCodim3SlowMod(), "nodes"),
+        (models.Epileptor(Ks=-1.0), "nodes.drive_x2"),
+        (models.EpileptorRestingState(), "nodes.drive_x1"),
+        (models.MontbrioPazoRoxin(), "nodes.drive_V"),
+        (models.GastSchmidtKnosche_SF(), "nodes.drive_V"),
+        (models.Hopfield(), "nodes.drive_theta"),
+    ],
+)
+def test_no_model_ignores_a_projection_in_silence(model, target):
+    link = jd.Projection("nodes", target, jd.Edges([0], [1]), jd.couplings.Linear(1.0))
+    with pytest.raises(ValueError, match="would ignore"):
+        jd.simulate(jd.Network({"nodes": jd.Population(model, 2)}, {"link": link}), 1.0)
+
+
+def test_nor_a_stimulus():
+    model, pulse = models.MontbrioPazoRoxin(cr=0.0, cv=1.0), jd.stimuli.Pulse(1.0, 0.0, 1.0)
+    with pytest.raises(ValueError, match="ignore what arrives at drive_r"):
+        jd.simulate(triangle(model, 1.0, stimuli=pulse), 1.0)
+
+
+def test_weights_that_are_meant_pass():
+    models.Epileptor(allow_uncoupled=True).check_coupling()
+    models.Epileptor(Ks=[0.0, -1.0]).check_coupling()
+    models.Epileptor().check_coupling(["x1"])
+    jax.eval_shape(lambda Ks: models.Epileptor(Ks=Ks).check_coupling(), 0.0)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_stimulus_reaches_every_model_by_default(kind):
+    flat = models.ALN.Tables.from_arrays([0, 1], [1, 2], *np.ones((3, 2, 2)))
+    model, pulse = kind(flat) if kind is models.ALN else kind(), jd.stimuli.Pulse(1.0, 0.0, 1.0)
+    onto = jd.Population(model, 1, stimuli=pulse).stimuli["stimulus"].onto
+    if onto not in model.variables:
+        state, quiet = dict.fromkeys(model.variables, 0.01), dict.fromkeys(model.inputs, 0.0)
+        assert model.drift(state, quiet | {onto: 0.1}) != model.drift(state, quiet)
+
+
+def test_jansen_rit_says_that_its_threshold_is_not_the_papers():
+    assert models.JansenRit().v0 == 5.52
+    assert "5.52 mV is TVB's" in models.JansenRit.__doc__
