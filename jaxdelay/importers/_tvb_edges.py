@@ -31,28 +31,27 @@ _COUPLINGS: dict[str, tuple[type, dict[str, str]]] = {
 _BY_NODE = {"Sigmoidal": (-1, 1, 1), "SigmoidalJansenRit": (-1, 1, 1), "HyperbolicTangent": None}
 
 
-def projection_of(sim: Tvb, model: models.AbstractModel) -> Projection:
-    """The tracts of `sim`, between nodes that follow `model`."""
-    coupling, variables = _coupling(sim), sim.model.state_variables
+def signals_of(sim: Tvb, model: models.AbstractModel) -> tuple[str, ...]:
+    """The quantities that the tracts carry to the inputs of `model`, in order."""
+    variables = sim.model.state_variables
     sent = tuple(name for i in sim.model.cvar for name in mode_names(sim, variables[i]))
-    is_rate = isinstance(coupling, couplings.SigmoidalJansenRit)
-    if is_rate and not isinstance(model, models.JansenRit):
-        refuse("`SigmoidalJansenRit` into another model than `JansenRit`", "Change the coupling.")
-    if isinstance(model, models.JansenRit):
-        if is_rate and sent[:2] != ("y1", "y2"):
-            refuse(f"`SigmoidalJansenRit` from {sent}", "Keep the model's own `cvar`.")
-        source = "nodes" if is_rate else f"nodes.{sent[0]}"
-    elif sent[: len(model.outputs)] == model.outputs:
-        source = "nodes"
-    elif len(sent) == 1 or len(model.outputs) == 1:
-        source = f"nodes.{sent[0]}"
-    else:
+    if kind_of(sim.coupling) == "SigmoidalJansenRit":
+        if not isinstance(model, models.JansenRit) or sent[:2] != ("y1", "y2"):
+            refuse(f"`SigmoidalJansenRit` from {sent}", "Use it with `JansenRit`'s y1 and y2.")
+        return model.outputs
+    sent = sent[: len(model.outputs)]
+    if len(sent) > 1 and sent != model.outputs:
         refuse(f"a coupling from {sent}", "Keep the model's own `cvar`.")
-    return Projection(source, "nodes", _edges(sim), coupling, interpolation="nearest")
+    return sent
+
+
+def tracts_of(sim: Tvb, source: str, target: str) -> Projection:
+    """The tracts between the regions."""
+    return Projection(source, target, _edges(sim), _coupling(sim), interpolation="nearest")
 
 
 def _coupling(sim: Tvb) -> couplings.AbstractCoupling:
-    name, size = kind_of(sim.coupling), sim.number_of_nodes
+    name, size = kind_of(sim.coupling), len(sim.history.weights)
     if name == "PreSigmoidal":
         refuse(
             "the coupling `PreSigmoidal`, which in TVB gives each node its own activity back",

@@ -57,6 +57,8 @@ def _columns(sim: Tvb, monitor: Tvb, model: AbstractModel, sums_modes: bool) -> 
     modes = sim.model.number_of_modes
     for row, index in enumerate(monitor.voi):
         if kind_of(monitor).startswith("AfferentCoupling"):
+            if sim.surface is not None:
+                refuse(f"`{kind_of(monitor)}` on a surface", "Record the inputs of `regions`.")
             if (index + 1) * modes > len(model.outputs):
                 refuse(
                     f"`{kind_of(monitor)}` of coupling term {index}, which the model never uses",

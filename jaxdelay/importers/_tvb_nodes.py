@@ -1,6 +1,7 @@
 """The model, noise and stimulus of a TVB simulator, as a population."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,19 +19,17 @@ from jaxdelay.importers._tvb_objects import (
 from jaxdelay.network import Population
 from jaxdelay.stimuli import WAVEFORMS, TvbWaveform
 
-_NOT_IN_TVB = ("ALN", "AbstractModel", "Epileptor2", "FitzHughNagumo")
+_NOT_IN_TVB = ("ALN", "AbstractModel", "Epileptor2", "FitzHughNagumo", "Relay")
 _MODELS = {name: getattr(models, name) for name in models.__all__ if name not in _NOT_IN_TVB}
 
 # Settings that TVB lacks, at the values that make a model act as TVB's does.
 _AS_IN_TVB = {"allow_uncoupled": True, "wrap": False, "cubic": 1.0}
 
 
-def population_of(sim: Tvb) -> Population:
-    """The regions of `sim`."""
-    model, labels = _model(sim), sim.connectivity.region_labels
+def population_of(sim: Tvb, labels: Iterable[object] | None = None) -> Population:
+    """The regions of `sim`, or its vertices and the regions that have none."""
+    model, size = _model(sim), sim.number_of_nodes
     _check_bounds(sim, model)
-    size = sim.number_of_nodes
-    labels = labels if labels is not None and len(labels) == size else None
     return Population(model, size, noise=_noise(sim), stimuli=_stimuli(sim), labels=labels)
 
 
@@ -98,7 +97,7 @@ def _stimuli(sim: Tvb) -> dict[str, TvbWaveform]:
     if sim.stimulus is None:
         return {}
     remedy = "Sample it yourself, for a `stimuli.Sampled`."
-    look_up("stimulus", sim.stimulus, {"StimuliRegion": None}, remedy)
+    look_up("stimulus", sim.stimulus, {"StimuliRegion": None, "StimuliSurface": None}, remedy)
     temporal = sim.stimulus.temporal
     look_up("stimulus equation", temporal, WAVEFORMS, remedy)
     constants = tuple(

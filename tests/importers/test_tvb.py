@@ -14,7 +14,7 @@ from jaxdelay.importers import from_tvb, tvb_draws
 from jaxdelay.importers._tvb_nodes import population_of
 from tests.importers.tvb_simulators import CASES, MODELS, STEPS, build, outcome, stored, widened
 
-QUICK = ("monitors", "default Epileptors")
+QUICK = ("monitors",)
 needs_tvb = pytest.mark.skipif(not importlib.util.find_spec("tvb"), reason="needs tvb-library")
 
 
@@ -107,7 +107,6 @@ def renamed(part, name, module="tvb"):
 
 
 SPOILED = {
-    "a surface": lambda sim: setattr(sim, "surface", object()),
     r"configure\(\)": lambda sim: setattr(sim, "history", None),
     "integrator `Dopri5`": lambda sim: renamed(sim.integrator, "Dopri5"),
     "model `mine.Linear`": lambda sim: renamed(sim.model, "Linear", "mine"),
@@ -134,6 +133,24 @@ def test_what_cannot_be_carried_is_named(message):
     sim, _ = stored("monitors")
     SPOILED[message](sim)
     with pytest.raises(ValueError, match=message):
+        from_tvb(sim)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [("LarterBreakspear", "C", 0.0), ("ZerlautAdaptationSecondOrder", "S_i", 0.5)],
+)
+def test_so_is_a_local_coupling_that_no_input_can_take(name, parameter, value):
+    sim, _ = stored(f"surface of {name}")
+    setattr(sim.model, parameter, np.array([value]))
+    with pytest.raises(ValueError, match=f"local coupling of.*{name}"):
+        from_tvb(sim)
+
+
+def test_so_are_the_stages_that_tvbs_kuramoto_mixes_up():
+    sim, _ = stored("surface of Kuramoto")
+    renamed(sim.integrator, "HeunDeterministic")
+    with pytest.raises(ValueError, match="overwrite"):
         from_tvb(sim)
 
 

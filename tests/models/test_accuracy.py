@@ -56,7 +56,7 @@ USUAL = {
 
 
 def test_every_model_is_listed_and_its_step_divides_a_tenth():
-    assert {*USUAL, "AbstractModel"} == set(models.__all__)
+    assert {*USUAL, "AbstractModel", "Relay"} == set(models.__all__)
     for name in USUAL:
         steps = 0.1 / getattr(models, name).default_dt
         assert steps == pytest.approx(round(steps), abs=1e-9)

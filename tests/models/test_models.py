@@ -1,7 +1,5 @@
 """What the cases under `conformance` leave out."""
 
-import inspect
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -13,7 +11,9 @@ from scipy.optimize import brentq
 import jaxdelay as jd
 from jaxdelay import models
 
-MODELS = [k for k in map(vars(models).get, models.__all__) if not inspect.isabstract(k)]
+MODELS = [
+    getattr(models, name) for name in models.__all__ if name not in ("AbstractModel", "Relay")
+]
 
 
 def final_state(model, size, duration, dt, engine, **initial):
