@@ -105,7 +105,7 @@ def graded(steps: int, size: int = 45_000, count: int = 1_500_000) -> tuple[Run,
     """The gradient for every weight of a sparse network with no delays: fused, and plain JAX."""
     rng, steps = np.random.default_rng(0), steps // 20
     edges, start = _random_edges(rng, size, count, 0.0), rng.normal(size=size).astype(np.float32)
-    coupling = jd.couplings.Custom(lambda source, _: jnp.maximum(source, 0), gain=0.5)
+    coupling = jd.couplings.Custom(lambda source, _: jnp.maximum(source, 0), gain=1.9)
     net = jd.Network(
         {"a": jd.Population(jd.models.Linear(-1.0), size)},
         {"aa": jd.Projection("a", "a", edges, coupling)},
@@ -130,7 +130,7 @@ def graded(steps: int, size: int = 45_000, count: int = 1_500_000) -> tuple[Run,
         def step(x: Array, _: None) -> tuple[Array, None]:
             terms = weights * jnp.maximum(x, 0)[sources]
             summed = jax.ops.segment_sum(terms, targets, size, indices_are_sorted=True)
-            return x + _DT * (0.5 * summed - x), None
+            return x + _DT * (1.9 * summed - x), None
 
         return (jax.lax.scan(step, jnp.asarray(start), length=steps)[0] ** 2).sum()
 

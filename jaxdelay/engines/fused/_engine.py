@@ -36,9 +36,15 @@ def backend_for(platform: str) -> Backend:
 @final
 @dataclasses.dataclass(frozen=True)
 class FusedEngine:
-    """See `Engine`."""
+    """See `Engine`.
+
+    Attributes:
+        expects_gradient: Whether the run may be differentiated. The blocks of a large network are
+            then kept short, so that they can be taped.
+    """
 
     platform: str
+    expects_gradient: bool = True
 
     name = "fused"
     reads_tables = False
@@ -67,7 +73,7 @@ class FusedEngine:
         if isinstance(built, str):
             raise UnavailableError(built)
         forward, machine = built
-        is_reversible = self.gradient_engine(plan) is None
+        is_reversible = self.expects_gradient and has_gradient(plan)
         run = functools.partial(_run, forward, machine, is_reversible, plan, forward.standing(plan))
         return Runnable(run, _bytes_per_step(forward.program, is_reversible))
 

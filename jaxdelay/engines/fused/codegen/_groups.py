@@ -41,7 +41,8 @@ class GroupCode:
         self.slots = 0
         self._number_slots(fires=any(queue.source == index for queue in program.queues))
         turn = self._print_turn(printer)
-        self.constants["SLOTS"] = max(self.slots, 1)
+        # An odd count spreads one slot of all nodes over the whole of a CPU's cache.
+        self.constants["SLOTS"] = self.slots | 1
         self.text = self._print_streams() + self._print_draw(printer) + turn
 
     def ports(self, side: str) -> list[dict[str, int]]:

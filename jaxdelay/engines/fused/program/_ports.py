@@ -35,8 +35,12 @@ class Ports:
 
         self.owner, self.index, self.pairwise, self._queues = owner, index, pairwise, queues
         senders, receivers = own("senders"), own("receivers")
-        self.senders = tuple(Port(line, end.first) for line, end in senders)
-        self.receivers = tuple(Port(line, end.first) for line, end in receivers)
+        self.senders, self.receivers = (
+            tuple(
+                Port(k, x.first, sum(plan.links[name].count for name in x.names)) for k, x in ends
+            )
+            for ends in (senders, receivers)
+        )
         self.outgoing = [(wirings[line].line, end.names) for line, end in senders]
         self.incoming = [(wirings[line].line, end.names) for line, end in receivers]
         self.channels = {name: link.channels for name, link in plan.links.items()}

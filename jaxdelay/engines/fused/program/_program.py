@@ -52,10 +52,11 @@ class Fixed(NamedTuple):
 
 
 class Port(NamedTuple):
-    """Node i of a group is row `first + i` of the line with this number."""
+    """Node i of a group is row `first + i` of the line with this number. They have `edges`."""
 
     line: int
     first: int
+    edges: int
 
 
 class Reading(NamedTuple):

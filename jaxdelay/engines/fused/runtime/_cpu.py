@@ -32,7 +32,7 @@ class CpuBackend:
         return Compiled(_kernel(printed.source + skeleton(_MACHINE)), printed.sizes)
 
     def lagged_dots(self, dtype: np.dtype) -> Kernel:
-        return _kernel(print_real(dtype) + skeleton("common/call common/dots"))
+        return _kernel(print_real(dtype) + skeleton("common/call cpu/thread_pool common/dots"))
 
 
 def _kernel(source: str) -> Kernel:

@@ -45,7 +45,7 @@ def has_layout(program: Program) -> bool:
         return False
     for group in groups:
         senders, receivers = (
-            [x for x in side if x.line == 0] for side in (group.senders, group.receivers)
+            [x.first for x in side if x.line == 0] for side in (group.senders, group.receivers)
         )
         if senders != receivers or group.recalled != groups[0].recalled:
             return False

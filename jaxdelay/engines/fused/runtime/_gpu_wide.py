@@ -1,13 +1,16 @@
 """Chooses the threads and the memory of `kernels/gpu/wide.h`."""
 
+import math
+from typing import NamedTuple
+
 from jaxdelay.engines.fused.codegen._kinds import print_kinds
 from jaxdelay.engines.fused.codegen._printer import print_constants
 from jaxdelay.engines.fused.codegen._source import Printed, skeleton
-from jaxdelay.engines.fused.program._program import Line, Program
+from jaxdelay.engines.fused.program._program import Group, Line, Port, Program
 from jaxdelay.engines.fused.runtime._backend import Launch
 from jaxdelay.engines.fused.runtime._cuda import Gpu, load_kernel
 from jaxdelay.engines.fused.runtime._gpu_layout import program_ring_bytes
-from jaxdelay.engines.fused.runtime._gpu_load import PROGRAM_COST, aligned, round_up
+from jaxdelay.engines.fused.runtime._gpu_load import ALIGNMENT, PROGRAM_COST, aligned, round_up
 from jaxdelay.engines.fused.runtime._gpu_spikes import SPIKE_FILES, spike_needs
 
 # A further block of a team pays for its part in the meetings once it has this many edges.
@@ -30,9 +33,12 @@ def useful_team(program: Program) -> int:
 def wide_launch(gpu: Gpu, program: Program, printed: Printed, team: int) -> Launch:
     """The launch with up to `team` blocks for each simulation."""
     team, real, spikes = min(team, gpu.processors), program.dtype.itemsize, spike_needs(program)
-    lanes = [_lanes(line, team) for line in program.lines]
+    ports, summing = [], 0
+    for group in program.groups:
+        receivers = [_rows(program, group, port, team) for port in group.receivers]
+        ports += [_Rows()] * len(group.senders) + receivers
+        summing += sum(rows.lanes for rows in receivers) * group.nodes
     nodes = sum(round_up(group.nodes, 32) for group in program.groups)
-    summing = sum(line.target_rows * own for line, own in zip(program.lines, lanes, strict=True))
     threads = _MOST_THREADS if team > 1 else min(round_up(max(nodes, summing), 32), _MOST_THREADS)
 
     def block_bytes(team: int) -> list[int]:
@@ -45,18 +51,15 @@ def wide_launch(gpu: Gpu, program: Program, printed: Printed, team: int) -> Laun
     # What is left of shared memory is the cache through which edges stream.
     shared = min(aligned(*block_bytes(1)), gpu.shared_bytes // 2)
     wanted = aligned(*(size // team + 1 for size in block_bytes(team)))
-    for size in sorted(_own_edge_bytes(program, line, team) for line in program.lines):
+    for size in sorted(rows.bytes for rows in ports):
         wanted += size * (wanted + size <= _MOST_SHARED * gpu.shared_bytes)
     shared = max(shared, wanted * (wanted <= _MOST_SHARED * gpu.shared_bytes))
     room = gpu.shared_bytes // (shared + _STATIC_SHARED_BYTES)
     resident = 1 if team > 1 else max(min(room, gpu.threads // threads, 16), 1)
     edges = [round_up(line.edges, 1024) for line in program.lines]
     constants = {"THREADS": threads, "SHARED_BYTES": shared}
-    lists = {"LINE_LANES": [*lanes, 0], "LINE_EDGES": [*edges, 0]}
-    lists["LINE_AT_ONCE"] = [
-        *(_at_once(*x, real) for x in zip(program.lines, lanes, strict=True)),
-        0,
-    ]
+    lists = {"LINE_EDGES": [*edges, 0], "PORT_LANES": [*(rows.lanes for rows in ports), 0]}
+    lists["PORT_AT_ONCE"] = [*(rows.at_once for rows in ports), 0]
     source = print_constants(constants | lists | spikes.constants) + printed.source
     source += print_kinds(program, printed)
     lines = [_line_bytes(program, *pair) for pair in zip(program.lines, edges, strict=True)]
@@ -66,29 +69,31 @@ def wide_launch(gpu: Gpu, program: Program, printed: Printed, team: int) -> Laun
     return Launch(function, threads, shared, scratch, blocks, team=team)
 
 
-def _lanes(line: Line, team: int) -> int:
-    """How many threads share the edges into a row: more where they would be idle otherwise."""
-    degree, rows = line.edges / line.target_rows, line.target_rows / team
+class _Rows(NamedTuple):
+    """How a block sums for one port.
+
+    Attributes:
+        lanes: How many threads share the edges into a row, and read `at_once` of them each.
+        bytes: What holds its edges, if they are not much more than the block's share.
+    """
+
+    lanes: int = 0
+    at_once: int = 0
+    bytes: int = 0
+
+
+def _rows(program: Program, group: Group, port: Port, team: int) -> _Rows:
+    line, real = program.lines[port.line], program.dtype.itemsize
+    degree, rows = port.edges / group.nodes, -(-group.nodes // team)
     least = 32 if degree > 100 else 8 if degree > 24 else 4 if degree > 4 else 1
-    return max(n for n in (1, 4, 8, 16, 32) if n <= least or (n <= degree and n * rows <= 256))
-
-
-def _at_once(line: Line, lanes: int, real: int) -> int:
-    """How many edges a thread reads together."""
-    most = (
-        8 if line.channels * real <= 4 and not line.depth else 4 if line.channels * real <= 8 else 2
-    )
-    return min(max(-(-line.edges // (line.target_rows * lanes)), 1), most)
-
-
-def _own_edge_bytes(program: Program, line: Line, team: int) -> int:
-    """What a block needs for the edges into its rows, if they are not much more than its share."""
-    real, ports = program.dtype.itemsize, [x for group in program.groups for x in group.receivers]
-    receivers = sum(program.lines[port.line] is line for port in ports)
-    rows = line.target_rows // team + receivers
-    edges = min(1.25 * rows * line.edges / line.target_rows + 64, line.edges)
+    # A few rows get more lanes, which would be idle otherwise.
+    lanes = max(n for n in (1, 4, 8, 16, 32) if n <= least or (n <= degree and n * rows <= 256))
+    value = line.channels * real
+    most = 8 if value <= 4 and not line.depth else 4 if value <= 8 else 2
+    edges = int(min(1.25 * rows * degree + 64, port.edges))
     each = 4 + line.taps * real + (4 + 2 * real) * bool(line.depth)
-    return 0 if line.program else round_up(int(edges * each) + 8 * rows + 768 * receivers, 4096)
+    held = 0 if line.program else round_up(edges * each + 8 * rows + 6 * ALIGNMENT, 2048)
+    return _Rows(lanes, min(max(math.ceil(degree / lanes), 1), most), held)
 
 
 def _line_bytes(program: Program, line: Line, edges: int) -> int:

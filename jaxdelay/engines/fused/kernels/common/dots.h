@@ -8,16 +8,29 @@ struct Dot {
   const real *sent, *cotangents;
   real* result;
   int length;
+};
 
-  INLINE Dot(const Call& call, int member, Size edge, int tap) {
-    const Size index = tap * call.sizes[EDGES] + edge,
-               start = call.find<int>(STARTS, member)[index];
-    const Size source = call.find<int>(SOURCES, member)[edge];
-    const Size target = call.find<int>(TARGETS, member)[edge];
-    sent = call.find<real>(SENT, member) + source * call.sizes[SENT_LENGTH] + start;
-    cotangents = call.find<real>(COTANGENTS, member) + target * call.sizes[LENGTH];
-    result = call.find<real>(DOTS, member) + index;
-    length = start < 0 ? 0 : call.sizes[LENGTH];
+// Those of one member of the batch.
+struct Dots {
+  const Size* sizes;
+  const real *sent, *cotangents;
+  const int *sources, *targets, *starts;
+  real* results;
+
+  INLINE Dots(const Call& call, int member)
+      : sizes(call.sizes),
+        sent(call.find<real>(SENT, member)),
+        cotangents(call.find<real>(COTANGENTS, member)),
+        sources(call.find<int>(SOURCES, member)),
+        targets(call.find<int>(TARGETS, member)),
+        starts(call.find<int>(STARTS, member)),
+        results(call.find<real>(DOTS, member)) {}
+
+  INLINE Dot at(Size edge, int tap) const {
+    const Size index = tap * sizes[EDGES] + edge, start = starts[index];
+    return {sent + sources[edge] * sizes[SENT_LENGTH] + start,
+            cotangents + targets[edge] * sizes[LENGTH], results + index,
+            start < 0 ? 0 : int(sizes[LENGTH])};
   }
 };
 
@@ -28,7 +41,7 @@ extern "C" __global__ void run(const __grid_constant__ Call call) {
   const Size each = call.sizes[EDGES] * taps;
   for (Size job = blockIdx.x * warps + threadIdx.x / 32; job < each * call.members;
        job += gridDim.x * warps) {
-    const Dot dot(call, job / each, job % each / taps, job % taps);
+    const Dot dot = Dots(call, job / each).at(job % each / taps, job % taps);
     real total = 0;
 #pragma unroll 8
     for (int k = lane; k < dot.length; k += 32) total = fma(dot.sent[k], dot.cotangents[k], total);
@@ -50,27 +63,46 @@ static real product(const Dot& dot) {
     EACH(v, VECTORS)
       totals[v] += ((const Unaligned*)(dot.sent + k))[v].value *
                    ((const Unaligned*)(dot.cotangents + k))[v].value;
+  for (; k + LANES <= dot.length; k += LANES)
+    totals[0] +=
+        ((const Unaligned*)(dot.sent + k))->value * ((const Unaligned*)(dot.cotangents + k))->value;
   for (; k < dot.length; k++) total += dot.sent[k] * dot.cotangents[k];
   const Vector sums = (totals[0] + totals[1]) + (totals[2] + totals[3]);
-  EACH(lane, LANES) total += sums[lane];
+  EACH(lane, LANES / 2) total += sums[lane] + sums[lane + LANES / 2];
   return total;
 }
 
-// Each pass takes the edges of so few sources that their rows stay in the second cache.
-static bool run_member(const Call& call, int member) {
-  constexpr Size PASS_BYTES = 160 << 10, MOST_PASSES = 32;
-  const Size row_bytes = call.sizes[SENT_LENGTH] * sizeof(real),
-             rows = call.member_bytes[SENT] / row_bytes;
-  const Size each = 1 + (PASS_BYTES / row_bytes > rows / MOST_PASSES ? PASS_BYTES / row_bytes
-                                                                     : rows / MOST_PASSES);
-  const int* sources = call.find<int>(SOURCES, member);
+// Long rows are taken in passes over so few sources that they stay in the second cache. For short
+// ones the passes would cost more than they save, and they are fetched ahead instead.
+static void multiply(const Dots dots, Size rows, int begin, int end) {
+  constexpr Size PASS_BYTES = 160 << 10, MOST_PASSES = 32, SHORT_ROW_BYTES = 1024, AHEAD = 6;
+  const Size row_bytes = dots.sizes[SENT_LENGTH] * sizeof(real);
+  const bool is_short = row_bytes <= SHORT_ROW_BYTES;
+  const Size fitting = PASS_BYTES / row_bytes, least = is_short ? rows : rows / MOST_PASSES;
+  const Size each = 1 + (fitting > least ? fitting : least);
   for (Size first = 0; first < rows; first += each)
-    FOR(edge, call.sizes[EDGES])
-      if (sources[edge] >= first && sources[edge] < first + each)
-        FOR(tap, call.sizes[TAPS]) {
-          const Dot dot(call, member, edge, tap);
-          *dot.result = product(dot);
-        }
+    for (int edge = begin; edge < end; edge++) {
+      if (dots.sources[edge] < first || dots.sources[edge] >= first + each) continue;
+      if (is_short && edge + AHEAD < end)
+        for (Size at = 0; at < row_bytes; at += 64)
+          __builtin_prefetch((char*)dots.sent + dots.sources[edge + AHEAD] * row_bytes + at);
+      FOR(tap, dots.sizes[TAPS]) {
+        const Dot dot = dots.at(edge, tap);
+        *dot.result = product(dot);
+      }
+    }
+}
+
+static bool run_member(const Call& call, int member) {
+  constexpr Size PRODUCTS_PER_HELPER = 10000000;
+  const Size rows = call.member_bytes[SENT] / sizeof(real) / call.sizes[SENT_LENGTH];
+  Size helpers = call.sizes[EDGES] * call.sizes[LENGTH] / PRODUCTS_PER_HELPER;
+  if (helpers > call.team - 1) helpers = call.team - 1;
+  ThreadPool pool;
+  pool.start(helpers < MOST_HELPERS ? helpers : MOST_HELPERS);
+  pool.share(call.sizes[EDGES], 0,
+             [&](int begin, int end, int) { multiply(Dots(call, member), rows, begin, end); });
+  pool.stop();
   return true;
 }
 #endif

@@ -3,7 +3,7 @@
 // one member, and looks up what differs between members. With a single one, that is all constant.
 template <class G, int FirstEntry, int Members, int MostNodes, int FirstPort>
 struct Kind : G {
-  static constexpr int MEMBERS = Members, MOST_NODES = MostNodes;
+  static constexpr int MEMBERS = Members, MOST_NODES = MostNodes, FIRST_PORT = FirstPort;
   int member = 0;
 
   static INLINE Kind at(int member) {

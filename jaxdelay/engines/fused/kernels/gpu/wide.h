@@ -66,14 +66,16 @@ struct Machine : Groups {
       kind.each_receiver([&](auto port) {
         using L = typename decltype(port)::Line;
         constexpr int EXCHANGE = L::exchange_after(Phase);
+        constexpr int PORT = decltype(kind)::FIRST_PORT + decltype(port)::PLACE;
+        constexpr int LANES = PORT_LANES[PORT], AT_ONCE = PORT_AT_ONCE[PORT];
         if constexpr (EXCHANGE >= 0)
-          each_place<Line<L>::LANES>(
-              kind, dealer, [&](auto g, const Stretch& own, int index, bool has_node) {
-                line_of(port).template sum<EXCHANGE>(port, rows[g.number(port)], own.node(index),
-                                                     g.first_row(port) + own.first + index,
-                                                     has_node && !is_finished(call, g.past(), time),
-                                                     time);
-              });
+          each_place<LANES>(kind, dealer,
+                            [&](auto g, const Stretch& own, int index, bool has_node) {
+                              line_of(port).template sum<EXCHANGE, LANES, AT_ONCE>(
+                                  port, rows[g.number(port)], own.node(index),
+                                  g.first_row(port) + own.first + index,
+                                  has_node && !is_finished(call, g.past(), time), time);
+                            });
       });
     });
     __syncthreads();

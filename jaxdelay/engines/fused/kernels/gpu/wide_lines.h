@@ -1,5 +1,5 @@
-// The two kinds of line in the wide machine. Every edge is read in every turn, and LINE_LANES
-// threads share the edges into a row.
+// The two kinds of line in the wide machine. Every edge is read in every turn, and LANES threads
+// share the edges into a row. Each reads AT_ONCE of them together.
 
 // Where a line keeps its values. The types below give it its meaning.
 struct LineMemory {
@@ -21,8 +21,8 @@ struct OwnRows {
 template <class L, bool HasProgram = L::HAS_PROGRAM>
 struct Line {
   using Value = Values<L::CHANNELS>;
-  static constexpr int LANES = LINE_LANES[L::INDEX], ROWS = L::source_rows(), RING = L::depth() + 3;
-  static constexpr int AT_ONCE = LINE_AT_ONCE[L::INDEX], RECALLED = L::depth();
+  static constexpr int ROWS = L::source_rows(), RING = L::depth() + 3;
+  static constexpr int RECALLED = L::depth();
   const LineMemory& memory;
   real* const* buffers;
 
@@ -87,6 +87,7 @@ struct Line {
 
   // A lane's share of the edges from `e` up to `end`. With no branch between them, the reads of
   // several edges are on their way together.
+  template <int LANES, int AT_ONCE>
   INLINE void sum_delayed(const OwnRows& own, int e, int end, int now, Value* totals) const {
     for (; e < end; e += AT_ONCE * LANES) {
       real weights[AT_ONCE][L::TAPS + 1] = {};
@@ -106,6 +107,7 @@ struct Line {
     }
   }
 
+  template <int LANES, int AT_ONCE>
   INLINE void sum_instant(const OwnRows& own, int e, int end, const Value* said,
                           Value& total) const {
     constexpr int COUNT = L::HAS_DELAYS ? 2 : AT_ONCE;
@@ -123,7 +125,7 @@ struct Line {
   }
 
   // Whole warps call this. Lanes with no row of their own only take part in the shuffles.
-  template <int Exchange, class Receiver>
+  template <int Exchange, int LANES, int AT_ONCE, class Receiver>
   INLINE void sum(Receiver, const OwnRows& own, Node n, int row, bool has_row, int time) const {
     constexpr bool SENDS = L::HAS_DELAYS && Exchange == L::SENDING;
     const int lane = threadIdx.x % LANES;
@@ -133,8 +135,8 @@ struct Line {
       const int start = own.starts[row] - own.first_edge + lane;
       const int end = own.starts[row + 1] - own.first_edge;
       const int instant_end = L::HAS_DELAYS ? own.instant_ends[row] : end;
-      if constexpr (SENDS) sum_delayed(own, start, end, time % RING, totals + 1);
-      sum_instant(own, start, instant_end, said_at(time, Exchange), totals[0]);
+      if constexpr (SENDS) sum_delayed<LANES, AT_ONCE>(own, start, end, time % RING, totals + 1);
+      sum_instant<LANES, AT_ONCE>(own, start, instant_end, said_at(time, Exchange), totals[0]);
     }
     EACH(k, SENDS ? 1 + L::TAPS : 1)
       EACH(c, L::CHANNELS) totals[k].channel[c] = sum_of_lanes<LANES>(totals[k].channel[c]);
@@ -151,7 +153,6 @@ struct Line {
 
 template <class L>
 struct Line<L, true> {
-  static constexpr int LANES = LINE_LANES[L::INDEX];
   static constexpr int RECALLED = IS_BACKWARD || L::depth() < 2 ? 0 : L::depth() - 2;
   const LineMemory& memory;
   real* const* buffers;
@@ -178,7 +179,7 @@ struct Line<L, true> {
     line().put(sender, n, row, time, Exchange);
   }
 
-  template <int Exchange, class Receiver>
+  template <int Exchange, int LANES, int AT_ONCE, class Receiver>
   INLINE void sum(Receiver receiver, const OwnRows&, Node n, int row, bool has_row,
                   int time) const {
     const int lane = threadIdx.x % LANES;
