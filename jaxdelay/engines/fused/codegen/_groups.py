@@ -10,6 +10,7 @@ from typing import final
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxdelay.engines.fused.codegen._graph import Graph
 from jaxdelay.engines.fused.codegen._printer import (
@@ -88,9 +89,9 @@ class GroupCode:
         self.constants |= {"DUE": self.slots, "FIRED": self.slots + len(shapes.due)}
         due, fired = take(len(shapes.due)), take(int(fires))
         flags = FIRST_FLAG + np.arange(len(group.quiet))
-        self._given = Given(carry, fixed, inputs, flags, draws, said, heard, delayed, due)  # type: ignore[arg-type]
+        self._given: PyTree = Given(carry, fixed, inputs, flags, draws, said, heard, delayed, due)  # type: ignore[arg-type]
         outputs = [take(stream.width) for stream in group.outputs]
-        self._made = Made(carry, outputs, said, sent, own, fired)  # type: ignore[arg-type]
+        self._made: PyTree = Made(carry, outputs, said, sent, own, fired)  # type: ignore[arg-type]
 
     def _print_turn(self, printer: Printer) -> str:
         jaxpr, shapes = jax.make_jaxpr(self._group.turn, return_shape=True)(self._shapes)
@@ -122,7 +123,7 @@ class GroupCode:
         flags = group.quiet if mode == "QUIET" else group.recalling
         return given._replace(flags=graph.literals(flags, bool))
 
-    def _phases(self, made: Made, mode: str) -> list[Stores]:
+    def _phases(self, made: PyTree, mode: str) -> list[Stores]:
         program, slots = self._program, self._made
 
         def stores(numbers: np.ndarray, terms: np.ndarray) -> list[tuple[str, int]]:

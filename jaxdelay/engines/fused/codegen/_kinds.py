@@ -20,7 +20,8 @@ def _kinds_of(program: Program, printed: Printed) -> list[list[int]]:
 
 def print_kinds(program: Program, printed: Printed) -> str:
     """The tables of the kinds' members, and `each_kind`."""
-    groups, kinds, members, types = program.groups, _kinds_of(program, printed), [], []
+    groups, kinds, types = program.groups, _kinds_of(program, printed), []
+    members: list[str] = []
     ports = [(*group.senders, *group.receivers) for group in groups]
     starts = [0, *itertools.accumulate(map(len, ports))]
     for kind in kinds:

@@ -80,7 +80,8 @@ def print_program(program: Program, *, inlines_sizes: bool) -> Printed:
 
 def _print_groups(printer: Printer, program: Program, codes: list[GroupCode]) -> str:
     """It adds to each code's `constants` those of its group."""
-    text, column, turns = "", 0, {}
+    text, column = "", 0
+    turns: dict[str, int] = {}
     for index, (group, code) in enumerate(zip(program.groups, codes, strict=True)):
         # Like groups share one type for their turn, which is then compiled once.
         content = print_constants(code.constants, "  static ") + code.text

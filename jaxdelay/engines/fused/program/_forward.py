@@ -1,6 +1,7 @@
 """Expresses the step of a network as a program for the machine."""
 
 import dataclasses
+import itertools
 from typing import NamedTuple, final
 
 import jax.numpy as jnp
@@ -89,7 +90,7 @@ class Forward:
         """What the kernel made, as pytrees."""
         carry, taken = Carry({}, {}, {}, {}, {}), Taken({}, {})
         for group, results in zip(self._groups, made.groups, strict=True):
-            own_carry, own_taken = group.results(results)
-            for whole, part in zip((*carry, *taken), (*own_carry, *own_taken), strict=True):
-                whole.update(part)
+            fields = itertools.chain(carry, taken), itertools.chain(*group.results(results))
+            for whole, part in zip(*fields, strict=True):
+                whole.update(part)  # type: ignore[attr-defined]
         return carry, self._queues.results(transit, made.queues), taken

@@ -27,7 +27,7 @@ class Packing:
 
     def pack(self, tree: PyTree, nodes: int) -> Float[Array, "width node"]:
         """One array for a kernel. With one node, its column is what a turn sees."""
-        rows = [leaf.reshape(nodes, -1).T for leaf in self._structure.flatten_up_to(tree)]
+        rows = [leaf.reshape(nodes, -1).T for leaf in jax.tree.leaves(tree)]
         return jnp.concatenate(rows) if rows else jnp.zeros((0, nodes))
 
     def unpack(self, packed: Float[Array, "width node"]) -> PyTree:

@@ -6,7 +6,7 @@ from typing import final
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from jaxdelay._base import replace
 from jaxdelay.engines._block import REPLAYED, Block
@@ -141,7 +141,7 @@ class PopulationGroup:
         past_rows = np.concatenate(
             [np.arange(self._depth - REPLAYED, self._depth), none[REPLAYED:]]
         )
-        rows = [past_rows, block.feed_rows, block.kept_rows.get(self._owner, none)]
+        rows: list[ArrayLike] = [past_rows, block.feed_rows, block.kept_rows.get(self._owner, none)]
         rows += [block.sample_rows[name] for name in self._watches]
         return jnp.stack([block.steps, busy, *flags, *rows], axis=1, dtype=jnp.int32)
 

@@ -103,7 +103,8 @@ class Wires:
         self._own = [[jnp.zeros(x.own)] * len(x.exchanges) for x, _ in ports.incoming]
 
     def exchange(self, index: int, sent: Signals, own: Signals) -> Signals:
-        ports, heard = self._ports, {}
+        ports = self._ports
+        heard: Signals = {}
         for said, (line, names) in zip(self._said, ports.outgoing, strict=True):
             if names and index in line.exchanges:
                 said[line.exchanges.index(index)] = _widened(sent[names[0]][0], line.said)

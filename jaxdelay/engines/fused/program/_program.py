@@ -7,8 +7,8 @@ turn every node of a *group* runs the group's function. That function is cut int
 A *line* is a set of edges between numbered rows. A *port* joins a group to a line, with one row for
 each of its nodes. Most lines are weighted sums. What is heard from those comes over the edges that
 are shorter than a step. At a line's first exchange a node also `sent` a value down the longer
-edges, and gets their `delayed` sum for the next turn. Any other line has an *edge program*, and is
-heard whole.
+edges, and gets their `delayed` sum for the next turn. Every other line has an *edge program*, and
+is heard whole.
 
 Spikes have *queues* instead of lines. After the exchanges a node tells how many spikes it `fired`,
 and gets what is `due`.

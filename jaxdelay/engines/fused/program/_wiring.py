@@ -126,7 +126,8 @@ def _wire_like(plan: Plan, parts: Parts, names: list[str]) -> list[Wiring]:
     wirings = []
     for line in map(sorted, lines):
         senders = [End(links[x[0]].route.source, x) for x in _alike(line, map(sender, line))]
-        receivers, gains = [], {}
+        receivers: list[End] = []
+        gains: dict[str, tuple[int, ...]] = {}
         for like in _alike(line, map(receiver, line)):
             is_merged = len(like) >= _LEAST_MERGED
             gains |= dict.fromkeys(like * is_merged, sharing.gains or ())

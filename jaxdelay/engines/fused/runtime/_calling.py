@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay.engines.fused._errors import UnavailableError
 from jaxdelay.engines.fused.program._arguments import (
@@ -79,7 +79,9 @@ def _call_with(compiled: Compiled, buffers: list[Buffer], counts: list[int]) -> 
                 key = is_result, index if index in apart else buffer.dtype.name
                 joined.setdefault(key, []).append(index)
 
-    places, args, shapes = np.zeros((len(buffers), 3), np.int64), [], []
+    places = np.zeros((len(buffers), 3), np.int64)
+    args: list[PyTree] = []
+    shapes: list[PyTree] = []
     for number, ((is_result, _), indices) in enumerate(joined.items(), 1):
         first, *ends = buffers[indices[0]], *np.cumsum([sizes[index] for index in indices])
         places[indices] = [(number, start, first.dtype.itemsize) for start in (0, *ends[:-1])]
@@ -87,7 +89,7 @@ def _call_with(compiled: Compiled, buffers: list[Buffer], counts: list[int]) -> 
             is_alone = len(indices) == 1
             shapes.append(first if is_alone else jax.ShapeDtypeStruct((ends[-1],), first.dtype))
         else:
-            parts = [buffers[index] for index in indices]
+            parts: list[PyTree] = [buffers[index] for index in indices]
             args.append(first if len(parts) == 1 else jnp.concatenate([x.ravel() for x in parts]))
     if places.max() >= 2**31:
         raise UnavailableError("the network has too many large projections. Merge some.")
