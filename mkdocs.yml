@@ -65,6 +65,7 @@ nav:
       - notebooks/5-spiking.md
       - notebooks/6-modules.md
       - notebooks/7-your-own-model.md
+      - notebooks/8-cortex.md
   - API:
       - api.md
       - api-parts.md

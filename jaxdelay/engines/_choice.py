@@ -15,12 +15,15 @@ EngineName = Literal["auto", "xla", "fused"]
 _reported: set[str] = set()
 
 
-def choose_engine(name: EngineName, platform: str, plan: Plan, example: Example) -> Engine:
+def choose_engine(
+    name: EngineName, platform: str, plan: Plan, example: Example, is_traced: bool
+) -> Engine:
     """The fused engine where it is allowed and possible, with one warning for each obstacle."""
     if name == "xla":
         return XlaEngine(platform)
-    if (reason := FusedEngine(platform).supports(plan, example)) is None:
-        return FusedEngine(platform)
+    fused = FusedEngine(platform, expects_gradient=is_traced)
+    if (reason := fused.supports(plan, example)) is None:
+        return fused
     if name == "fused":
         raise RuntimeError(f"The fused engine cannot run: {reason}")
     # Whoever writes a step over whole arrays has asked for xla.

@@ -61,9 +61,10 @@ def prepare(job: Job) -> Prepared:
 def engines_for(job: Job) -> tuple[Engine, Engine | None, Plan]:
     """The engine, any other that a gradient may need, and the plan with what those read."""
     plan = job.plan
-    engine = choose_engine(job.engine, job.platform, plan, Example.of(job.state, job.feeds))
+    example, is_transformed = Example.of(job.state, job.feeds), job.is_traced
+    engine = choose_engine(job.engine, job.platform, plan, example, is_transformed)
     other = engine.gradient_engine(plan)
-    other = other if other and job.is_traced else None
+    other = other if other and is_transformed else None
     if engine.reads_tables or (other and other.reads_tables):
         plan = plan.with_tables()
     return engine, other, plan
@@ -71,7 +72,12 @@ def engines_for(job: Job) -> tuple[Engine, Engine | None, Plan]:
 
 def is_tracing() -> bool:
     """Whether this runs under `jit`, where even a new constant is traced."""
-    return is_traced(jnp.zeros(()))
+    return is_traced(_negated(0))
+
+
+@jax.jit
+def _negated(number: int) -> int:
+    return -number
 
 
 def as_opaque(tree: PyTree) -> PyTree:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import is_traced
+from jaxdelay.network import Projection
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -23,6 +24,7 @@ class _Entry(NamedTuple):
     arrays: list[weakref.ref]
     settings: tuple[object, ...]
     result: PyTree
+    is_on_device: bool = False
 
 
 # By the function, and the identities of its arrays.
@@ -43,20 +45,57 @@ def cached(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         arrays = [leaf for leaf in leaves if isinstance(leaf, _ARRAYS)]
         key = function, *map(id, arrays)
         others = [leaf for leaf in leaves if not isinstance(leaf, _ARRAYS)]
-        device = jax.config.jax_default_device  # type: ignore[attr-defined]
-        settings = structure, others, jax.dtypes.canonicalize_dtype(float), device
+        settings = structure, others, *_surroundings()
         if (entry := _entries.get(key)) and entry.settings == settings:
             return entry.result
         if is_traced(arrays):
             return function(*args)  # type: ignore[call-arg]
         with jax.ensure_compile_time_eval():
             result = jax.tree.map(_settled, function(*args))  # type: ignore[call-arg]
-        if not any(isinstance(array, np.ndarray) and array.flags.writeable for array in arrays):
+        if not _can_change(arrays):
             forget = functools.partial(_entries.pop, key)
             _entries[key] = _Entry([weakref.ref(x, forget) for x in arrays], settings, result)
         return result
 
     return call  # type: ignore[return-value]
+
+
+def cached_with(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`cached`, for a function of a projection and of settings. A network may have hundreds.
+
+    It is kept with the projection itself, which `Network.set` passes on unless it changes it. What
+    is used a second time moves to the device, but for the coupling's own arrays, which can change.
+    """
+
+    @functools.wraps(function)
+    def call(projection: Projection, *others: Hashable) -> Result:
+        key, settings = (function, id(projection)), (others, *_surroundings())
+        if not (entry := _entries.get(key)) or entry.settings != settings:
+            result = function(projection, *others)  # type: ignore[call-arg, arg-type]
+            if not (
+                is_traced((projection, result)) or _can_change(jax.tree.leaves(projection.edges))
+            ):
+                forget = functools.partial(_entries.pop, key)
+                _entries[key] = _Entry([weakref.ref(projection, forget)], settings, result)
+            return result
+        if not entry.is_on_device:
+            own = set(map(id, jax.tree.leaves(projection.coupling)))
+            with jax.ensure_compile_time_eval():
+                moved = jax.tree.map(
+                    lambda x: x if id(x) in own else jax.device_put(x), entry.result
+                )
+            entry = _entries[key] = entry._replace(result=moved, is_on_device=True)
+        return entry.result
+
+    return call  # type: ignore[return-value]
+
+
+def _surroundings() -> tuple[object, ...]:
+    return jax.dtypes.canonicalize_dtype(float), jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def _can_change(arrays: list[PyTree]) -> bool:
+    return any(isinstance(array, np.ndarray) and array.flags.writeable for array in arrays)
 
 
 def _settled(leaf: PyTree) -> PyTree:

@@ -14,18 +14,21 @@ from jaxdelay._base import (
     replace,
 )
 from jaxdelay.couplings import Wire
-from jaxdelay.lowering._continuous import lower_edges, strengths
+from jaxdelay.lowering._cache import cached_with
+from jaxdelay.lowering._continuous import SortedEdges, Taps, lower_edges, strengths
 from jaxdelay.lowering._exchanges import with_exchanges
-from jaxdelay.lowering._links import link_of
+from jaxdelay.lowering._links import Link, link_of
 from jaxdelay.lowering._nodewise import Nodewise, per_node
 from jaxdelay.lowering._plan import Drive, Parts, Plan
 from jaxdelay.lowering._synapses import add_synapses
+from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import AbstractPool
 from jaxdelay.network import (
     Code,
     Network,
     Population,
     PopulationMemory,
+    Projection,
     Route,
     State,
     Watch,
@@ -100,16 +103,42 @@ def _listed_from_now(owner: str, model: SpikeTimes, size: int, state: State) -> 
 
 def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:
     projection, shape = net.projections[name], (plan.size(route.target), plan.size(route.source))
-    edges, model = projection.edges, net.populations[route.target].model
+    model, gain = net.populations[route.target].model, vars(projection.coupling).get("gain", 1.0)
     # A gain of 0 is a control, in which the coupling is meant to do nothing.
-    if is_traced(gain := getattr(projection.coupling, "gain", 1.0)) or np.any(np.asarray(gain)):
+    if type(model).check_coupling is not AbstractModel.check_coupling and (
+        is_traced(gain) or np.any(np.asarray(gain))
+    ):
         model.check_coupling(route.feeds)
     past = min((len(state.past[route.source][v]) for v in route.remembers), default=2**30)
-    plan.edges[name], plan.taps[name], depth = lower_edges(name, projection, shape, net.dt, past)
-    plan.parts.couplings[name] = coupling = Nodewise.of(projection.coupling, shape[0])
-    link, is_wire = link_of(coupling, plan.code), isinstance(projection.coupling, Wire)
-    plan.links[name] = dataclasses.replace(
-        link, route=route, count=len(edges.topology), depth=depth, is_wire=is_wire
+    parts = plan.parts
+    (
+        plan.links[name],
+        plan.edges[name],
+        plan.taps[name],
+        parts.couplings[name],
+        parts.strengths[name],
+    ) = _lowered(projection, name, route, shape, net.dt, past, plan.code)
+
+
+@cached_with
+def _lowered(
+    projection: Projection,
+    name: str,
+    route: Route,
+    shape: tuple[int, int],
+    dt: float,
+    past: int,
+    code: Code,
+) -> tuple[Link, SortedEdges, Taps, Nodewise, Nodewise]:
+    ends, taps, depth = lower_edges(name, projection, shape, dt, past)
+    edges, coupling = projection.edges, Nodewise.of(projection.coupling, shape[0])
+    is_wire = isinstance(projection.coupling, Wire)
+    link = dataclasses.replace(
+        link_of(coupling, code),
+        route=route,
+        count=len(edges.topology),
+        depth=depth,
+        is_wire=is_wire,
     )
     summed = strengths(edges.weights, edges.targets, shape[0]) if any(link.constants) else 0.0
-    plan.parts.strengths[name] = per_node(summed, shape[0])
+    return link, ends, taps, coupling, per_node(summed, shape[0])

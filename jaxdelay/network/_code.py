@@ -29,16 +29,15 @@ Calls = list[tuple[eqx.Module, methods.Call]]
 
 @final
 @jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Code:
-    """A value that changes with anything that the methods of a network's parts compute.
+    """Stands for what the methods of a network's parts compute. Other code gets another object.
 
     Attributes:
-        closures: The parts that close over a traced value, each with a token that equals no other.
+        closures: The classes of the parts that close over a traced value.
     """
 
-    parts: tuple[Hashable, ...]
-    closures: tuple[tuple[type, object], ...]
+    closures: tuple[type, ...] = ()
 
 
 def code_of(
@@ -48,8 +47,8 @@ def code_of(
     code: list[Hashable] = []
     users: Calls = []
     for part, call in methods.of_network(net, net._watches() if watches is None else watches):
-        known, is_complete = own_methods(part)
-        code += known, repr([getattr(part, name) for name in _declared(type(part))])
+        ours, is_complete = own_methods(part)
+        code += ours, repr([getattr(part, name) for name in _declared(type(part))])
         if not is_complete:
             users.append((part, call))
     closures = []
@@ -62,9 +61,15 @@ def code_of(
                 try:
                     code.append(_traced([(part, call)], has_derivative))
                 except TracedConstantError:
-                    closures.append((type(part), object()))
-    _check_routes(net, parts := tuple(code))
-    return Code(parts, tuple(closures))
+                    closures.append(type(part))
+    known = Code(tuple(closures)) if closures else _code_for(tuple(code))
+    _check_routes(net, known)
+    return known
+
+
+@functools.lru_cache(1024)
+def _code_for(parts: tuple[Hashable, ...]) -> Code:
+    return Code()
 
 
 def _declared(kind: type) -> list[str]:
@@ -77,7 +82,7 @@ def _names_in(kind: type) -> frozenset[str]:
     return frozenset(dir(kind))
 
 
-def _check_routes(net: AbstractNetwork, code: Hashable) -> None:
+def _check_routes(net: AbstractNetwork, code: Code) -> None:
     """A model whose code has changed must still send what the network keeps a past of."""
     if not (seen := _seen((code, net._route_items))):
         for name, known in net._route_items:
