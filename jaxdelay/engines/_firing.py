@@ -20,13 +20,16 @@ Columns = dict[str, Float[Array, " column"]]
 
 
 class Queues(Protocol):
-    """An engine's spiking projections, for one step. Both methods give the targets' jumps."""
+    """An engine's spiking projections, for one step. Each method gives what the targets get."""
+
+    def outputs(self) -> Columns:
+        """Sums the `output` of the synapses that have one, which is an input and no jump."""
 
     def early(self) -> Columns:
         """Takes from the projections that deliver before the threshold."""
 
-    def deliver(self, spikes: Columns) -> Columns:
-        """Takes the spikes of each population, and then from the other projections."""
+    def deliver(self, spikes: Columns, variables: Fields) -> Columns:
+        """Takes each population's spikes and values, and then from the other projections."""
 
 
 def fire(
@@ -40,6 +43,7 @@ def fire(
     queues: Queues,
 ) -> tuple[Fields, dict[str, PopulationMemory]]:
     """Steps the spiking populations of `variables`. The others only take what arrives."""
+    inputs = add_fields(inputs, _by_target(plan, queues.outputs(), 1))
     early = _by_target(plan, queues.early())
     variables, memory, spikes, neurons = dict(variables), dict(memory), {}, {}
     for owner in plan.spiking:
@@ -58,7 +62,8 @@ def fire(
             neurons[owner] = model.map(_integrate, *args, dt=plan.dt)
             spikes[owner] = neurons[owner].spike
 
-    late = _by_target(plan, queues.deliver(spikes))
+    unreset = {o: {v: x for v, (x, _) in tested.pairs.items()} for o, tested in neurons.items()}
+    late = _by_target(plan, queues.deliver(spikes, variables | unreset))
     for owner, jumps in add_fields(early, late).items():
         if owner not in plan.spiking:
             model = parts.models[owner].first
@@ -147,9 +152,9 @@ def _where(
     return jnp.where(condition, yes[0], no[0]), jnp.where(condition, yes[1], no[1])
 
 
-def _by_target(plan: Plan, due: Columns) -> Fields:
+def _by_target(plan: Plan, due: Columns, feed: int = 0) -> Fields:
     jumps: Fields = {}
     for name, amounts in due.items():
         route = plan.spike_links[name].route
-        jumps = add_fields(jumps, {route.target: {route.feeds[0]: amounts}})
+        jumps = add_fields(jumps, {route.target: {route.feeds[feed]: amounts}})
     return jumps

@@ -3,18 +3,19 @@
 from jaxdelay.lowering._cache import cached
 from jaxdelay.lowering._continuous import SortedEdges, Taps
 from jaxdelay.lowering._delays import lag_slopes, round_delays, split_delays
-from jaxdelay.lowering._events import Arrivals, Events
+from jaxdelay.lowering._events import Arrivals, Events, draws_of
 from jaxdelay.lowering._groups import Groups, wired_ports
 from jaxdelay.lowering._incoming import Incoming, incoming
 from jaxdelay.lowering._links import Link, SpikeLink
 from jaxdelay.lowering._lower import lower
 from jaxdelay.lowering._nodewise import Nodewise
 from jaxdelay.lowering._plan import Parts, Plan
-from jaxdelay.lowering._sums import on_grid, quanta, summed_weights
+from jaxdelay.lowering._sums import Grids, bounds_above, summed_weights, total_of
 
 __all__ = [
     "Arrivals",
     "Events",
+    "Grids",
     "Groups",
     "Incoming",
     "Link",
@@ -24,14 +25,15 @@ __all__ = [
     "SortedEdges",
     "SpikeLink",
     "Taps",
+    "bounds_above",
     "cached",
+    "draws_of",
     "incoming",
     "lag_slopes",
     "lower",
-    "on_grid",
-    "quanta",
     "round_delays",
     "split_delays",
     "summed_weights",
+    "total_of",
     "wired_ports",
 ]

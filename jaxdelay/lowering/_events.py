@@ -1,17 +1,23 @@
 """Lowers a projection that carries spikes, so that each finds its edges side by side."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from jaxdelay._base import Numbers, array_module, chunks, is_traced, refusing
 from jaxdelay.lowering._cache import cached
 from jaxdelay.lowering._delays import round_delays
 from jaxdelay.lowering._groups import Groups, arranged, order_of, starts_of
-from jaxdelay.lowering._sums import exactly_summable
+from jaxdelay.lowering._sums import Grids, fan_in, spacings_for, summable
 from jaxdelay.network import Projection, Timing, longest_lag, queue_slots
-from jaxdelay.synapses import reads_at_arrival
+from jaxdelay.noise import normal, uniform
+from jaxdelay.synapses import AbstractPlasticSynapse, reads_at_arrival
+
+_LEAST_EDGES_ON_DEVICE = 2**14
 
 
 class Arrivals(NamedTuple):
@@ -19,14 +25,17 @@ class Arrivals(NamedTuple):
 
     Attributes:
         degree: The most edges that any target has.
-        by_age: The edges by `source * slots + delay in steps`. It is `None` if there are more
-            sources than edges, since it would be larger than the queue that it indexes.
+        spacings: Those of the `Grids` on which a target's effects are added up.
+        by_age: The edges by `source * slots + delay in steps`.
+        sources: Those of the edges, if the rule reads them.
     """
 
     targets: Numbers
     degree: Numbers
+    spacings: Numbers
     by_target: Groups
-    by_age: Groups | None = None
+    by_age: Groups
+    sources: Numbers | None
 
 
 class Events(NamedTuple):
@@ -36,6 +45,8 @@ class Events(NamedTuple):
         starts: Where each source's edges start.
         places: `delay in steps * columns + column`.
         amounts: What is added there.
+        grids: Those of the amounts, unless the columns are edges and count spikes.
+        shortest: The shortest delay in steps.
         delays: The delays in steps before rounding, if they are traced.
         width: Over how many steps the gradient for a delay looks.
     """
@@ -43,9 +54,19 @@ class Events(NamedTuple):
     starts: Numbers
     places: Numbers
     amounts: Numbers
+    grids: Grids | None
+    shortest: Numbers
     delays: Numbers | None
     width: Numbers
     arrivals: Arrivals | None = None
+
+
+def draws_of(kind: type) -> dict[str, Callable[..., Array]]:
+    """The distribution behind each random number of a kind of synapse."""
+    if not issubclass(kind, AbstractPlasticSynapse):
+        return {}
+    kinds = {"uniform": uniform, "normal": normal}
+    return {name: draw for field, draw in kinds.items() for name in getattr(kind, field)}
 
 
 def lower_synapses(name: str, projection: Projection, shape: tuple[int, int], dt: float) -> Events:
@@ -54,32 +75,43 @@ def lower_synapses(name: str, projection: Projection, shape: tuple[int, int], dt
     by_edge, timing = reads_at_arrival(synapse), edges._timing
     columns = len(edges.topology) if by_edge else targets
     slots = queue_slots(projection.max_delay, dt)
-    if slots * columns >= 2**30:
+    if slots * max(columns, sources * by_edge) >= 2**30:
         raise ValueError(
             f"The queue of {name!r} would have over 2**30 places. Lower `max_delay`, raise `dt`, "
             "or split the projection."
         )
     starts, order = _by_source(edges.sources, sources)
     limits = dt, int(synapse.before_threshold), projection.max_delay
+    places = _places(name, timing, edges.targets, order, by_edge, columns, *limits)
+    if by_edge:
+        amounts, grids = _ones(edges.targets), None
+    else:
+        amounts, bounds = _amounts(edges.weights, edges.targets, order, targets)
+        grids = Grids(bounds, _spacings(edges.targets, targets))
     events = Events(
         starts,
-        _places(name, timing, edges.targets, order, by_edge, columns, *limits),
-        _ones(edges.targets) if by_edge else _amounts(edges.weights, edges.targets, order, targets),
+        places,
+        amounts,
+        grids,
+        _shortest(places, columns, slots),
         arranged(timing.delays / dt, order) if is_traced(timing) else None,
         synapse.gradient_width / dt,
     )
     if not by_edge:
         return events
-    arrivals = _arrivals(edges.targets, targets)
-    if sources <= columns:
-        arrivals = arrivals._replace(by_age=_by_age(edges.sources, timing, sources, slots, dt))
+    reads_source = any(x.startswith("pre.") for x in getattr(synapse, "reads", ()))
+    arrivals = Arrivals(
+        *_by_target(edges.targets, targets),
+        _by_age(edges.sources, timing, sources, slots, dt),
+        _copy(edges.sources) if reads_source else None,
+    )
     return events._replace(arrivals=arrivals)
 
 
 @cached
 def _by_source(sources: np.ndarray, size: int) -> Groups:
     order = order_of(sources)
-    return Groups(starts_of(arranged(sources, order), size), order)
+    return Groups(_on_device(starts_of(arranged(sources, order), size), sources), order)
 
 
 @cached
@@ -117,9 +149,30 @@ def _places(
 
 
 @cached
-def _amounts(weights: Numbers, targets: np.ndarray, order: Numbers | None, size: int) -> Numbers:
-    weights = array_module(weights).asarray(weights)
-    return arranged(exactly_summable(weights, targets, size), order)
+def _shortest(places: Numbers, columns: int, slots: int) -> Numbers:
+    if is_traced(places):
+        return places.min(initial=slots * columns) // columns
+    return _on_device(
+        np.array(np.min(np.asarray(places), initial=slots * columns) // columns), places
+    )
+
+
+def _on_device(values: Numbers, edges: Numbers) -> Numbers:
+    """A small array of a large projection. Sending those of many with each call would add up."""
+    return jax.device_put(values) if len(edges) >= _LEAST_EDGES_ON_DEVICE else values
+
+
+@cached
+def _amounts(
+    weights: Numbers, targets: np.ndarray, order: Numbers | None, size: int
+) -> tuple[Numbers, Numbers]:
+    amounts, bounds = summable(array_module(weights).asarray(weights), targets, size)
+    return arranged(amounts, order), _on_device(bounds, targets)
+
+
+@cached
+def _spacings(targets: np.ndarray, size: int) -> Numbers:
+    return spacings_for(fan_in(targets, size))
 
 
 @cached
@@ -128,10 +181,15 @@ def _ones(targets: np.ndarray) -> Numbers:
 
 
 @cached
-def _arrivals(targets: np.ndarray, size: int) -> Arrivals:
+def _copy(nodes: np.ndarray) -> Numbers:
+    return nodes.copy()
+
+
+@cached
+def _by_target(targets: np.ndarray, size: int) -> tuple[Numbers, Numbers, Numbers, Groups]:
     by_target = Groups.of(targets, size)
-    degree = np.array(np.diff(by_target.starts).max(), float)
-    return Arrivals(targets.copy(), degree, by_target)
+    degree = np.diff(by_target.starts).max()
+    return targets.copy(), np.array(degree, float), spacings_for(degree), by_target
 
 
 @cached

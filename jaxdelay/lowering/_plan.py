@@ -10,7 +10,7 @@ from jaxtyping import Array, PyTree
 
 from jaxdelay._base import Numbers, PlainModule, replace
 from jaxdelay.lowering._continuous import SortedEdges, Taps
-from jaxdelay.lowering._events import Events
+from jaxdelay.lowering._events import Events, draws_of
 from jaxdelay.lowering._incoming import Incoming, incoming
 from jaxdelay.lowering._links import Link, SpikeLink
 from jaxdelay.lowering._nodewise import Nodewise
@@ -105,13 +105,15 @@ class Plan(PlainModule):
 
     @property
     def draws(self) -> dict[tuple[str, str], Callable[..., Array]]:
-        """The distribution behind each random variable of each population."""
+        """The distribution behind each random variable of each population and projection."""
         draws: dict[tuple[str, str], Callable[..., Array]] = {}
         for owner, model in self.parts.models.items():
             for variable, noise in self.parts.noise[owner].items():
                 draws[owner, variable] = uniform if noise.kind.is_uniform else normal
             if getattr(model.kind, "is_random", False):
                 draws[owner, "spikes"] = uniform
+        for name, synapse in self.parts.synapses.items():
+            draws |= {(name, variable): draw for variable, draw in draws_of(synapse.kind).items()}
         return draws
 
     def with_tables(self) -> "Plan":

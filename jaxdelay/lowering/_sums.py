@@ -1,53 +1,116 @@
-"""Sums over edges that are exact, so that no bit depends on the order of their terms."""
+"""Sums over edges that are exact, so that no bit depends on the order of their terms.
+
+A target's terms lie on a grid of 2^-44 of a bound on their sum. That is fine enough to keep all the
+digits of a float32 weight among a million, and coarse enough for a double, or a pair of floats, to
+hold every sum. JAX may have no doubles, so there a term is split into *limbs*: floats on a coarse
+grid and on finer ones, each of which adds up exactly by itself.
+"""
+
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from jaxdelay._base import Numbers, array_module, chunks, is_traced
+from jaxdelay.network import sum_exactly
+
+# The digits below the bound. Those that are left above it are for sources that fire several times.
+_DIGITS = {"float32": 44, "float64": 50}
+_FIRST_LIMB_DIGITS = 20
+# A further limb of this many digits adds up exactly over 2 ** (25 - digits) terms.
+_LIMB_DIGITS = 12, 8, 4, 1
+# Sums are often powers of two. The margin keeps their rounding from deciding which bound they get.
+_MARGIN = 1.06
 
 
-def exactly_summable(weights: Numbers, targets: Numbers, size: int) -> Numbers:
-    """`weights`, rounded so that every sum of them into one target is exact.
+class Grids(NamedTuple):
+    """How to add up the terms of each target.
 
-    The order of the additions then changes no bit, even with atomics on a GPU. Each weight moves
-    by at most 2^-23 of its target's summed absolute weight in float32, and the gradient passes.
+    Attributes:
+        bounds: For each target, a power of two above the sum of its absolute terms.
+        spacings: The grid of each limb but the last, as a share of the bound.
     """
+
+    bounds: Numbers
+    spacings: Numbers
+
+    def rounded(self, terms: Numbers, targets: Numbers | slice) -> Numbers:
+        """`terms` on the finest grid of their `targets`. The gradient passes."""
+        return _on_grid(terms, self.bounds[targets] * 2.0 ** -_digits())
+
+    def limbs(self, terms: Array, targets: Numbers | slice) -> Float[Array, "... limb"]:
+        """The limbs of `rounded` terms. The first has their gradient."""
+        limbs, bounds = [], jnp.asarray(self.bounds)[targets]
+        for spacing in self.spacings:
+            limbs.append(_on_grid(terms, bounds * spacing))
+            terms = lax.stop_gradient(terms - limbs[-1])
+        return jnp.stack([*limbs, terms], axis=-1)
+
+
+def bounds_above(totals: Numbers) -> Numbers:
+    """The `Grids.bounds` for sums of absolute terms."""
+    xp, dtype = array_module(totals), jnp.result_type(float)
+    # The grid itself must remain a normal float.
+    limits = jnp.finfo(dtype).minexp + _digits() + 2, jnp.finfo(dtype).maxexp - 2
+    exponents = xp.where(totals > 0, xp.frexp(totals * _MARGIN)[1], limits[0])
+    return xp.ldexp(1.0, xp.clip(exponents, *limits)).astype(dtype)
+
+
+def spacings_for(fan_in: int) -> np.ndarray:
+    """The `Grids.spacings` for up to `fan_in` terms. Few networks differ in their number."""
+    if (dtype := jnp.result_type(float)) == np.float64:
+        return np.zeros(0)
+    step = next((digits for digits in _LIMB_DIGITS if fan_in <= 2 ** (25 - digits)), 1)
+    return (0.5 ** np.arange(_FIRST_LIMB_DIGITS, _digits(), step)).astype(dtype)
+
+
+def fan_in(targets: Numbers, size: int) -> int:
+    """The most edges that any of `size` targets has, or could have if they are traced."""
+    if is_traced(targets):
+        return len(targets)
+    targets = np.asarray(targets)
+    return int(np.max(sum(np.bincount(targets[x], minlength=size) for x in chunks(len(targets)))))
+
+
+def summable(weights: Numbers, targets: Numbers, size: int) -> tuple[Numbers, Numbers]:
+    """`weights` on the grids of their `size` targets, and the bounds of those grids."""
     if is_traced(weights):
         targets = lax.optimization_barrier(targets)
-        totals = jnp.zeros(size).at[targets].add(abs(lax.stop_gradient(weights)))
-        return on_grid(weights, quanta(totals)[targets])
-    dtype, sums = jnp.result_type(float), np.zeros(size)
+        bounds = bounds_above(jnp.zeros(size).at[targets].add(abs(lax.stop_gradient(weights))))
+        return Grids(bounds, np.zeros(0)).rounded(weights, targets), bounds
+    dtype, totals = jnp.result_type(float), np.zeros(size)
     for part in chunks(len(weights)):
-        sums += np.bincount(targets[part], abs(weights[part]), size)
-    grid, rounded = quanta(sums).astype(dtype), np.empty(len(weights), dtype)
+        totals += np.bincount(targets[part], abs(weights[part]), size)
+    grids, rounded = Grids(bounds_above(totals), np.zeros(0)), np.empty(len(weights), dtype)
     for part in chunks(len(weights)):
-        quantum = grid[targets[part]]
-        rounded[part] = np.rint(np.asarray(weights[part], dtype) / quantum) * quantum
-    return rounded
+        rounded[part] = grids.rounded(np.asarray(weights[part], dtype), targets[part])
+    return rounded, grids.bounds
 
 
 def summed_weights(weights: Numbers, targets: Numbers, size: int) -> Numbers:
     """The sum of the weights into each of `size` targets."""
     if not is_traced(weights):
         return np.bincount(np.asarray(targets), np.asarray(weights), size)
-    # Each pass adds up exactly as many digits as it can, and leaves the rest to the next.
-    total = jnp.zeros(size)
-    for _ in range(3):
-        leading = exactly_summable(weights, targets, size)
-        total = total + jnp.zeros(size).at[lax.optimization_barrier(targets)].add(leading)
-        weights = lax.stop_gradient(weights - leading)
-    return total
+    weights, bounds = summable(weights, targets, size)
+    grids = Grids(bounds, spacings_for(fan_in(targets, size)))
+    targets = lax.optimization_barrier(targets)
+    limbs = grids.limbs(weights, targets)
+    return total_of(jnp.zeros((size, limbs.shape[1])).at[targets].add(limbs))
 
 
-def quanta(totals: Numbers) -> Numbers:
-    """The finest powers of two whose multiples add up exactly, as long as they stay in `totals`."""
-    xp, digits = array_module(totals), jnp.finfo(jnp.result_type(float)).nmant
-    return xp.ldexp(1.0, xp.maximum(xp.frexp(totals)[1] - digits, -120))
+def total_of(limbs: Float[Array, "... limb"]) -> Array:
+    """The float that is nearest to a sum in limbs."""
+    return sum_exactly(jnp.unstack(limbs, axis=-1))[0]
 
 
-def on_grid(values: Numbers, quantum: Numbers) -> Array:
-    """The nearest multiples of `quantum`. The gradient passes."""
+def _digits() -> int:
+    return _DIGITS[jnp.result_type(float).name]
+
+
+def _on_grid(values: Numbers, spacing: Numbers) -> Numbers:
+    if array_module(values, spacing) is np:
+        return np.rint(values / spacing) * spacing
     plain = lax.stop_gradient(values)
-    return jnp.rint(plain / quantum) * quantum + (values - plain)
+    return jnp.rint(plain / spacing) * spacing + (values - plain)

@@ -2,28 +2,18 @@
 
 import jax.numpy as jnp
 
-from jaxdelay._base import (
-    Numbers,
-    array_module,
-    is_traced,
-    refusing,
-)
+from jaxdelay._base import Numbers, array_module, is_traced, refusing
 from jaxdelay.lowering._cache import cached
 from jaxdelay.lowering._events import lower_synapses
 from jaxdelay.lowering._links import SpikeLink
 from jaxdelay.lowering._nodewise import Nodewise, per_node
 from jaxdelay.lowering._plan import Plan
-from jaxdelay.network import (
-    Network,
-    Route,
-    SpikeMemory,
-    State,
-    checksum,
-)
+from jaxdelay.network import Network, Route, SpikeMemory, State, checksum
 from jaxdelay.synapses import reads_at_arrival
 
 
 def add_synapses(plan: Plan, name: str, route: Route, net: Network, state: State) -> None:
+    """Adds the projection `name` of `net`, and checks that `state` has learnt from its weights."""
     projection, shape = net.projections[name], (plan.size(route.target), plan.size(route.source))
     synapse, count = projection.coupling, len(projection.edges.topology)
     plan.spike_links[name] = SpikeLink(route, count, synapse.before_threshold)
@@ -41,7 +31,7 @@ def add_synapses(plan: Plan, name: str, route: Route, net: Network, state: State
         message = (
             f"The `weights` of {name!r} have changed since `state` began, but synapses that learn "
             f"keep their weights in the state. Change them with `state.set({{'{name}.weight': "
-            "...}})`, or start again from `net.init()`."
+            "...})`, or start again from `net.init()`."
         )
         plan.events[name] = events._replace(starts=refusing(events.starts, is_other, message))
 

@@ -15,7 +15,7 @@ from jaxdelay.network._population import Noise, Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import Route, route
 from jaxdelay.network._sizes import past_rows, record_bytes, record_needs, state_needs
-from jaxdelay.network._spike_memory import SINCE, SpikeMemory, checksum
+from jaxdelay.network._spike_memory import SINCE, SpikeMemory, checksum, sum_exactly
 from jaxdelay.network._state import Fields, State, time_of
 from jaxdelay.network._surfaces import RegionMap, local_edges, region_projections, region_relay
 from jaxdelay.network._topology import Topology
@@ -65,5 +65,6 @@ __all__ = [
     "resolve",
     "route",
     "state_needs",
+    "sum_exactly",
     "time_of",
 ]

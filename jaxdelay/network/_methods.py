@@ -28,7 +28,7 @@ Call = Callable[[PyTree, Array], PyTree]
 # What parts declare about themselves, beside their methods.
 DECLARED = (
     *("variables", "inputs", "outputs", "bounds", "initial", "phases", "held", "is_random"),
-    *("is_uniform", "learns", "fractions"),
+    *("is_uniform", "learns", "fractions", "reads", "uniform", "normal"),
 )
 
 _STEPS = {name: getattr(AbstractNeuron, name) for name in ("step", "change", "_integrate")}
@@ -114,9 +114,11 @@ def _coupling(coupling: Coupling, value: Array) -> PyTree:
 def _synapse(synapse: AbstractSynapse, value: Array) -> PyTree:
     if not isinstance(node := first_node(synapse), AbstractPlasticSynapse):
         return ()
-    state = _distinct(value, (*node.initial, "weight"))
-    changes, effect = node.on_pre(dict(state))
-    return dict(node.decay(dict(state), value)), dict(changes), effect, dict(node.on_post(state))
+    own = (*node.initial, "weight")
+    seen = _distinct(value, (*own, *node.reads, *node.uniform, *node.normal))
+    state, (changes, effect) = {name: seen[name] for name in own}, node.on_pre(dict(seen))
+    events = dict(changes), effect, dict(node.on_post(dict(seen))), dict(node.drift(dict(seen)))
+    return dict(node.decay(dict(state), value)), node.output(state), events
 
 
 def _monitor(signal: Signal, monitor: Monitor, value: Array) -> PyTree:

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxdelay._base import Module, arguments_read, parameter_names, replace, unknown
 from jaxdelay.models import AbstractModel
@@ -122,17 +123,36 @@ def _kind_of(value: object) -> str | None:
 def check_rule(synapse: AbstractPlasticSynapse) -> None:
     """Each method of a plastic synapse must give changes to variables that the synapse keeps."""
     title, known = type(synapse).__name__, (*synapse.initial, "weight")
+    for field in "reads", "uniform", "normal":
+        if isinstance(text := getattr(synapse, field), str):
+            raise TypeError(f"`{title}.{field}` is a string. Write `({text!r},)`.")
+    names = (*known, *synapse.reads, *synapse.uniform, *synapse.normal)
+    if twice := [name for name in names[len(known) :] if names.count(name) > 1]:
+        raise ValueError(f"`{title}` declares {twice[0]!r} twice. Give each entry its own name.")
+
+    def call(rule: AbstractPlasticSynapse, method: str, state: Mapping, *args: jax.Array) -> PyTree:
+        try:
+            return getattr(rule, method)(dict(state), *args)
+        except KeyError as error:
+            raise ValueError(
+                f"`{title}.{method}` asks for {error}, but gets only {list(state)}. `on_pre` and "
+                "`on_post` also get what the class names in `reads`, `uniform` and `normal`, and "
+                "`drift` what it names in `reads`."
+            ) from error
 
     def check(rule: AbstractPlasticSynapse, state: dict[str, jax.Array]) -> None:
-        arrival = rule.on_pre(dict(state))
+        own, arrival = {name: state[name] for name in known}, call(rule, "on_pre", state)
+        if jnp.shape(output := call(rule, "output", own)) or isinstance(output, Mapping):
+            raise ValueError(f"`{title}.output` must give one number.")
         if not isinstance(arrival, tuple | list) or len(arrival) != 2:
             raise ValueError(
                 f"`{title}.on_pre` must return the changes and what the target gets, such as "
                 "`{}, state['weight']`."
             )
         others = {
-            "decay": rule.decay(dict(state), jnp.ones(())),  # type: ignore[arg-type]
-            "on_post": rule.on_post(dict(state)),
+            "decay": call(rule, "decay", own, jnp.ones(())),
+            "on_post": call(rule, "on_post", state),
+            "drift": call(rule, "drift", own | {name: state[name] for name in rule.reads}),
         }
         for method, changes in {"on_pre": arrival[0], **others}.items():
             if not isinstance(changes, Mapping):
@@ -146,7 +166,7 @@ def check_rule(synapse: AbstractPlasticSynapse) -> None:
                         "Add `learns = True` to the class."
                     )
 
-    eqx.filter_eval_shape(check, _first_edge(synapse), scalars(known))
+    eqx.filter_eval_shape(check, _first_edge(synapse), scalars(names))
 
 
 def _first_edge(synapse: Module) -> Module:

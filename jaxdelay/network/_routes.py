@@ -10,12 +10,13 @@ from jaxdelay.network._model_checks import variables_behind
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.neurons import (
+    AbstractNeuron,
     AbstractSource,
     AbstractStepper,
     sends_spikes,
     spike_targets,
 )
-from jaxdelay.synapses import AbstractSynapse
+from jaxdelay.synapses import AbstractSynapse, defines, takes_every_step
 
 Populations = Mapping[str, Population]
 
@@ -28,7 +29,8 @@ class Route(NamedTuple):
         compares: The quantities of the target that the coupling sees as `target`.
         feeds: The inputs of the target, or variables whose derivative is driven.
         remembers: The variables and inputs of the source whose past is needed.
-        is_spiking: Whether it carries spikes, which make the one variable in `feeds` jump.
+        is_spiking: Whether it carries spikes. They make the first of `feeds` jump, and any second
+            takes the synapses' `output`. `reads` is then what those read, as "population.variable".
         relayed: The inputs among `remembers`.
         compared: The inputs of the target on which `compares` depend.
     """
@@ -87,10 +89,52 @@ def _spiking_route(name: str, projection: Projection, populations: Populations) 
     if onto and chosen and onto != chosen:
         raise ValueError(f"{name!r} goes onto both {onto!r} and {chosen!r}. Name one variable.")
     choices = spike_targets(model)
-    onto = onto or chosen or choices[0]
+    onto, inputs = onto or chosen or choices[0], _fed_by_output(name, projection, model)
+    if inputs and onto in model.inputs:
+        onto, inputs = choices[0], (onto,)
     if onto not in choices:
         raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, choices)}")
-    return Route(source, target, (), (), (onto,), (), is_spiking=True)
+    texts = getattr(projection.coupling, "reads", ())
+    if is_early and (texts or takes_every_step(type(projection.coupling))):
+        raise ValueError(
+            f"The synapses of {name!r} have `reads`, `drift` or `output`, and so act once the "
+            "neurons have taken their step. Leave out `before_threshold`."
+        )
+    reads = tuple(_read_by_synapse(name, text, source, target, populations) for text in texts)
+    return Route(source, target, reads, (), (onto, *inputs), (), is_spiking=True)
+
+
+def _fed_by_output(name: str, projection: Projection, model: AbstractModel) -> tuple[str, ...]:
+    if not defines(type(projection.coupling), "output"):
+        return ()
+    if not isinstance(model, AbstractNeuron) or not model.inputs:
+        raise ValueError(
+            f"The synapses of {name!r} have an `output`, but their target is no spiking neuron "
+            "with `inputs`. Declare an input, or let `on_pre` make a variable jump instead."
+        )
+    return (model.inputs[0],)
+
+
+def _read_by_synapse(name: str, text: str, source: str, target: str, known: Populations) -> str:
+    """In a system, a population's name stands for that of the target's module."""
+    end, _, variable = text.partition(".")
+    module = target[: target.find("/") + 1]
+    choices = {
+        x[len(module) :]: x for x in known if x.startswith(module) and "/" not in x[len(module) :]
+    }
+    choices |= {"pre": source, "post": target}
+    if end not in choices:
+        raise ValueError(f"In the `reads` of {name!r}: {unknown('population', end, choices)}")
+    population = known[choices[end]]
+    if variable not in population.model.variables:
+        problem = unknown("variable", variable, population.model.variables)
+        raise ValueError(f"In {text!r}, which {name!r} reads: {problem}")
+    if end not in ("pre", "post") and population.size != 1:
+        raise ValueError(
+            f"{name!r} reads {text!r}, but {end!r} has {population.size} nodes. Give it one, or "
+            f"read an end of the edge, as 'pre.{variable}' or 'post.{variable}'."
+        )
+    return f"{choices[end]}.{variable}"
 
 
 def _continuous_route(name: str, projection: Projection, populations: Populations) -> Route:

@@ -44,7 +44,8 @@ def state_needs(net: AbstractNetwork) -> Iterator[Need]:
             f"{net.dt:g} ms. Lower `max_delay` and the delays, or raise `dt`."
         )
         if route.is_spiking:
-            size = math.prod(queue_shape(net, name)) * float_bytes()
+            floats = 1 if reads_at_arrival(projection.coupling) else 2
+            size = floats * math.prod(queue_shape(net, name)) * float_bytes()
             yield Need(size, "A queue of spikes", remedy)
         for variable in route.remembers:
             size = rows * net.populations[route.source].size * float_bytes()

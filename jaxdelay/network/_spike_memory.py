@@ -1,6 +1,6 @@
 """What a projection that carries spikes remembers: the spikes in flight, and its synapses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Self, final
 
 import equinox as eqx
@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from jaxdelay._base import Numbers, array_module, replace
 from jaxdelay.network._memory import AbstractMemory
 from jaxdelay.network._projection import Projection
-from jaxdelay.synapses import AbstractPlasticSynapse
+from jaxdelay.synapses import AbstractPlasticSynapse, reads_at_arrival
 
 # In `at_last_event`, the steps since that event. No variable can have this name.
 SINCE = "steps since"
@@ -25,6 +25,8 @@ class SpikeMemory(AbstractMemory):
     Attributes:
         queue: Row k is due k steps from now. A column is a target, or an edge if it reads its
             weight on arrival.
+        remainder: What rounding has left out of `queue`. It is `None` for a queue of edges, which
+            counts spikes.
         synapses: The present variables of plastic synapses.
         at_last_event: The same as they were after each synapse's last event, from which a run
             decays them, and under `SINCE` the steps since then.
@@ -34,6 +36,7 @@ class SpikeMemory(AbstractMemory):
     """
 
     queue: Float[Array, "slot column"]
+    remainder: Float[Array, "slot column"] | None
     synapses: dict[str, Float[Array, " edge"]]
     at_last_event: dict[str, Float[Array, " edge"]]
     first_weights: Float[Array, ""] | None
@@ -44,20 +47,23 @@ class SpikeMemory(AbstractMemory):
         cls, projection: Projection, onto: str, shape: tuple[int, int], kept: Self | None
     ) -> Self:
         """What is `kept`, with room for a queue of `shape`, and a fresh start for the rest."""
-        old = kept or cls(jnp.zeros(shape), {}, {}, None, onto)
-        queue, synapse, edges = old.queue, projection.coupling, projection.edges
-        if len(queue) < shape[0]:
-            queue = jnp.pad(queue, ((0, shape[0] - len(queue)), (0, 0)))
+        old = kept or cls(empty := jnp.zeros(shape), empty, {}, {}, None, onto)
+        synapse, edges, slots = projection.coupling, projection.edges, max(shape[0], len(old.queue))
+        remainder = None
+        if not reads_at_arrival(synapse):
+            remainder = jnp.zeros(shape) if old.remainder is None else old.remainder
+            remainder = _with_slots(remainder, slots)
+        old = replace(old, queue=_with_slots(old.queue, slots), remainder=remainder)
         if not isinstance(synapse, AbstractPlasticSynapse):
-            return replace(old, queue=queue, synapses={}, at_last_event={}, first_weights=None)
+            return replace(old, synapses={}, at_last_event={}, first_weights=None)
         starts = dict(synapse.initial) | ({"weight": edges.weights} if synapse.learns else {})
         if set(starts) == set(old.synapses) and old.at_last_event:
-            return replace(old, queue=queue)
+            return old
         count, first = len(edges.topology), old.first_weights if synapse.learns else None
         synapses = {v: old.synapses.get(v, jnp.full(count, x, float)) for v, x in starts.items()}
         if synapse.learns and first is None:
             first = jnp.asarray(checksum(edges.weights))
-        return cls(queue, synapses, synapses | {SINCE: jnp.zeros(count)}, first, onto)
+        return cls(old.queue, None, synapses, synapses | {SINCE: jnp.zeros(count)}, first, onto)
 
     @property
     def variables(self) -> Mapping[str, Array]:
@@ -72,12 +78,33 @@ class SpikeMemory(AbstractMemory):
 
     def retimed(self, ratio: float) -> Self:
         slots = np.floor(np.arange(len(self.queue)) * ratio + 0.5).astype(int)
-        queue = jnp.zeros((slots[-1] + 1, self.queue.shape[1])).at[slots].add(self.queue)
+        # Several old slots may fall on a new one. Each layer has one of them, or else zeros.
+        ranks = np.arange(len(slots)) - np.searchsorted(slots, slots)
+        blank = jnp.zeros((ranks.max() + 1, slots[-1] + 1, self.queue.shape[1]))
+        layers = blank.at[ranks, slots].set(self.queue)
         last = {name: x * ratio if name == SINCE else x for name, x in self.at_last_event.items()}
-        return replace(self, queue=queue, at_last_event=last)
+        if self.remainder is None:
+            return replace(self, queue=layers.sum(0), at_last_event=last)
+        remainders = blank.at[ranks, slots].set(_with_slots(self.remainder, len(slots)))
+        queue, remainder = sum_exactly([*layers, *remainders])
+        return replace(self, queue=queue, remainder=remainder, at_last_event=last)
 
     def cut(self, stop: Callable[[Array], Array]) -> Self:
         return replace(self, queue=stop(self.queue))
+
+
+def sum_exactly(terms: Iterable[Array]) -> tuple[Array, Array]:
+    """The float that is nearest to the sum of a few `terms`, and what that leaves out.
+
+    Both are exact while the terms fit into almost twice a float's digits, and so do not depend on
+    how the sum was divided into terms. The gradient goes through the first.
+    """
+    total, *others = terms
+    left_out = jnp.zeros_like(total)
+    for term in others:
+        total, error = _two_sum(total, term)
+        left_out += error
+    return _two_sum(total, left_out)
 
 
 def checksum(weights: Numbers) -> Numbers:
@@ -88,3 +115,17 @@ def checksum(weights: Numbers) -> Numbers:
     mixed = (bits ^ (bits >> 15)) * (2 * xp.arange(len(bits), dtype=np.uint32) + 0x3779B9)
     total = (mixed ^ (mixed >> 13)).sum(dtype=np.uint32)
     return (total % np.uint32(2**24 - 3)).astype(jnp.result_type(float))
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """A sum and its rounding error (Knuth, The Art of Computer Programming 2, 4.2.2)."""
+    total = a + b
+    share = total - a
+    error = (a - (total - share)) + (b - share)
+    return total, jax.lax.stop_gradient(jnp.where(jnp.isfinite(total), error, 0))
+
+
+def _with_slots(rows: Array, slots: int) -> Array:
+    if len(rows) == slots:
+        return rows
+    return jnp.pad(rows[:slots], ((0, max(slots - len(rows), 0)), (0, 0)))

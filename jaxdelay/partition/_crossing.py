@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 from jaxdelay._base import PlainModule, assembled, replace
 from jaxdelay.engines import quantities
 from jaxdelay.lowering import Events, Incoming, Plan, Taps, incoming, lag_slopes, wired_ports
-from jaxdelay.network import AbstractMemory, Route, SpikeMemory, State
+from jaxdelay.network import AbstractMemory, Route, SpikeMemory, State, sum_exactly
 
 Rows = Float[Array, "time port"]
 
@@ -89,9 +89,11 @@ class SpikeInlet(PlainModule):
         events, (slots, size) = self.events, memory.queue.shape
         lags, targets = jnp.divmod(events.places, size)
         ago = jnp.arange(len(counts), 0, -1, dtype=jnp.int32)[:, None]
-        # The amounts add up exactly, in any order.
         amounts = counts[:, self.ports] * events.amounts[None]
-        queue = memory.queue.at[lags[None] - ago, targets[None]].add(amounts)
+        limbs = events.grids.limbs(amounts, targets[None])  # type: ignore[union-attr]
+        sums = jnp.zeros((slots, size, limbs.shape[-1])).at[lags[None] - ago, targets[None]]
+        terms = jnp.unstack(sums.add(limbs), axis=-1)
+        queue, remainder = sum_exactly([memory.queue, lax.stop_gradient(memory.remainder), *terms])
         if is_varied and events.delays is not None:
             # This adds zeros, whose derivative spreads each spike over the slots around its own.
             moved = events.delays - lax.stop_gradient(events.delays)
@@ -100,7 +102,7 @@ class SpikeInlet(PlainModule):
             rows = jnp.arange(slots, dtype=jnp.int32)[None] - ago
             moved = jnp.zeros((*rows.shape, size)).at[:, :, targets].add(moved)
             queue = queue.at[rows].add(moved, mode="drop", wrap_negative_indices=False)
-        return replace(memory, queue=queue)
+        return replace(memory, queue=queue, remainder=remainder)
 
 
 Inlet = GradedInlet | SpikeInlet

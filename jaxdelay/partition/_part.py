@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from jaxdelay._base import Labels, PlainModule, assembled, compiled, replace
 from jaxdelay.engines import Engine, Feeds, Job, add_fields, engines_for
-from jaxdelay.lowering import Events, Nodewise, Plan, SpikeLink
+from jaxdelay.lowering import Events, Grids, Nodewise, Plan, SpikeLink, bounds_above
 from jaxdelay.monitors import Sample, Signal
 from jaxdelay.network import MonitorMemory, PopulationMemory, State, Watch
 from jaxdelay.neurons import AbstractSource
@@ -162,7 +162,7 @@ def _add_tap(plan: Plan, owner: str) -> None:
 def _add_silent_link(plan: Plan, name: str, link: SpikeLink) -> None:
     plan.parts.models[_ELSEWHERE], plan.parts.noise[_ELSEWHERE] = Nodewise.of(_Silent(), 1), {}
     plan.spike_links[name] = SpikeLink(link.route._replace(source=_ELSEWHERE), 1, link.is_early)
-    one_step = np.array([plan.size(link.route.target)], np.int32)
-    plan.events[name] = Events(
-        np.arange(2, dtype=np.int32), one_step, np.zeros(1), None, np.zeros(())
-    )
+    size, one = plan.size(link.route.target), np.ones((), np.int32)
+    starts, places = np.arange(2, dtype=np.int32), np.array([size], np.int32)
+    grids = Grids(bounds_above(np.zeros(size)), np.zeros(0))
+    plan.events[name] = Events(starts, places, np.zeros(1), grids, one, None, np.zeros(()))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from jaxdelay._base import Numbers, as_numbers, is_traced, on_host, replace
 from jaxdelay.engines import Feeds
+from jaxdelay.lowering import draws_of
 from jaxdelay.network import Fields, Network, State, Watch, find
 from jaxdelay.neurons import AbstractSource, SpikeTimes
 
@@ -57,6 +58,12 @@ def check_noise_has_key(net: Network, state: State, feeds: Feeds) -> None:
     """Only noise that is known to be 0, or whose draws are given, can do without a key."""
     if state.key is not None:
         return
+    for name, projection in net.projections.items():
+        if draws_of(type(projection.coupling)):
+            raise ValueError(
+                f"The synapses of {name!r} draw random numbers, and need a `key`. "
+                "Pass `key=jax.random.key(0)`."
+            )
     for owner, population in net.populations.items():
         if getattr(population.model, "is_random", False):
             raise ValueError(

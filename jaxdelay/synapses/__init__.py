@@ -4,7 +4,9 @@ from jaxdelay.synapses._base import (
     AbstractPlasticSynapse,
     AbstractSynapse as AbstractSynapse,
     Static,
+    defines as defines,
     reads_at_arrival as reads_at_arrival,
+    takes_every_step as takes_every_step,
 )
 from jaxdelay.synapses._stdp import STDP
 from jaxdelay.synapses._tsodyks_markram import TsodyksMarkram

@@ -49,10 +49,18 @@ class AbstractPlasticSynapse(AbstractSynapse):
         initial: The variables, with the values that they start at.
         learns: Whether the rule changes `"weight"`, which then lives in the state and only starts
             at the edges' weights.
+        reads: Further entries of the state that `on_pre`, `on_post` and `drift` get: variables of
+            the edge's ends, such as `"pre.v"` and `"post.v"`, or of a population of one node, such
+            as `"dopamine.x"`. They have the values of this step, before any jump or reset.
+        uniform: Further entries for `on_pre` and `on_post`, drawn between 0 and 1 for each edge and
+            event. Those in `normal` are standard normal.
     """
 
     initial: ClassVar[Mapping[str, float]] = {}
     learns: ClassVar[bool] = False
+    reads: ClassVar[tuple[str, ...]] = ()
+    uniform: ClassVar[tuple[str, ...]] = ()
+    normal: ClassVar[tuple[str, ...]] = ()
 
     def decay(self, state: Values, elapsed: float) -> Values:
         """The changes over `elapsed` ms without a spike, which can be any length of time."""
@@ -66,9 +74,34 @@ class AbstractPlasticSynapse(AbstractSynapse):
         """The changes when the target fires, after any arrival of the same step."""
         return {}
 
+    def drift(self, state: Values) -> Values:
+        """The slopes, per ms, of variables that `decay` cannot follow. It costs time in each step.
+
+        Euler's method takes the step, after the neurons' and before any arrival.
+        """
+        return {}
+
+    def output(self, state: Values) -> Array | float:
+        """What the synapse adds to an input of its target in each step.
+
+        That is the input which `onto` or the projection's target names, or else the first.
+        """
+        return 0.0
+
     def _weight_range(self) -> tuple[ArrayLike, ArrayLike] | None:
         """The least and the greatest weight, if the rule has such limits."""
         return None
+
+
+def defines(kind: type, method: str) -> bool:
+    """Whether a kind of synapse has its own version of an optional `method`."""
+    default = getattr(AbstractPlasticSynapse, method)
+    return issubclass(kind, AbstractPlasticSynapse) and getattr(kind, method) is not default
+
+
+def takes_every_step(kind: type) -> bool:
+    """Whether a kind of synapse has work to do between its events."""
+    return defines(kind, "drift") or defines(kind, "output")
 
 
 def reads_at_arrival(synapse: AbstractSynapse) -> bool:

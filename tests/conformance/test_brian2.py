@@ -129,12 +129,8 @@ def network_of(case, data):
 
 
 def pairs():
-    for name, case in CASES.items():
-        is_fusable = all(
-            item["kind"] in ("static", "gap", "graded") and not changes_weights(item)
-            for item in case["projections"]
-        )
-        for engine in ("xla", "fused") if is_fusable else ("xla",):
+    for name in CASES:
+        for engine in "xla", "fused":
             yield pytest.param(name, engine, marks=() if name in QUICK else pytest.mark.slow)
 
 

@@ -88,9 +88,7 @@ def test_many_short_runs_with_new_delays_compile_once_and_keep_nothing(counting,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("engine", "at_arrival"), [("xla", False), ("xla", True), ("fused", False)]
-)
+@pytest.mark.parametrize("at_arrival", [False, True])
 @pytest.mark.parametrize("seed", range(2))
 def test_arrivals_and_spikes_in_flight_add_up_to_those_sent(counting, engine, at_arrival, seed):
     """A list of (due step, target, weight), kept by plain Python, says when each one is due."""

@@ -92,17 +92,10 @@ class Unprintable(Leaky):
         return {"x": jax.scipy.special.digamma(3 + jnp.tanh(inputs["drive"])) - state["x"]}
 
 
-def plastic():
-    cells = jd.Population(jd.neurons.LIF(tau=3.0, v_rest=1.2, v_threshold=1.0), 2, noise=0.1)
-    own = jd.Projection("nodes", "nodes", jd.Edges([0, 1], [1, 0], 0.1, 1.0), jd.synapses.STDP())
-    return jd.Network({"nodes": cells}, {"own": own}, {}, dt=DT), "v"
-
-
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The slower xla engine")
-@pytest.mark.parametrize("build", [plastic, lambda: (alone(Unprintable(), 2), "x")])
-def test_other_obstacles_stay_within_their_module(build):
-    net, variable = build()
+def test_other_obstacles_stay_within_their_module():
+    net, variable = alone(Unprintable(), 2), "x"
     ports = {"inputs": {"/b/in[0:2]": "drive"}, "outputs": {"/b/out[0:2]": variable}}
     patterns = {
         "ab": Pattern("/a/out[5,1]", "/b/in[0:2]", 0.8, 4.0),

@@ -18,6 +18,7 @@ from jaxdelay.engines.xla import XlaEngine
 from jaxdelay.lowering import Plan
 from jaxdelay.neurons import AbstractStepper
 from jaxdelay.stimuli import AbstractStimulus
+from jaxdelay.synapses import takes_every_step
 
 
 def backend_for(platform: str) -> Backend:
@@ -54,7 +55,7 @@ class FusedEngine:
             return "it cannot run a step over whole arrays. Use 'xla'."
         if any(not issubclass(kind, AbstractStimulus) for kind in plan.code.closures):
             return "a part closes over a traced value. Make that value a field of the part."
-        if reason := why_unsupported(plan):
+        if reason := why_unsupported(plan, self.platform):
             return reason
         built = _build(self.platform, replace(plan, tables={}), example)
         return built if isinstance(built, str) else None
@@ -65,7 +66,11 @@ class FusedEngine:
     def seconds_per_step(self, plan: Plan) -> float:
         edges = sum(link.count * (16 if link.pairwise else 1) for link in plan.links.values())
         synapses = sum(link.count for link in plan.spike_links.values())
-        work = edges + synapses / 50 + 100 * sum(map(plan.size, plan.parts.models))
+        # A neuron takes no stages, and a run that is cut copies its queues each time.
+        nodes = sum(plan.size(o) * (8 if o in plan.spiking else 100) for o in plan.parts.models)
+        for x in plan.parts.synapses.values():
+            synapses += x.size * (500 if takes_every_step(x.kind) else 4)
+        work = edges + synapses / 50 + nodes
         return 1e-6 + work * (5e-10 if self.platform == "cpu" else 5e-12)
 
     def prepare(self, plan: Plan, example: Example) -> Runnable:
@@ -75,7 +80,7 @@ class FusedEngine:
         forward, machine = built
         is_reversible = self.expects_gradient and has_gradient(plan)
         run = functools.partial(_run, forward, machine, is_reversible, plan, forward.standing(plan))
-        return Runnable(run, _bytes_per_step(forward.program, is_reversible))
+        return Runnable(run, _bytes_per_step(plan, forward.program, is_reversible))
 
 
 @by_shape
@@ -100,14 +105,18 @@ def _run(
     block: Block,
 ) -> tuple[Carry, Transit, Taken]:
     call = machine.run_reversibly if is_reversible else machine.run
-    return forward.results(call(*forward.arguments(plan, standing, carry, transit, block)), transit)
+    made = call(*forward.arguments(plan, standing, carry, transit, block))
+    return forward.results(plan, made, carry, transit)
 
 
-def _bytes_per_step(program: Program, is_reversible: bool) -> int:
-    """The tape, and three times its sums for the gradient of the weights."""
+def _bytes_per_step(plan: Plan, program: Program, is_reversible: bool) -> int:
+    """The tape and three times its sums, for the gradient. Without one, the feeds and samples."""
     total = 0
     for group in program.groups:
         lines = [program.lines[port.line] for port in group.receivers]
         sums = sum(len(x.exchanges) * x.channels * (1 + x.own) + x.delayed for x in lines)
-        total += group.nodes * (group.taped + 4 * sums * is_reversible)
+        feeds = sum(stream.width for stream in group.inputs if not stream.is_shared)
+        total += group.nodes * (group.taped + 4 * sums if is_reversible else feeds)
+    if not is_reversible:
+        total += sum(plan.parts.monitors[n].size // x.sample_steps for n, x in plan.watches.items())
     return program.dtype.itemsize * total

@@ -18,9 +18,11 @@ from jaxdelay.engines.xla._batching import Function
 from jaxdelay.engines.xla._lanes import scan_in_lanes
 from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep
+from jaxdelay.engines.xla._synapses import Moment
 from jaxdelay.engines.xla._turns import Body, Scanned
 from jaxdelay.lowering import Link, Plan
 from jaxdelay.monitors import AbstractInstantMonitor
+from jaxdelay.synapses import takes_every_step
 
 # Below so many synapses, looking at them all is faster than finding those that have an event.
 LEAST_FOR_EVENTS = {"cpu": 2**13, "gpu": 2**22}
@@ -54,7 +56,8 @@ class XlaEngine:
     def _by_events(self, plan: Plan) -> frozenset[str]:
         least = LEAST_FOR_EVENTS["cpu" if self.platform == "cpu" else "gpu"]
         large = [name for name, synapse in plan.parts.synapses.items() if synapse.size >= least]
-        listed = (name for name in large if (x := plan.events[name].arrivals) and x.by_age)
+        kinds = {name: plan.parts.synapses[name].kind for name in large}
+        listed = (n for n, x in kinds.items() if not takes_every_step(x))
         return frozenset(listed if self.by_events else ())
 
     def _bytes_per_step(self, plan: Plan) -> int:
@@ -99,7 +102,7 @@ class _Scan:
         ) -> tuple[PyTree, Taken]:
             now, index, flags, past_row, feed_row = turn
             feeds = self._with_draws(_read(block.feeds, feed_row), block, index)
-            spikes = SpikeStep(spike_lines, flight, feed_row)
+            spikes = SpikeStep(spike_lines, flight, Moment(feed_row, index, {}, {}), block.keys)
             wires = _Wires(self, dict(rings), now, sums, spikes)
             past = _read(block.past, past_row)
             carry, taken = step(plan, plan.parts, carry, past, feeds, flags, wires)
@@ -210,7 +213,8 @@ class _Scan:
 
     def _with_draws(self, feeds: Feeds, block: Block, index: Array) -> Feeds:
         draws = {owner: dict(values) for owner, values in feeds.draws.items()}
-        for owner, keys in block.keys.items():
+        for owner in sorted(block.keys.keys() - self.plan.spike_links):
+            keys = block.keys[owner]
             nodes = jnp.arange(self.plan.size(owner), dtype=jnp.int32)
             draws.setdefault(owner, {}).update(
                 {v: self.plan.draws[owner, v](k, index, nodes) for v, k in keys.items()}
@@ -230,7 +234,7 @@ class _Wires:
         sums: Signals,
         spikes: SpikeStep,
     ) -> None:
-        self.early, self.deliver = spikes.early, spikes.deliver
+        self.outputs, self.early, self.deliver = spikes.outputs, spikes.early, spikes.deliver
         self._engine, self.rings, self._now, self._sums = engine, rings, now, dict(sums)
 
     def exchange(self, index: int, sent: Signals, own: Signals) -> Signals:

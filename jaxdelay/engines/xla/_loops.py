@@ -1,7 +1,7 @@
 """Loops whose length follows the data, over arrays of a fixed size."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ def _most(count: Array) -> Array:
 
 
 @_most.def_vmap
-def _most_of_batch(_: int, is_batched: Any, counts: Array) -> tuple[Array, bool]:
+def _most_of_batch(_: int, is_batched: list[bool], counts: Array) -> tuple[Array, bool]:
     return _most(counts.max(initial=0)), False
 
 

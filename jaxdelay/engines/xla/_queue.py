@@ -1,20 +1,68 @@
 """The spike queue of one projection, as a ring of slots."""
 
-import functools
-from typing import final
+from typing import NamedTuple, final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jaxtyping import Array, Float, PyTree
 
+from jaxdelay._base import replace
 from jaxdelay.engines.xla._loops import at_once, over_ranges
 from jaxdelay.lowering import Events, lag_slopes
+from jaxdelay.network import SpikeMemory, sum_exactly
 
-Ring = Float[Array, "slot column"]
 _MOST_MATRIX_ENTRIES = 2**26
+# Where the derivative is a matrix product, a turn of the loop over events takes this share of the
+# edges. Such runs come in large batches, for which each turn is costly to start.
+_SHARE_AT_ONCE = 1 / 32
+
+
+class Ring(NamedTuple):
+    """A queue within a block. Slot `step % slots` is due at that step of it.
+
+    Attributes:
+        queue: What the block started with, and the derivative of everything. A queue of edges also
+            counts the new spikes here.
+        limbs: The remainder that the block started with, and then the limbs of the new amounts.
+    """
+
+    queue: Float[Array, "slot column"]
+    limbs: Float[Array, "slot column limb"] | None
+
+    @classmethod
+    def of(cls, memory: SpikeMemory, events: Events) -> "Ring":
+        """The ring at the start of a block."""
+        if memory.remainder is None or events.grids is None:
+            return cls(memory.queue, None)
+        widths = (0, 0), (0, 0), (0, len(events.grids.spacings) + 1)
+        return cls(memory.queue, jnp.pad(lax.stop_gradient(memory.remainder)[..., None], widths))
+
+    def into(self, memory: SpikeMemory, steps: int) -> SpikeMemory:
+        """`memory` with the spikes that are in flight after `steps`."""
+        queue, remainder = jax.tree.map(lambda x: jnp.roll(x, -steps, axis=0), self._summed())
+        return replace(memory, queue=queue, remainder=remainder)
+
+    def pop(self, now: Array) -> tuple["Ring", Array]:
+        """The ring without what is due at step `now`, and that. At step -1 nothing is."""
+        slot = now % len(self.queue)
+
+        def row() -> Ring:
+            return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, slot, keepdims=False), self)
+
+        def emptied(whole: Array, before: Array, due: Array) -> Array:
+            return lax.dynamic_update_index_in_dim(whole, before - due, slot, 0)
+
+        # XLA copies the whole ring, unless the read is a step of its own that the write waits for.
+        due = lax.cond(now >= 0, row, lambda: jax.tree.map(lambda x: jnp.zeros(x.shape[1:]), self))
+        return jax.tree.map(emptied, self, row(), due), due._summed()[0]
+
+    def _summed(self) -> tuple[Array, Array | None]:
+        if self.limbs is None:
+            return self.queue, None
+        return sum_exactly([self.queue, *jnp.unstack(lax.stop_gradient(self.limbs), axis=-1)])
 
 
 @final
@@ -46,50 +94,45 @@ class Queue:
         }
         if columns * size <= 16 * count and slots * columns * size <= _MOST_MATRIX_ENTRIES:
             matrix = jnp.zeros((slots, columns, size)).at[lags, targets, sources].add(whole)
-            self._linear = {
-                "matrix": matrix if spread is None else matrix.at[:, targets, sources].add(spread),
-                "plain": lax.stop_gradient(matrix),
-            }
+            matrix = matrix if spread is None else matrix.at[:, targets, sources].add(spread)
+            self._linear = {"matrix": matrix}
 
     def push(self, ring: Ring, now: Array, spikes: Array) -> Ring:
         """`ring` with the `spikes` of step `now` added."""
         if not len(self._events.places):
             return ring
         events = lax.stop_gradient(self._events._replace(delays=None, arrivals=None))
-        return _push(ring, spikes, self._linear, now % len(ring), events)
-
-    @staticmethod
-    def pop(ring: Ring, now: Array) -> tuple[Ring, Array]:
-        """`ring` without what is due at step `now`, and that. At step -1 nothing is."""
-        slot = now % len(ring)
-        row = functools.partial(lax.dynamic_index_in_dim, ring, slot, keepdims=False)
-        # XLA copies the whole ring, unless the read is a step of its own that the write waits for.
-        due = lax.cond(now >= 0, row, lambda: jnp.zeros(ring.shape[1]))
-        return lax.dynamic_update_index_in_dim(ring, row() - due, slot, 0), due
+        return _push(ring, spikes, self._linear, now % len(ring.queue), events)
 
 
 @jax.custom_jvp
 def _push(ring: Ring, spikes: Array, linear: PyTree, slot: Array, events: Events) -> Ring:
-    starts, places, amounts = events.starts, events.places, events.amounts
-    slots, count = map(np.int32, ring.shape)
-    width = min(max(len(places) // len(spikes) // 4, 4), 128)
-
-    def add(sources: Array, edges: Array, is_real: Array, ring: Ring) -> Ring:
-        lags, columns = lax.div(places[edges], count), lax.rem(places[edges], count)
-        rows = jnp.where(is_real, lax.rem(lags + slot, slots), slots)
-        added = amounts[edges] * spikes[sources][:, None]
-        return ring.at[rows, columns].add(added, mode="drop", wrap_negative_indices=False)
-
-    ends = jnp.where(spikes != 0, starts[1:], starts[:-1])
-    shape = at_once(len(places)) // width, width
-    return over_ranges(starts[:-1], ends, shape, add, ring)
+    return _delivered(ring, spikes, slot, events, at_once(len(events.places)))
 
 
 @jax.custom_jvp
-def _push_densely(ring: Ring, spikes: Array, linear: PyTree, slot: Array, events: Events) -> Ring:
-    """The same bits, since the weights sum exactly. It batches better than a loop over events."""
-    sent = jnp.einsum("lts,s->lt", linear["plain"], spikes, precision="highest")
-    return ring + jnp.roll(sent, slot, axis=0)
+def _push_many(ring: Ring, spikes: Array, linear: PyTree, slot: Array, events: Events) -> Ring:
+    count = len(events.places)
+    return _delivered(ring, spikes, slot, events, max(at_once(count), int(count * _SHARE_AT_ONCE)))
+
+
+def _delivered(ring: Ring, spikes: Array, slot: Array, events: Events, chunk: int) -> Ring:
+    starts, places, amounts, grids = events.starts, events.places, events.amounts, events.grids
+    slots, count = map(np.int32, ring.queue.shape)
+    width = min(max(len(places) // len(spikes) // 4, 4), 128)
+
+    def add(sources: Array, edges: Array, is_real: Array, sums: Array) -> Array:
+        lags, columns = lax.div(places[edges], count), lax.rem(places[edges], count)
+        rows = jnp.where(is_real, lax.rem(lags + slot, slots), slots)
+        added = amounts[edges] * spikes[sources][:, None]
+        if grids is not None:
+            added = jnp.pad(grids.limbs(added, columns), ((0, 0), (0, 0), (1, 0)))
+        return sums.at[rows, columns].add(added, mode="drop", wrap_negative_indices=False)
+
+    ranges = starts[:-1], jnp.where(spikes != 0, starts[1:], starts[:-1]), (chunk // width, width)
+    if ring.limbs is None:
+        return Ring(over_ranges(*ranges, add, ring.queue), None)
+    return Ring(ring.queue, over_ranges(*ranges, add, ring.limbs))
 
 
 def _push_jvp(primals: PyTree, tangents: PyTree) -> tuple[Ring, Ring]:
@@ -98,7 +141,7 @@ def _push_jvp(primals: PyTree, tangents: PyTree) -> tuple[Ring, Ring]:
     def is_live(tangent: PyTree) -> bool:
         return tangent is not None and not isinstance(tangent, SymbolicZero)
 
-    added = jnp.zeros_like(ring)
+    added = jnp.zeros_like(ring.queue)
     name = "matrix" if "matrix" in linear else "whole"
     for table, fired in ((linear[name], d_spikes), (d_linear[name], spikes)):
         if is_live(table) and is_live(fired):
@@ -111,9 +154,10 @@ def _push_jvp(primals: PyTree, tangents: PyTree) -> tuple[Ring, Ring]:
         _, targets, sources = linear["at"]
         added = added.at[:, targets].add(d_linear["spread"] * spikes[sources][None])
     added = jnp.roll(added, slot, axis=0)
-    after = (_push_densely if name == "matrix" else _push)(*primals)
-    return after, added + d_ring if is_live(d_ring) else added
+    after = (_push_many if name == "matrix" else _push)(*primals)
+    d_limbs = jax.tree.map(lambda x: zero_from_primal(x, symbolic_zeros=True), after.limbs)
+    return after, Ring(added + d_ring.queue if is_live(d_ring.queue) else added, d_limbs)
 
 
 _push.defjvp(_push_jvp, symbolic_zeros=True)
-_push_densely.defjvp(_push_jvp, symbolic_zeros=True)
+_push_many.defjvp(_push_jvp, symbolic_zeros=True)

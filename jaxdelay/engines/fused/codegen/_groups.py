@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from jaxdelay.engines.fused.codegen._derived import print_with_derived
 from jaxdelay.engines.fused.codegen._graph import Graph
 from jaxdelay.engines.fused.codegen._printer import (
     Printer,
@@ -22,9 +23,12 @@ from jaxdelay.engines.fused.codegen._printer import (
 from jaxdelay.engines.fused.codegen._statements import Stores, print_phases
 from jaxdelay.engines.fused.codegen._translate import translate
 from jaxdelay.engines.fused.program._program import FIRST_FLAG, Given, Made, Program
+from jaxdelay.engines.fused.program._spike_program import told
 
 # The buffers of a group that come before its streams: `GroupBuffers` in kernels/common/machine.h.
 GROUP_BUFFERS = 5
+# In a window of spikes nothing happens between the phases, so they are also printed as one.
+_WHOLE_TURN = "{}_turn(Node n, const real* shared, const real* derived, const int* plan)"
 
 
 @final
@@ -40,7 +44,7 @@ class GroupCode:
         self._program, self._group = program, program.groups[index]
         self._shapes = program.abstract_given(index)
         self.slots = 0
-        self._number_slots(fires=any(queue.source == index for queue in program.queues))
+        self._number_slots(told(program.queues, index))
         turn = self._print_turn(printer)
         # An odd count spreads one slot of all nodes over the whole of a CPU's cache.
         self.constants["SLOTS"] = self.slots | 1
@@ -54,7 +58,7 @@ class GroupCode:
         self.slots += math.prod(shape)
         return np.arange(self.slots - math.prod(shape), self.slots).reshape(shape)
 
-    def _number_slots(self, fires: bool) -> None:
+    def _number_slots(self, tells: int) -> None:
         """The carry comes first, then the node's parameters, its draws and its inputs."""
         group, shapes, take = self._group, self._shapes, self._take
         carry, fixed, shared = take(group.carry), [], 0
@@ -87,7 +91,7 @@ class GroupCode:
             take((line.taps - 1) * line.delayed)
             self._ports["receivers"].append(marks)
         self.constants |= {"DUE": self.slots, "FIRED": self.slots + len(shapes.due)}
-        due, fired = take(len(shapes.due)), take(int(fires))
+        due, fired = take(len(shapes.due)), take(tells)
         flags = FIRST_FLAG + np.arange(len(group.quiet))
         self._given: PyTree = Given(carry, fixed, inputs, flags, draws, said, heard, delayed, due)  # type: ignore[arg-type]
         outputs = [take(stream.width) for stream in group.outputs]
@@ -95,16 +99,18 @@ class GroupCode:
 
     def _print_turn(self, printer: Printer) -> str:
         jaxpr, shapes = jax.make_jaxpr(self._group.turn, return_shape=True)(self._shapes)
-        text, first_spare = "", self.slots
+        text, first_spare, whole = "", self.slots, {}
         for mode in ("QUIET", "BUSY", *["RECALL"] * (not self._program.is_backward)):
             graph = printer.graph()
             terms = translate(graph, jaxpr, jax.tree.leaves(self._given_terms(graph, mode)))
             phases = self._phases(jax.tree.unflatten(jax.tree.structure(shapes), terms), mode)
             bodies, spares = print_phases(graph, phases, lambda spare: f"n[{first_spare + spare}]")
             self.slots = max(self.slots, first_spare + spares)
+            if self._program.has_windows and mode != "RECALL":
+                whole[_WHOLE_TURN.format(mode.lower())] = graph, [x for own in phases for x in own]
             for phase, body in enumerate(bodies):
                 text += f"  if constexpr (Mode == {mode} && Phase == {phase}) {{\n{body}  }}\n"
-        return (
+        return print_with_derived(whole) * bool(whole) + (
             "template <int Mode, int Phase, class Node>\n"
             f"static INLINE void turn(Node n, const real* shared, const int* plan) {{\n{text}}}\n"
         )

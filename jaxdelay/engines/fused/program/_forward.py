@@ -83,14 +83,18 @@ class Forward:
         """What the kernel gets for a block, and the lengths of the streams that it fills."""
         pairs = zip(self._groups, standing.fixed, strict=True)
         groups = tuple(group.arguments(fixed, carry, block) for group, fixed in pairs)
-        args = Arguments(groups, standing.lines, self._queues.arguments(plan, transit))
+        args = Arguments(groups, standing.lines, self._queues.arguments(plan, transit, block))
         return args, tuple(group.output_rows(block) for group in self._groups)
 
-    def results(self, made: Results, transit: Transit) -> tuple[Carry, Transit, Taken]:
+    def results(
+        self, plan: Plan, made: Results, before: Carry, transit: Transit
+    ) -> tuple[Carry, Transit, Taken]:
         """What the kernel made, as pytrees."""
-        carry, taken = Carry({}, {}, {}, {}, {}), Taken({}, {})
+        transit, samples = self._queues.results(plan, transit, made.queues)
+        monitors = {name: before.monitors[name] for name in samples}
+        carry, taken = Carry({}, {}, monitors, {}, {}), Taken({}, samples)
         for group, results in zip(self._groups, made.groups, strict=True):
             fields = itertools.chain(carry, taken), itertools.chain(*group.results(results))
             for whole, part in zip(*fields, strict=True):
                 whole.update(part)  # type: ignore[attr-defined]
-        return carry, self._queues.results(transit, made.queues), taken
+        return carry, transit, taken

@@ -54,6 +54,8 @@ class Ports:
     def own_plan(self, plan: Plan) -> Plan:
         """`plan` cut down to the population, and the projections that its step needs."""
         own = plan.restricted({self.owner})
+        # Monitors of synapses are left to the queues.
+        own = replace(own, watches={n: x for n, x in own.watches.items() if x.owner == self.owner})
         names = [name for _, names in self.outgoing for name in names[:1]]
         names += [name for _, names in self.incoming for name in names]
         parts = own.parts._replace(
@@ -98,7 +100,7 @@ class Wires:
         self, ports: Ports, couplings: dict[str, Nodewise], given: Given, queues: QueueWires
     ) -> None:
         self._ports, self._couplings, self._given, self._queues = ports, couplings, given, queues
-        self.early, self.deliver = queues.early, queues.deliver
+        self.outputs, self.early, self.deliver = queues.outputs, queues.early, queues.deliver
         self._said = [[jnp.zeros(x.said)] * len(x.exchanges) for x, _ in ports.outgoing]
         self._own = [[jnp.zeros(x.own)] * len(x.exchanges) for x, _ in ports.incoming]
 

@@ -22,7 +22,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdelay.engines.fused.program._queues import Queue
+from jaxdelay.engines.fused.program._spike_program import Queue
 
 # The schedule has a row for each turn, and columns for each group: these two, and then its flags.
 STEP_COLUMN, BUSY_COLUMN, FIRST_FLAG = range(3)
@@ -202,6 +202,11 @@ class Program:
     def phases(self, line: Line) -> list[int]:
         """The phase of a turn that each of a line's exchanges follows, in the order of time."""
         return [len(self.fractions) - 1 - x if self.is_backward else x for x in line.exchanges]
+
+    @property
+    def has_windows(self) -> bool:
+        """Whether nodes hear nothing but static spikes, and so may take several steps alone."""
+        return bool(self.queues) and not self.lines and all(x.feeders for x in self.queues)
 
     def reals(self, *shape: int) -> Array:
         """Stands for an array of that shape, in a trace."""

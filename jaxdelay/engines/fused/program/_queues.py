@@ -1,51 +1,47 @@
-"""The spike queues of a program: their shapes, their buffers, and what a turn sees of them."""
+"""Expresses the spiking projections of a plan as queues: their buffers, and what a turn sees."""
 
+import collections
 from typing import NamedTuple, final
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Float
 
-from jaxdelay._base import replace
+from jaxdelay._base import Numbers, replace
+from jaxdelay.engines._block import Block
 from jaxdelay.engines._carry import Transit
 from jaxdelay.engines._firing import Columns
+from jaxdelay.engines.fused.program._spike_program import Feeder, Queue, Read, told
+from jaxdelay.engines.fused.program._synapses import SynapseProgram
 from jaxdelay.lowering import Plan
-
-# The buffers of a queue: `QueueBuffers` in kernels/common/queue.h.
-QUEUE_BUFFERS = 5
-
-
-class Queue(NamedTuple):
-    """Takes the spikes of the group with the number `source` to the group `target`.
-
-    Attributes:
-        is_early: Whether what is due is there from the start of a turn, before any node has fired.
-    """
-
-    source: int
-    target: int
-    slots: int
-    synapses: int
-    is_early: bool
+from jaxdelay.monitors import AbstractInstantMonitor
+from jaxdelay.network import Fields
 
 
 class QueueArguments(NamedTuple):
-    """What a kernel reads of a queue."""
+    """Some buffers that a kernel reads, and for each that it fills an empty stack of such."""
 
-    starts: Int[Array, " source+1"]
-    places: Int[Array, " edge"]
-    amounts: Float[Array, " edge"]
-    content: Float[Array, "slot column"]
+    read: list[Numbers]
+    filled: list[Float[Array, "0 ..."]]
 
-    def buffers(self) -> list[Array | jax.ShapeDtypeStruct]:
-        """The queue's buffers. A shape stands for one that the kernel fills."""
-        return [*self, jax.ShapeDtypeStruct(self.content.shape, self.content.dtype)]
+    @classmethod
+    def of(cls, read: list[Numbers], shapes: list[tuple[int, ...]]) -> "QueueArguments":
+        return cls(read, [jnp.zeros((0, *shape)) for shape in shapes])
+
+    def buffers(self) -> list[Numbers | jax.ShapeDtypeStruct]:
+        """All of them. A shape stands for one that the kernel fills."""
+        return [*self.read, *(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in self.filled)]
 
 
-def why_unsupported(plan: Plan) -> str | None:
+def why_unsupported(plan: Plan, platform: str) -> str | None:
     """What keeps the kernels from running the spiking projections of `plan`, if anything."""
-    if plan.parts.synapses:
-        return "it has no kernel for synapses that read weights on arrival."
+    for name, watch in plan.watches.items():
+        is_instant = issubclass(plan.parts.monitors[name].kind, AbstractInstantMonitor)
+        if watch.owner in plan.spike_links and not is_instant:
+            return f"{name!r} looks at synapses in every step. `Sample` looks once in a period."
+    if platform != "cpu" and plan.parts.synapses:
+        return "it has no GPU kernel for synapses that read weights on arrival."
     return None
 
 
@@ -56,59 +52,113 @@ def has_gradient(plan: Plan) -> bool:
 
 @final
 class Queues:
-    """A queue for each spiking projection. The groups are the populations `owners`, in order."""
+    """The `queues` of a plan, sorted by target. The groups are the populations `owners`."""
 
     def __init__(self, plan: Plan, owners: list[str], transit: Transit) -> None:
-        self._names = sorted(plan.spike_links)
-        self._routes = [plan.spike_links[name].route for name in self._names]
-        self.queues = tuple(
-            Queue(
-                owners.index(link.route.source),
-                owners.index(link.route.target),
-                len(transit[name].queue),
-                link.count,
-                link.is_early,
-            )
-            for name, link in sorted(plan.spike_links.items())
+        self._owners, self._told = (
+            owners,
+            sorted({x for y in plan.spike_links.values() for x in y.route.reads}),
         )
+        like: dict[tuple[int, bool, str, str], dict[str, Feeder]] = collections.defaultdict(dict)
+        for name, link in sorted(plan.spike_links.items()):
+            route, alone = link.route, name if name in plan.parts.synapses else ""
+            feeder = Feeder(owners.index(route.source), len(transit[name].queue), link.count)
+            like[owners.index(route.target), link.is_early, route.feeds[0], alone][name] = feeder
 
-    def arguments(self, plan: Plan, transit: Transit) -> tuple[QueueArguments, ...]:
-        """Those of one block."""
-        return tuple(
-            QueueArguments(events.starts, events.places, events.amounts, transit[name].queue)
-            for name in self._names
-            for events in [plan.events[name]]
-        )
+        # A step hears a queue as the first of its projections, in one of the methods of `Queues`.
+        self._heard: list[tuple[str, str]] = []
+        self._feeders: list[tuple[int, int, int, str]] = []
+        self._synapses: dict[str, SynapseProgram] = {}
+        queues: list[Queue] = []
+        for (target, is_early, _, alone), feeders in sorted(like.items()):
+            self._heard.append((min(feeders), "early" if is_early else "deliver"))
+            if not alone:
+                self._feeders += [(x.source, len(queues), x.slots, n) for n, x in feeders.items()]
+                queues.append(Queue(target, is_early, tuple(feeders.values())))
+                continue
+            reads = self._reads(plan, alone)
+            own = SynapseProgram(plan, alone, transit[alone], feeders[alone], reads)
+            self._synapses[alone] = own
+            queues.append(Queue(target, is_early, synapses=own.program))
+            if "output" in own.program.functions:
+                self._heard.append((alone, "outputs"))
+                queues.append(Queue(target, is_early=True))
+        self._feeders.sort()
+        self.queues = tuple(queues)
 
-    def results(self, transit: Transit, filled: list[Array]) -> Transit:
-        """`transit` after the block, from the buffers of the queues that the kernel has filled."""
-        queues = zip(self._names, filled, strict=True)
-        return {name: replace(transit[name], queue=queue) for name, queue in queues}
+    def arguments(self, plan: Plan, transit: Transit, block: Block) -> tuple[QueueArguments, ...]:
+        """Those of one block, as `common/queue.h` and `common/synapses.h` number them."""
+        if not self.queues:
+            return ()
+        events = {name: plan.events[name] for *_, name in self._feeders}
+        table = np.array([row for *row, _ in self._feeders], np.int32).reshape(-1, 3)
+        shortest = jnp.array([x.shortest for x in events.values()], jnp.int32)
+        bounds = jnp.array([x.grids.bounds.max() for x in events.values() if x.grids], float)
+        arguments = [QueueArguments([jnp.hstack([table, shortest[:, None]]), bounds], [])]
+        for name, x in events.items():
+            pair = jax.tree.leaves((transit[name].queue, transit[name].remainder))
+            read = [x.starts, x.places, x.amounts, *pair]
+            arguments.append(QueueArguments.of(read, [pair[0].shape] * 2))
+        for name, synapses in self._synapses.items():
+            arguments.append(QueueArguments.of(*synapses.arguments(plan, transit[name], block)))
+        return tuple(arguments)
+
+    def results(
+        self, plan: Plan, transit: Transit, filled: list[Array]
+    ) -> tuple[Transit, dict[str, Array]]:
+        """`transit` after the block, and the samples of synapses, from what the kernel `filled`."""
+        buffers, after, samples = iter(filled), {}, {}
+        for *_, name in self._feeders:
+            after[name] = replace(transit[name], queue=next(buffers), remainder=next(buffers))
+        for name, synapses in self._synapses.items():
+            after[name], own = synapses.results(plan, transit[name], buffers)
+            samples |= own
+        return after, samples
 
     def wires(self, owner: str, due: Float[Array, " queue"]) -> "QueueWires":
         """The queues as one turn of a population's node sees them."""
-        ends = list(zip(self._names, self._routes, self.queues, strict=True))
-        incoming = [(name, queue.is_early) for name, route, queue in ends if route.target == owner]
-        is_source = any(route.source == owner for route in self._routes)
-        return QueueWires(owner if is_source else None, incoming, due)
+        index, pairs = self._owners.index(owner), zip(self._heard, self.queues, strict=True)
+        heard = [how for how, queue in pairs if queue.target == index]
+        variables = self._told_by(owner) if told(self.queues, index) else None
+        return QueueWires(owner, heard, due, variables)
+
+    def _told_by(self, owner: str) -> list[str]:
+        return [name.partition(".")[2] for name in self._told if name.startswith(f"{owner}.")]
+
+    def _reads(self, plan: Plan, name: str) -> tuple[Read, ...]:
+        reads, given = [], getattr(plan.parts.synapses[name].kind, "reads", ())
+        for text, whole in zip(given, plan.routes[name].reads, strict=True):
+            owner, _, variable = whole.partition(".")
+            index = 1 + self._told_by(owner).index(variable)
+            reads.append(Read(self._owners.index(owner), index, text.partition(".")[0]))
+        return tuple(reads)
 
 
 @final
 class QueueWires:
-    """The `Queues` of a step, for which what is due is an argument and what is `fired` a result."""
+    """The `Queues` of a step, for which what is due is an argument and what is `fired` a result.
 
-    def __init__(self, source: str | None, incoming: list[tuple[str, bool]], due: Array) -> None:
-        self._source, self._incoming, self._due = source, incoming, due
+    After its spikes the node tells its `variables`. With `None` it tells nothing at all.
+    """
+
+    def __init__(
+        self, owner: str, heard: list[tuple[str, str]], due: Array, variables: list[str] | None
+    ) -> None:
+        self._owner, self._heard, self._due, self._variables = owner, heard, due, variables
         self.fired = jnp.zeros(0)
 
+    def outputs(self) -> Columns:
+        return self._take("outputs")
+
     def early(self) -> Columns:
-        return self._take(is_early=True)
+        return self._take("early")
 
-    def deliver(self, spikes: Columns) -> Columns:
-        if self._source is not None:
-            self.fired = spikes[self._source]
-        return self._take(is_early=False)
+    def deliver(self, spikes: Columns, variables: Fields) -> Columns:
+        if self._variables is not None:
+            values = [variables[self._owner][name] for name in self._variables]
+            self.fired = jnp.concatenate([spikes.get(self._owner, jnp.zeros(1)), *values])
+        return self._take("deliver")
 
-    def _take(self, is_early: bool) -> Columns:
-        queues = enumerate(self._incoming)
-        return {name: self._due[k : k + 1] for k, (name, early) in queues if early == is_early}
+    def _take(self, method: str) -> Columns:
+        queues = enumerate(self._heard)
+        return {name: self._due[k : k + 1] for k, (name, how) in queues if how == method}

@@ -63,7 +63,7 @@ def wide_launch(gpu: Gpu, program: Program, printed: Printed, team: int) -> Laun
     source = print_constants(constants | lists | spikes.constants) + printed.source
     source += print_kinds(program, printed)
     lines = [_line_bytes(program, *pair) for pair in zip(program.lines, edges, strict=True)]
-    scratch = aligned(128, *block_bytes(team), *lines, spikes.team_bytes)
+    scratch = aligned(128, *block_bytes(team), *lines, spikes.team_bytes(team))
     blocks = max(min(resident * gpu.processors, gpu.memory_bytes // 8 // scratch * team), team)
     function = load_kernel(source + skeleton(_WIDE), shared)
     return Launch(function, threads, shared, scratch, blocks, team=team)

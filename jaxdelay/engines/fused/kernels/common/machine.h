@@ -49,6 +49,17 @@ struct Table {
   }
 };
 
+// A synapse reads into its slot what a node of a group has told, and a monitor watches a slot.
+template <class G, int Slot, int Told, bool IsPre, bool IsPost>
+struct Read {
+  typedef G Group;
+  static constexpr int SLOT = Slot, TOLD = Told, IS_PRE = IsPre, IS_POST = IsPost;
+};
+template <int Index, int Slot>
+struct Watch {
+  static constexpr int INDEX = Index, SLOT = Slot;
+};
+
 template <int Buffer, int Slot, int Width, int Column, bool IsRare, bool IsShared>
 struct Stream {
   static constexpr int buffer = Buffer, slot = Slot, width = Width, column = Column;

@@ -44,6 +44,22 @@ INLINE float Rem(float x, float y) { return LIBM(fmodf)(x, y); }
 INLINE double Fma(double a, double b, double c) { return LIBM(fma)(a, b, c); }
 INLINE float Fma(float a, float b, float c) { return LIBM(fmaf)(a, b, c); }
 
+// `condition ? yes : no`. GCC joins related choices into branches, which it then cannot vectorise.
+template <class T>
+INLINE T Blend(bool condition, T yes, T no) {
+#ifdef __CUDACC__
+  return condition ? yes : no;
+#else
+  if constexpr (sizeof(T) == sizeof(int)) {
+    const int mask = -int(condition);
+    return SameBits<T>(SameBits<int>(yes) & mask | SameBits<int>(no) & ~mask);
+  } else {
+    const Size mask = -Size(condition);
+    return SameBits<T>(SameBits<Size>(yes) & mask | SameBits<Size>(no) & ~mask);
+  }
+#endif
+}
+
 // Whole numbers behave as in XLA, also where C++ leaves the result undefined: they wrap, dividing
 // never traps, a long shift drops every bit, and a float that does not fit saturates.
 #define BITS(T) (8 * sizeof(T))

@@ -109,9 +109,11 @@ struct Machine : Groups {
 static bool run_member(const Call& call, int member) {
   Arena needs{nullptr};
   Machine{needs, call, member};
-  Arena arena{(char*)aligned_alloc(128, needs.used)};
-  if (!arena.memory) return false;
+  // The spike queues need zeros, and unlike `memset` this leaves unused pages alone.
+  char* memory = (char*)calloc(needs.used + 128, 1);
+  if (!memory) return false;
+  Arena arena{memory + (-Size(memory) & 127)};
   Machine(arena, call, member).run();
-  free(arena.memory);
+  free(memory);
   return true;
 }

@@ -1,127 +1,147 @@
-// The spike queues on a CPU. Delivery waits for memory, so spare cores share the spikes of a large
-// network, and its nodes. Each adds into rings of its own, and since all sums are exact, no bit
-// depends on which.
+// The loop over time on a CPU: a window at a time where that is possible, or else step by step.
 
-// Reading several places before the first write keeps each read from waiting for the write before.
-constexpr int AT_ONCE = 16, SYNAPSES_PER_HELPER = 4000000;
+constexpr int SYNAPSES_PER_HELPER = 4000000, NODES_PER_HELPER = 10000;
+// So many packs take a window together, which keeps them in the nearest cache.
+constexpr int TILE = 32;
 
-struct Spikes {
-  struct Spike {
-    int queue, source;
-    real times;
-  };
-  Groups& groups;
-  const int helpers;
-  Queue queues[QUEUES + !QUEUES];
-  real* rings[1 + MOST_HELPERS][QUEUES + !QUEUES];
-  Spike* fired;
+// Takes a turn of some packs, and tells whether a node has fired.
+template <class T, int Mode, bool Fires>
+__attribute__((noinline)) bool take_whole_turns(const Nodes& nodes, const real* all_derived,
+                                                const int* plan, int begin, int end) {
+  // The compiler knows that the loop leaves these copies alone.
+  int own[T::COLUMNS], fired = 0;
+  real shared[T::SHARED + 1], derived[T::DERIVED + 1], spikes[PACK] = {};
+  EACH(k, T::COLUMNS) own[k] = plan[k];
+  EACH(k, T::SHARED) shared[k] = nodes.buffers[SHARED_FIXED][k];
+  EACH(k, T::DERIVED) derived[k] = all_derived[k];
+  for (real* first = nodes.slots + begin * nodes.pitch; begin < end;
+       begin++, first += T::SLOTS * PACK)
+    EACH_LANE(lane) {
+      if constexpr (Mode == BUSY)
+        T::busy_turn(Node{first + lane}, shared, derived, own);
+      else
+        T::quiet_turn(Node{first + lane}, shared, derived, own);
+      if constexpr (Fires) spikes[lane] += Abs(first[T::FIRED * PACK + lane]);
+    }
+  FOR(lane, PACK) fired |= spikes[lane] != 0;
+  return fired;
+}
 
-  static Size helpers_wanted(const Groups& groups) {
-    Size synapses = 0;
-    each_queue([&](auto q) {
-      const int* starts = (int*)groups.buffers[q.BUFFERS + QUEUE_STARTS];
-      synapses += starts[decltype(q)::Source::nodes(groups.sizes)];
+struct Spikes : Delivery {
+  real* derived[GROUPS];
+  SynapseMemory memories[SYNAPSES + !SYNAPSES];
+
+  Spikes(Arena& arena, Groups& groups, int helpers) : Delivery(arena, groups, helpers) {
+    each_synapses([&](auto s) { memories[s.INDEX].place(s, arena, groups.sizes); });
+    each_group([&](auto g) {
+      using G = decltype(g);
+      if constexpr (IN_WINDOWS<G>) {
+        derived[G::INDEX] = arena.take<real>(G::DERIVED);
+        if (arena.memory)
+          G::derive(groups.nodes[G::INDEX].buffers[SHARED_FIXED], derived[G::INDEX]);
+      }
     });
-    return synapses / SYNAPSES_PER_HELPER;
   }
 
-  Spikes(Arena& arena, Groups& groups, int helpers) : groups(groups), helpers(helpers) {
-    Size sources = 0;
-    each_queue([&](auto q) {
-      Queue& queue = queues[q.INDEX];
-      queue.start(q, groups.call, groups.buffers);
-      rings[0][q.INDEX] = queue.ring;
-      FOR(k, helpers) rings[1 + k][q.INDEX] = arena.take<real>(queue.size);
-      sources += decltype(q)::Source::nodes(groups.sizes);
-    });
-    fired = arena.take<Spike>(sources);
+  static Size helpers_wanted(Groups& groups) {
+    Arena none{nullptr};
+    const Delivery plain(none, groups, 0);
+    Size synapses = 0, nodes = 0;
+    for (int g = 0; QUEUES && g < GROUPS; g++) {
+      nodes += groups.nodes[g].count;
+      for (int f = plain.first_feeders[g]; f < plain.first_feeders[g + 1]; f++)
+        synapses += plain.feeders[f].starts[groups.nodes[g].count];
+    }
+    return Max(synapses / SYNAPSES_PER_HELPER,
+               nodes ? nodes * Max(plain.window, 1) / NODES_PER_HELPER : 0);
   }
 
   // Takes all the turns of the schedule. `take_turn` calls `before_turn` and `after_firing`.
   template <class TakeTurn>
   INLINE void run(TakeTurn take_turn) {
-    FOR(q, QUEUES) {
-      const Queue& queue = queues[q];
-      FOR(k, queue.size) queue.ring[queue.at(k)] = queue.content[k];
-      FOR(k, helpers) memset(rings[1 + k][q], 0, queue.size * sizeof(real));
+    start();
+    each_rule([](auto synapses) { synapses.start(); });
+    if (HAS_WINDOWS && window) {
+      for (int first = -REPLAYED - window; first <= steps; first += window) take_window(first);
+    } else {
+      FOR(time, groups.call.sizes[TURN_COUNT]) take_turn(time);
     }
-    FOR(time, groups.call.sizes[TURN_COUNT]) take_turn(time);
-    FOR(q, QUEUES) gather(q, 0, queues[q].size);
+    stop();
+    each_rule([](auto synapses) { synapses.stop(); });
   }
 
+  template <class Visit>
+  INLINE void each_rule(Visit visit) {
+    each_synapses([&](auto s) { visit(Synapses(s, *this, memories[s.INDEX])); });
+  }
+
+  INLINE bool is_advancing(int step) const { return step >= 0 && step < steps; }
+
   void before_turn(int time) {
-    if (groups.plan_at(time)[ADVANCING_COLUMN]) take_due(true);
+    const int step = time - REPLAYED;
+    each_rule([&](auto synapses) { synapses.look(step); });
+    if (!is_advancing(step)) return;
+    each_rule([&](auto synapses) {
+      if (synapses.IS_EARLY) synapses.arrive(step);
+    });
+    take_all_due(step, true);
   }
 
   void after_firing(int time) {
-    if (!groups.plan_at(time)[ADVANCING_COLUMN]) return;
-    int count = 0;
+    const int step = time - REPLAYED;
+    if (!is_advancing(step)) return;
+    each_group([&](auto g) {
+      if (IS_SOURCE[g.INDEX]) list_fired(g.INDEX, g.FIRED, step, 0, groups.nodes[g.INDEX].packs);
+    });
+    each_rule([&](auto synapses) {
+      synapses.note(step);
+      if (!synapses.IS_EARLY) synapses.arrive(step);
+      synapses.learn(step);
+    });
+    send(step + 1);
+    take_all_due(step, false);
+  }
+
+  INLINE void take_all_due(int step, bool is_early) {
     each_queue([&](auto q) {
-      using Source = typename decltype(q)::Source;
-      count = list_fired(q.INDEX, groups.nodes[Source::INDEX], Source::FIRED, count);
-    });
-    groups.pool.share(count, 1, [&](int begin, int end, int worker) {
-      for (int k = begin; k < end; k++) deliver(fired[k], fired[Min(k + 1, end - 1)], worker);
-    });
-    take_due(false);
-    FOR(q, QUEUES) queues[q].first = queues[q].at(queues[q].columns);
-  }
-
-  // Moves a stretch of the helpers' rings into the queue's own.
-  void gather(int q, int first, int count) {
-    real* __restrict own = rings[0][q] + first;
-    FOR(helper, helpers) {
-      real* __restrict other = rings[1 + helper][q] + first;
-#pragma omp simd
-      FOR(k, count) own[k] += other[k], other[k] = 0;
-    }
-  }
-
-  INLINE void take_due(bool is_early) {
-    each_queue([&](auto q) {
-      if (q.IS_EARLY == is_early) take_due(q.INDEX, groups.nodes[decltype(q)::Target::INDEX], q.DUE);
+      if (q.IS_EARLY != is_early) return;
+      const Nodes& targets = groups.nodes[decltype(q)::Target::INDEX];
+      groups.pool.share(targets.packs, LEAST_SHARED_PACKS, [&](int begin, int end, int) {
+        take_due(q.INDEX, step, targets, q.DUE, begin, end);
+      });
+      unmark(q.INDEX, step);
     });
   }
 
-  void take_due(int q, const Nodes& targets, int slot) {
-    const Queue& queue = queues[q];
-    real* due = queue.ring + queue.first;
-    groups.pool.share(targets.packs, LEAST_SHARED_PACKS, [&](int begin, int end, int) {
-      const int first = begin * PACK, count = Min(end * PACK, queue.columns) - first;
-      gather(q, queue.first + first, count);
-      targets.load(slot, due, begin, end);
-      memset(due + first, 0, count * sizeof(real));
+  void take_window(int first) {
+    each_group([&](auto g) {
+      using G = decltype(g);
+      const int start = window_start(g, first), end = Min(start + window, steps + 1);
+      const int least = Max(LEAST_SHARED_PACKS / window, 2);
+      if constexpr (IN_WINDOWS<G>)
+        groups.pool.share(groups.nodes[G::INDEX].packs, least, [&](int begin, int last, int) {
+          for (; begin < last; begin += TILE)
+            for (int step = Max(start, -REPLAYED); step < end; step++)
+              take_step<typename G::Turn, IS_SOURCE[G::INDEX]>(G::INDEX, G::COLUMN, step, begin,
+                                                               Min(begin + TILE, last));
+        });
     });
+    FOR(q, QUEUES)
+      for (int step = Max(first, 0); step < Min(first + window, steps); step++) unmark(q, step);
+    send(first + 2 * window);
   }
 
-  int list_fired(int q, const Nodes& sources, int slot, int count) {
-    for (int first = 0; first < sources.count; first += PACK) {
-      const real* spikes = &sources.node(first)[slot];
-      int any = 0;
-#pragma omp simd reduction(| : any)
-      FOR(lane, PACK) any |= spikes[lane] != 0;
-      if (any)
-        FOR(lane, Min(PACK, sources.count - first))
-          fired[count] = {q, first + lane, spikes[lane]}, count += spikes[lane] != 0;
-    }
-    return count;
-  }
-
-  // Each source's edges are a new stream from memory, so those of the `next` are fetched alongside.
-  INLINE void deliver(const Spike spike, const Spike next, int worker) const {
-    const Queue queue = queues[spike.queue], &then = queues[next.queue];
-    const int* later_places = then.places + then.starts[next.source];
-    const real* later_amounts = then.amounts + then.starts[next.source];
-    real* ring = rings[worker][spike.queue];
-    int edge = queue.starts[spike.source];
-    const int end = queue.starts[spike.source + 1];
-    for (int ahead = 0; edge + AT_ONCE <= end; edge += AT_ONCE, ahead += AT_ONCE) {
-      __builtin_prefetch(later_places + ahead), __builtin_prefetch(later_amounts + ahead);
-      int at[AT_ONCE];
-      EACH(e, AT_ONCE) at[e] = queue.at(queue.places[edge + e]);
-      EACH(e, AT_ONCE) ring[at[e]] += spike.times * queue.amounts[edge + e];
-    }
-    for (; edge < end; edge++)
-      ring[queue.at(queue.places[edge])] += spike.times * queue.amounts[edge];
+  template <class T, bool Fires>
+  __attribute__((noinline)) void take_step(int g, int column, int step, int begin, int end) {
+    const Nodes& nodes = groups.nodes[g];
+    const int* plan = groups.plan_at(step + REPLAYED) + column;
+    nodes.read<T>(plan, begin, end), nodes.draw_noise<T>(plan, begin, end);
+    if (is_advancing(step))
+      FOR(k, QUEUES_INTO<T>) take_due(FIRST_QUEUE[g] + k, step, nodes, T::DUE + k, begin, end);
+    const bool has_fired =
+        plan[BUSY_COLUMN] ? take_whole_turns<T, BUSY, Fires>(nodes, derived[g], plan, begin, end)
+                          : take_whole_turns<T, QUIET, Fires>(nodes, derived[g], plan, begin, end);
+    nodes.write<T>(plan, begin, end);
+    if (has_fired && is_advancing(step)) list_fired(g, T::FIRED, step, begin, end);
   }
 };

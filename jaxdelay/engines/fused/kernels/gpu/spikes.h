@@ -1,122 +1,154 @@
-// The spike queues on a GPU. Each block delivers the spikes of its own nodes.
+// The loop over time on a GPU: a window at a time where that is possible, or else step by step.
 
-struct Spikes {
-  // A queue, with the block's nodes that feed it.
-  struct Fed {
-    Queue queue;
-    const real* fired;
-    int first;
-  };
-  Fed* queues;
-  int* fired;         // `index in the stretch * QUEUES + queue`, for each spike of this turn
-  int* fired_counts;  // for even and odd turns
+struct Spikes : Delivery {
+  SynapseMemory memories[SYNAPSES + !SYNAPSES];
   int step;
 
-  INLINE Spikes(Groups& groups) {
-    __shared__ Fed own[QUEUES + !QUEUES];
-    __shared__ int counts[2];
-    int most = 0;
-    each_queue([&](auto q) { most += groups.stretches[decltype(q)::Source::INDEX].pitch; });
-    queues = own, fired_counts = counts, fired = groups.take_for_block<int>(most);
+  INLINE Spikes(Groups& groups) : Delivery(groups) {
+    each_synapses([&](auto s) { memories[s.INDEX].place(s, groups); });
+  }
+
+  template <class Visit>
+  INLINE void each_rule(Groups& groups, Visit visit) const {
+    each_synapses(
+        [&](auto s) { visit(Synapses<decltype(s)>(s, groups, *this, memories[s.INDEX])); });
   }
 
   // Takes all the turns of the schedule. `take_turn` calls the three functions that follow.
   template <class TakeTurn>
   INLINE void run(Groups& groups, TakeTurn take_turn) {
+    each_rule(groups, [](auto synapses) { synapses.start(); });
     if constexpr (QUEUES > 0) start(groups);
-    ROLLED FOR(time, int(groups.call.sizes[TURN_COUNT])) {
-      const int* plan = groups.plan_at(time);
-      const bool is_advancing = plan[ADVANCING_COLUMN];
-      take_turn(plan, time);
-      step += is_advancing;
+    if (MOST_WINDOW > 1 && queues->window) {
+      const int window = queues->window, steps = queues->steps;
+      ROLLED for (int first = -REPLAYED - window; first <= steps; first += window)
+          take_window(groups, first);
+      groups.team.meet();
+    } else {
+      step = 0;
+      ROLLED FOR(time, int(groups.call.sizes[TURN_COUNT])) {
+        const int* plan = groups.plan_at(time);
+        const bool is_advancing = plan[ADVANCING_COLUMN];
+        each_rule(groups, [&](auto synapses) {
+          synapses.look(time - REPLAYED);
+          if (!synapses.IS_EARLY || !is_advancing) return;
+          synapses.arrive(step), groups.team.meet();
+          synapses.add_up(step), groups.team.meet();
+        });
+        take_turn(plan, time);
+        step += is_advancing;
+      }
     }
+    each_rule(groups, [&](auto synapses) { synapses.stop(queues->steps); });
+    if constexpr (QUEUES > 0) stop(groups);
   }
 
   template <int Phase, class G>
   INLINE void before_phase(const Groups&, G, Node n, int i, const int* plan) const {
     if ((Phase > 0 && Phase < LAST_PHASE) || !plan[ADVANCING_COLUMN]) return;
     // All reads are on their way before the first is needed.
-    real due[QUEUES + !QUEUES];
+    double due[QUEUES + !QUEUES];
     const auto each_due = [&](auto visit) {
       each_queue([&](auto q) {
         using Q = decltype(q);
         if constexpr (Q::Target::INDEX == G::INDEX && Q::IS_EARLY == (Phase == 0)) {
-          const Queue& queue = queues[Q::INDEX].queue;
-          visit(q, queue.ring + queue.at(unsigned(step) % Q::slots() * G::nodes()) + i);
+          const Ring& ring = queues->rings[Q::INDEX];
+          visit(q, ring.sums + ring.first(step) + i);
         }
       });
     };
-    each_due([&](auto q, real* place) { due[q.INDEX] = __ldcg(place); });
-    each_due([&](auto q, real* place) {
+    each_due([&](auto q, double* place) { due[q.INDEX] = __ldcg(place); });
+    each_due([&](auto q, double* place) {
       n[q.DUE] = due[q.INDEX];
       if (due[q.INDEX] != 0) *place = 0;
     });
   }
 
   template <class G>
-  INLINE void note_firing(const Groups& groups, G, Node n, int i, const int* plan, int time) const {
-    const int index = i - groups.stretches[G::INDEX].first;
-    each_queue([&](auto q) {
-      if constexpr (decltype(q)::Source::INDEX == G::INDEX)
-        if (plan[ADVANCING_COLUMN] && n[G::FIRED] != 0)
-          fired[atomicAdd(fired_counts + time % 2, 1)] = index * QUEUES + q.INDEX;
-    });
+  INLINE void note_firing(const Groups&, G, Node n, int i, const int* plan, int) const {
+    if constexpr (IS_SOURCE[G::INDEX])
+      if (plan[ADVANCING_COLUMN] && n[G::FIRED] != 0) list(G::INDEX, i, 0, n[G::FIRED]);
   }
 
-  INLINE void after_firing(Groups& groups, int time) const {
-    __syncthreads();
-    if (const int spikes = fired_counts[time % 2]) deliver(spikes);
-    if (threadIdx.x == 0) fired_counts[1 - time % 2] = 0;
-    groups.team.meet();
-  }
-
-  INLINE void start(Groups& groups) {
-    Team& team = groups.team;
-    if (threadIdx.x == 0) {
-      each_queue([&](auto q) {
-        using Source = typename decltype(q)::Source;
-        const Stretch& sources = groups.stretches[Source::INDEX];
-        Fed& fed = queues[q.INDEX];
-        fed.queue.start(q, groups.call, groups.buffers);
-        fed.fired = &sources.node(0)[Source::FIRED], fed.first = sources.first;
+  INLINE void after_firing(Groups& groups, int time) {
+    send(step);
+    const bool has_events = SYNAPSES && time >= REPLAYED && step < queues->steps;
+    if (has_events) {
+      each_rule(groups, [&](auto synapses) { synapses.note(step); });
+      __syncthreads();
+      each_rule(groups, [&](auto synapses) {
+        if (!synapses.IS_EARLY) synapses.arrive(step);
       });
-      fired_counts[0] = fired_counts[1] = 0;
+      groups.team.meet();
+      each_rule(groups, [&](auto synapses) {
+        if (!synapses.IS_EARLY) synapses.add_up(step);
+        synapses.learn(step);
+      });
     }
-    __syncthreads();
-    ROLLED FOR(q, QUEUES) {
-      const Queue& queue = queues[q].queue;
-      for (int k = team.rank * THREADS + threadIdx.x; k < queue.size; k += team.size * THREADS)
-        queue.ring[queue.at(k)] = queue.content[k];
-    }
-    step = 0;
-    team.meet();
+    groups.team.meet();
+    if (has_events) each_rule(groups, [&](auto synapses) { synapses.close(step); });
   }
 
-  // The warps share out the spikes, so that all their edges are on the way from memory at once.
-  INLINE void deliver(int spikes) const {
-    constexpr int COUNT = QUEUES + !QUEUES;
-    const int warps_each = Max(WARPS / spikes, 1), warp = threadIdx.x / 32,
-              stride = 32 * warps_each;
-    for (int job = warp / warps_each; job < spikes; job += WARPS) {
-      const Fed& fed = queues[fired[job] % COUNT];
-      const int index = fired[job] / COUNT;
-      Queue queue = fed.queue;
-      queue.first = queue.at(step % (queue.size / queue.columns) * queue.columns);
-      const real times = fed.fired[index];
-      const int end = __ldg(queue.starts + fed.first + index + 1);
-      int edge = __ldg(queue.starts + fed.first + index) + warp % warps_each * 32 + threadIdx.x % 32;
-      for (; edge < end; edge += 4 * stride) {
-        int places[4];
-        real amounts[4];
-        EACH(k, 4)
-          if (edge + k * stride < end)
-            places[k] = __ldcs(queue.places + edge + k * stride),
-            amounts[k] = __ldcs(queue.amounts + edge + k * stride);
-        __builtin_assume(__isGlobal(queue.ring));
-        EACH(k, 4)
-          if (edge + k * stride < end)
-            atomicAdd(queue.ring + queue.at(places[k]), times * amounts[k]);
-      }
+  // The team meets once, between the delivery of the last window's spikes and the next steps.
+  INLINE void take_window(Groups& groups, int first) {
+    const int window = queues->window, steps = queues->steps;
+    each_group([&](auto g) {
+      using G = decltype(g);
+      const int start = queues->window_start(g, first) + REPLAYED;
+      for (int k = threadIdx.x; k < window * G::COLUMNS; k += THREADS)
+        if (const int time = start + k / G::COLUMNS, column = G::COLUMN + k % G::COLUMNS;
+            time >= 0 && time <= steps + REPLAYED)
+          groups.plans[(time - start) * SCHEDULE_COLUMNS + column] =
+              __ldg((int*)groups.buffers[SCHEDULE] + time * SCHEDULE_COLUMNS + column);
+    });
+    groups.team.meet();
+    groups.each_node([&](auto g, Node n, int i) {
+      if constexpr (IN_WINDOWS<decltype(g)>) take_steps(groups, g, n, i, first);
+    });
+    send(first);
+  }
+
+  // One node's window, with its slots in registers.
+  template <class G>
+  INLINE void take_steps(const Groups& groups, G g, Node slots, int i, int first) const {
+    constexpr int DUES = QUEUES_INTO<G>, FIRST = FIRST_QUEUE[G::INDEX];
+    const int start = queues->window_start(g, first), steps = queues->steps;
+    const int begin = Max(start, -REPLAYED), end = Min(start + queues->window, steps + 1);
+    if (begin >= end) return;
+    const real* shared = groups.stretches[G::INDEX].shared;
+    real n[G::SLOTS] = {}, derived[G::DERIVED + 1];
+    EACH(k, G::KEPT) n[k] = slots[k];
+    G::derive(shared, derived);
+    // What is due in the next step is on its way from memory during this one.
+    const Ring* rings = queues->rings + FIRST;
+    int places[DUES + 1];
+    double next[DUES + 1];
+    EACH(k, DUES) {
+      places[k] = rings[k].first(Max(begin, 0)) + i;
+      next[k] = __ldcg(rings[k].sums + places[k]);
     }
+    ROLLED for (int step = begin; step < end; step++) {
+      const bool is_advancing = step >= 0 && step < steps;
+      const int* plan = groups.plans + (step - start) * SCHEDULE_COLUMNS + G::COLUMN;
+      if (is_advancing)
+        EACH(k, DUES) {
+          n[G::DUE + k] = next[k];
+          if (next[k] != 0) __stcg(rings[k].sums + places[k], 0.0);
+          places[k] = rings[k].at(places[k], G::nodes());
+          if (step + 1 < end) next[k] = __ldcg(rings[k].sums + places[k]);
+        }
+      read_inputs(g, n, i, plan, [&](int index) { return groups.buffers[index]; });
+      plan[BUSY_COLUMN] ? G::busy_turn(n, shared, derived, plan)
+                        : G::quiet_turn(n, shared, derived, plan);
+      G::each_output([&](auto stream) {
+        if (const int row = plan[stream.column]; row >= 0)
+          EACH(k, stream.width)
+            groups.buffers[G::BUFFERS + stream.buffer][stream.at(row, k, i, G::nodes())] =
+                n[stream.slot + k];
+      });
+      if constexpr (IS_SOURCE[G::INDEX])
+        if (is_advancing && n[G::FIRED] != 0) list(G::INDEX, i, step - first, n[G::FIRED]);
+    }
+    EACH(k, G::CARRIED) slots[k] = n[k];
   }
 };

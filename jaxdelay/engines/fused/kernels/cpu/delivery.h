@@ -1,0 +1,217 @@
+// Takes spikes into the queues on a CPU, and what is due out of them.
+
+// Reading several places before the first write keeps each read from waiting for the write before.
+constexpr int AT_ONCE = 16, MOST_WINDOW = 32;
+// Fewer edges take less time than adding up the rings of the threads that would share them.
+constexpr int LEAST_SHARED_BURST = 8000;
+// So many of a spike's first edges are fetched from memory while those of other spikes are counted.
+constexpr int FETCHED_EARLY = 64;
+
+// The arena starts as zeros, and a page of it costs nothing until it is written.
+struct Delivery : Queues {
+  Groups& groups;
+  Spike* fired[GROUPS];  // those that are yet to be sent
+  int fired_counts[GROUPS] = {};
+  // In a quiet network most places are zero, so each PACK of them has a mark that is set with them.
+  // A burst is sent without marks, and all places count as marked until it has arrived.
+  char* marks[QUEUES + !QUEUES];
+  int unmarked_until = 0;
+  // Delivery waits for memory, so helpers share a large burst. Each adds into rings of its own.
+  double* sums[1 + MOST_HELPERS][QUEUES + !QUEUES];
+  int shared_until = 0;
+
+  Delivery(Arena& arena, Groups& groups, int helpers) : groups(groups) {
+    if (!QUEUES) return;
+    place(groups.call, groups.buffers, arena, 1, MOST_WINDOW, false);
+    FOR(q, QUEUES) {
+      sums[0][q] = rings[q].sums, marks[q] = arena.take<char>(rings[q].size / PACK + 2);
+      FOR(k, helpers) sums[1 + k][q] = arena.take<double>(rings[q].size);
+    }
+    FOR(g, GROUPS)
+      fired[g] = arena.take<Spike>(Size(IS_SOURCE[g]) * groups.nodes[g].count * Max(window, 1));
+  }
+
+  void start() {
+    FOR(f, FEEDERS) {
+      const Feeder& feeder = feeders[f];
+      const Ring& ring = rings[feeder.queue];
+      const int late = first_late(feeder, 0), size = feeder.slots * ring.columns;
+      for (int first = 0; first < size; first += PACK)
+        if (const int count = Min(PACK, size - first);
+            has_any(feeder.buffers[CONTENT] + first, count))
+          for (int k = first; k < first + count; k++) {
+            const double amount = ring.rounded(feeder.content(k));
+            (k < late ? ring.sums[k] : feeder.late[k - late]) += amount;
+            marks[feeder.queue][k / PACK] = 1;
+          }
+    }
+  }
+
+  void stop() {
+    FOR(f, FEEDERS) {
+      const Feeder& feeder = feeders[f];
+      const Ring& ring = rings[feeder.queue];
+      FOR(slot, feeder.slots) {
+        const int step = steps + slot, first = ring.first(step), at = slot * ring.columns;
+        const bool is_shared = ring.feeders > 1;
+        const double* kept =
+            is_shared ? feeder.late + at : gathered(feeder.queue, step, first, ring.columns);
+        for (int i = 0; i < ring.columns; i += PACK) {
+          const int count = Min(PACK, ring.columns - i);
+          if (is_shared || is_marked(feeder.queue, step, first + i, count)) {
+#pragma omp simd
+            FOR(k, count) feeder.keep(at + i + k, kept[i + k]);
+          } else {
+            FOR(k, count) feeder.keep(at + i + k, 0);
+          }
+        }
+      }
+    }
+  }
+
+  static INLINE bool has_any(const real* values, int count) {
+    int any = 0;
+#pragma omp simd reduction(| : any)
+    FOR(k, count) any |= values[k] != 0;
+    return any;
+  }
+
+  INLINE bool is_marked(int q, int step, unsigned at, int count) const {
+    return (step < unmarked_until) | marks[q][at / PACK] | marks[q][(at + count - 1) / PACK];
+  }
+
+  // Moves some places that are due at `step` from the helpers' rings into the queue's own.
+  INLINE double* gathered(int q, int step, int at, int count) const {
+    double* __restrict own = sums[0][q] + at;
+    FOR(helper, step < shared_until ? groups.pool.count : 0) {
+      double* __restrict other = sums[1 + helper][q] + at;
+#pragma omp simd
+      FOR(k, count) own[k] += other[k], other[k] = 0;
+    }
+    return own;
+  }
+
+  // Fills one slot of some packs with what is due.
+  __attribute__((noinline)) void take_due(int q, int step, const Nodes targets, int slot, int begin,
+                                          int end) const {
+    const unsigned first = rings[q].first(step), last = Min(end * PACK, targets.count);
+    const char *left = marks[q] + first / PACK, *right = marks[q] + (first + PACK - 1) / PACK;
+    const bool is_burst = step < unmarked_until;
+    if (is_burst) gathered(q, step, first + begin * PACK, last - begin * PACK);
+    double* row = sums[0][q] + first;
+    real* due = targets.slots + begin * targets.pitch + slot * PACK;
+    for (int pack = begin; pack < end; pack++, due += targets.pitch) {
+      double* own = row + pack * PACK;
+      if (!(is_burst | left[pack] | right[pack])) {
+        EACH(lane, PACK) due[lane] = 0;
+      } else if (pack * PACK + PACK <= last) {
+        EACH(lane, PACK) due[lane] = own[lane];
+        EACH(lane, PACK) own[lane] = 0;
+      } else {
+        FOR(lane, last - pack * PACK) due[lane] = own[lane], own[lane] = 0;
+      }
+    }
+  }
+
+  // The one row of a queue without feeders, for its synapses to add into.
+  double* all_marked(int q) const {
+    memset(marks[q], 1, rings[q].size / PACK + 1);
+    return rings[q].sums;
+  }
+
+  // Once a row has been taken. A mark that it shares with another row stays.
+  void unmark(int q, int step) const {
+    const int at = rings[q].first(step), first = (at + PACK - 1) / PACK;
+    memset(marks[q] + first, 0, Max((at + rings[q].columns) / PACK - first, 0));
+  }
+
+  // Any thread may call this, for packs of its own.
+  __attribute__((noinline)) void list_fired(int g, int slot, int step, int begin, int end) {
+    const Nodes& sources = groups.nodes[g];
+    for (int first = begin * PACK; first < end * PACK; first += PACK)
+      if (const real* spikes = &sources.node(first)[slot]; has_any(spikes, PACK))
+        FOR(lane, Min(PACK, sources.count - first))
+          if (spikes[lane] != 0)
+            fired[g][__atomic_fetch_add(fired_counts + g, 1, __ATOMIC_RELAXED)] = {
+                first + lane, step, spikes[lane]};
+  }
+
+  // Sends the spikes that are listed. All were fired before step `end`.
+  __attribute__((noinline)) void send(int end) {
+    Size edges = 0, places = 0;
+    int longest = 0;
+    for (const Ring& ring : rings) places += Size(ring.columns) * Max(window, 1);
+    each_sent(0, 1, 1, [&](const Feeder& feeder, const Spike& spike, const Spike&) {
+      const int first = feeder.starts[spike.source],
+                count = feeder.starts[spike.source + 1] - first;
+      for (int k = first; k < first + Min(count, FETCHED_EARLY); k += AT_ONCE)
+        __builtin_prefetch(feeder.places + k), __builtin_prefetch(feeder.amounts + k);
+      edges += count, longest = Max(longest, feeder.slots);
+    });
+    const bool is_burst = edges * PACK > places;
+    const int parts = is_burst && edges > LEAST_SHARED_BURST ? 1 + groups.pool.count : 1;
+    if (is_burst) unmarked_until = Max(unmarked_until, end + longest);
+    if (parts > 1) shared_until = Max(shared_until, end + longest);
+    groups.pool.share(parts, 2, [&](int begin, int end, int worker) {
+      each_sent(begin, end, parts,
+                [&](const Feeder& feeder, const Spike& spike, const Spike& next) {
+                  is_burst ? deliver<false>(feeder, spike, next, worker)
+                           : deliver<true>(feeder, spike, next, worker);
+                });
+    });
+    each_sent(0, 1, 1, [&](const Feeder& feeder, const Spike& spike, const Spike&) {
+      if (spike.step + feeder.slots > steps && rings[feeder.queue].feeders > 1)
+        keep_late(feeder, spike);
+    });
+    FOR(g, GROUPS) fired_counts[g] = 0;
+  }
+
+  // Calls `visit(feeder, spike, next spike)` for some of the `parts` of each group's spikes.
+  template <class Visit>
+  INLINE void each_sent(Size begin, Size end, int parts, Visit visit) const {
+    FOR(g, GROUPS) {
+      // Shifted by the group, so that one part does not get all single spikes.
+      const int first = (fired_counts[g] * begin + g % parts) / parts;
+      const int last = (fired_counts[g] * end + g % parts) / parts - 1;
+      for (int f = first_feeders[g]; first <= last && f < first_feeders[g + 1]; f++)
+        for (int k = first; k <= last; k++)
+          visit(feeders[f], fired[g][k], fired[g][Min(k + 1, last)]);
+    }
+  }
+
+  // Each source's edges are a new stream from memory, so those of the `next` are fetched alongside.
+  template <bool Marks>
+  INLINE void deliver(const Feeder& feeder, const Spike spike, const Spike& next,
+                      int worker) const {
+    const Ring ring = rings[feeder.queue];
+    const int *places = feeder.places, first = ring.first(spike.step);
+    const real* amounts = feeder.amounts;
+    double* own = sums[worker][feeder.queue];
+    char* marked = marks[feeder.queue];
+    const auto add = [&](int at, double amount) {
+      own[at] += amount;
+      if (Marks) marked[unsigned(at) / PACK] = 1;
+    };
+    int edge = feeder.starts[spike.source], later = feeder.starts[next.source];
+    const int end = feeder.starts[spike.source + 1];
+    for (; edge + AT_ONCE <= end; edge += AT_ONCE, later += AT_ONCE) {
+      __builtin_prefetch(places + later), __builtin_prefetch(amounts + later);
+      int at[AT_ONCE];
+      double added[AT_ONCE];
+      EACH_LANE(e) {
+        at[e] = ring.at(first, places[edge + e]);
+        added[e] = ring.rounded(spike.times * amounts[edge + e]);
+      }
+      EACH(e, AT_ONCE) add(at[e], added[e]);
+    }
+    for (; edge < end; edge++)
+      add(ring.at(first, places[edge]), ring.rounded(spike.times * amounts[edge]));
+  }
+
+  void keep_late(const Feeder& feeder, const Spike& spike) const {
+    const int late = first_late(feeder, spike.step);
+    for (int edge = feeder.starts[spike.source]; edge < feeder.starts[spike.source + 1]; edge++)
+      if (const int place = feeder.places[edge] - late; place >= 0)
+        feeder.late[place] += rings[feeder.queue].rounded(spike.times * feeder.amounts[edge]);
+  }
+};
