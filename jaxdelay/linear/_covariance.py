@@ -5,6 +5,7 @@ import functools
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -23,7 +24,8 @@ def covariance(path: Path, tolerance: float) -> Float[Array, "record record"]:
 @compiled
 def correlation(covariance: Float[Array, "record record"]) -> Float[Array, "record record"]:
     """A signal without variance has 0 with all others."""
-    variances = jnp.diagonal(covariance)
+    each = np.arange(len(covariance))
+    variances = covariance[each, each]
     is_still = variances <= 1e-20 * variances.max()
     # Dividing by the largest first keeps the gradient within float32 for very weak noise.
     unit = lax.stop_gradient(jnp.where(is_still.all(), 1.0, variances.max()))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxdelay._base import arguments_read, array_module
+from jaxdelay._base import arguments_read, array_module, replace
 from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling
 from jaxdelay.linear._filters import mean_force
 from jaxdelay.linear._matrix import DelayMatrix
@@ -39,6 +39,12 @@ def quantities(*names: str) -> Measure:
         return jnp.stack([known[name] for name in names])
 
     return read
+
+
+def holding(jacobian: DelayMatrix, is_held: Bool[Array, " state"]) -> DelayMatrix:
+    """The Jacobian in which a variable that is held at a bound just decays, and hears nothing."""
+    decays = jnp.where(np.arange(len(jacobian.rows)) < len(is_held), -1.0, 0.0)
+    return replace(jacobian, values=jnp.where(is_held[jacobian.rows], decays, jacobian.values))
 
 
 def _inputs(model: AbstractModel, added: Values) -> Values:
@@ -93,22 +99,23 @@ class Equations:
             confined[owner] = {v: confine(model, v, values[v], wrap=wrap) for v in values}
         return self.vector(confined)
 
-    def drift(self, x: Vector) -> tuple[Vector, Bool[Array, " state"]]:
-        """The derivative of each variable, and which are held at a bound, where it is 0."""
-        drift = jnp.concatenate([self.measure(slopes, owner, x).ravel() for owner in self.places])
-        beyond = x + jnp.sign(drift) * (1 + abs(x))
-        is_held = (drift != 0) & (self.confined(beyond, wrap=False) == x)
-        return jnp.where(is_held, 0.0, drift), is_held
+    def is_blocked(self, x: Vector, direction: Vector | float) -> Bool[Array, " state"]:
+        """Whether a bound keeps each variable from moving in the sign of `direction`."""
+        beyond = x + jnp.sign(direction) * (1 + abs(x))
+        return (direction != 0) & (self.confined(beyond, wrap=False) == x)
 
-    def jacobian(self, x: Vector, is_held: Bool[Array, " state"]) -> DelayMatrix:
-        """The Jacobian of `drift`. A variable that is held just decays, and hears nothing."""
-        blocks = []
+    def drift(self, x: Vector) -> tuple[Vector, Bool[Array, " state"]]:
+        """The derivative of each variable, and whether it pushes against a bound."""
+        drift = jnp.concatenate([self.measure(slopes, owner, x).ravel() for owner in self.places])
+        return drift, self.is_blocked(x, drift)
+
+    def jacobian(self, x: Vector) -> DelayMatrix:
+        """The Jacobian of `drift`. Its first entries are the diagonal's, with 0 for `holding`."""
+        each, zeros = np.arange(self.size), np.zeros(self.size)
+        blocks = [(each, each, zeros, zeros)]
         for owner, places in self.places.items():
             for rows, columns, values, delays in self._blocks(slopes, owner, x):
-                rows = rows + places[0, 0]
-                blocks.append((rows, columns, jnp.where(is_held[rows], 0.0, values), delays))
-        each = np.arange(self.size)
-        blocks.append((each, each, -is_held.astype(float), np.zeros(self.size)))
+                blocks.append((rows + places[0, 0], columns, values, delays))
         return DelayMatrix.of(blocks, (self.size, self.size))
 
     def sensitivity(self, owner: str, quantity: str, x: Vector) -> tuple[DelayMatrix, bool]:

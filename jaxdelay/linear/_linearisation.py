@@ -36,6 +36,11 @@ _NO_ROOTS = (
     "are tens of thousands of times the network's fastest time constant. Check the model's slopes "
     "there, and that `lengths` are in mm, `speed` in mm/ms and `delays` in ms."
 )
+_NOT_LINEAR = (
+    "The result is not finite. Either the quantity rests outside its monitor's range, as a "
+    "negative one can for `Bold`, or a noisy variable rests right on its bound, which cuts the "
+    "noise off. Record another quantity, or move the fixed point."
+)
 
 
 def linearise(net: Network, *, state: State | None = None) -> "Linearisation":
@@ -111,7 +116,7 @@ class Linearisation(PlainModule):
         `analysis.power_spectrum` estimates, and the real part integrates to `covariance`.
         """
         record, frequencies = self._noisy(name), _as_frequencies(frequencies)
-        return self._stable()._call(_spectrum, record, frequencies)
+        return _checked(self._stable()._call(_spectrum, record, frequencies), _NOT_LINEAR)
 
     def covariance(self, name: str, *, tolerance: float = 1e-4) -> Float[Array, "node node"]:
         """The covariance that the network's noise causes.
@@ -123,11 +128,8 @@ class Linearisation(PlainModule):
         record = self._noisy(name)
         if is_traced(tolerance) or not 1e-12 <= as_numbers("tolerance", tolerance) < 1:
             raise ValueError(f"`tolerance` is {tolerance}. Pass a plain number from 1e-12 to 0.1.")
-        return _checked(
-            covariance(self._stable()._call(path_to, record), float(tolerance)),
-            f"The spectrum of {name!r} is not finite, or has too many peaks to integrate. Check "
-            "that the monitor suits the quantity's range, or raise `tolerance`.",
-        )
+        result = covariance(self._stable()._call(path_to, record), float(tolerance))
+        return _checked(result, f"{_NOT_LINEAR} If neither is so, raise `tolerance`.")
 
     def functional_connectivity(
         self, name: str, *, tolerance: float = 1e-4
@@ -151,7 +153,7 @@ class Linearisation(PlainModule):
         record, frequencies = record_named(self._net, name), _as_frequencies(frequencies)
         known = {o: (*p.model.inputs, *p.model.variables) for o, p in self._net.populations.items()}
         place = find("input or variable", onto, known)
-        return self._stable()._call(_response, record, frequencies, *place)
+        return _checked(self._stable()._call(_response, record, frequencies, *place), _NOT_LINEAR)
 
     def _call(self, function: Callable[..., Result], *args: PyTree) -> Result:
         return _run(code_of(self._net), function, self._net, self._variables, self._system, *args)

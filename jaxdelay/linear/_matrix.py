@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import final
+from typing import NoReturn, final
 
 import equinox as eqx
 import jax
@@ -125,9 +125,21 @@ def in_numpy(
         return [_as_words(result) for result in results]
 
     outputs = [jax.eval_shape(_as_words, jax.ShapeDtypeStruct(shape, dtype)) for shape in shapes]
-    words = map(_as_words, leaves)
-    results = jax.pure_callback(call_with_words, outputs, *words, vmap_method="sequential")
-    return [x.view(dtype).reshape(shape) for x, shape in zip(results, shapes, strict=True)]
+
+    @jax.custom_jvp
+    def on_host(*leaves: Array) -> list[Array]:
+        words = map(_as_words, leaves)
+        results = jax.pure_callback(call_with_words, outputs, *words, vmap_method="sequential")
+        return [x.view(dtype).reshape(shape) for x, shape in zip(results, shapes, strict=True)]
+
+    @on_host.defjvp
+    def refuse(*_: PyTree) -> NoReturn:
+        # Words have no derivative, so JAX would take this one for 0.
+        raise TypeError(
+            "Roots and covariances have only first derivatives. Use finite differences."
+        )
+
+    return on_host(*leaves)
 
 
 def _as_words(array: Numbers) -> Numbers:

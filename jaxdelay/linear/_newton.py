@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxdelay._base import replace
-from jaxdelay.linear._equations import Equations, Vector
+from jaxdelay.linear._equations import Equations, Vector, holding
 from jaxdelay.linear._matrix import DelayMatrix
 
 _FLOW_STEPS, _NEWTON_STEPS = 300, 150
@@ -37,7 +37,7 @@ def size_of(x: Vector) -> Array:
 def at_rest(equations: Equations, fixed: Equations, start: Vector) -> Vector:
     """The fixed point, or NaN. `fixed` is `equations` without gradients."""
     x = _search(fixed, lax.stop_gradient(start))
-    matrix = fixed.jacobian(x, is_held := fixed.drift(x)[1])
+    matrix = holding(fixed.jacobian(x), is_held := fixed.drift(x)[1])
     transposed = replace(matrix, rows=matrix.columns, columns=matrix.rows)
 
     def drift(y: Vector) -> Vector:
@@ -66,7 +66,8 @@ def _search(equations: Equations, start: Vector) -> Vector:
         x = jnp.where(search.steps == _FLOW_STEPS, start, search.x)
         is_flow = search.steps < _FLOW_STEPS
         drift, is_held = equations.drift(x)
-        matrix, size = equations.jacobian(x, is_held), jnp.maximum(size_of(x), size_of(start))
+        drift, matrix = jnp.where(is_held, 0.0, drift), holding(equations.jacobian(x), is_held)
+        size = jnp.maximum(size_of(x), size_of(start))
         is_still = (abs(drift) <= 100 * eps * size * matrix.row_sizes).all()
 
         rate = jnp.maximum(matrix.row_sizes.max(), abs(drift).max() / size)

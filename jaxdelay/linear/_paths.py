@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdelay._base import replace
-from jaxdelay.linear._equations import Equations, Measure, Variables, quantities, slopes
+from jaxdelay.linear._equations import Equations, Measure, Variables, holding, quantities, slopes
 from jaxdelay.linear._filters import bold_filter, mixing, noise_filter
 from jaxdelay.linear._newton import size_of
 from jaxdelay.linear._roots import System
@@ -63,8 +63,12 @@ def system_at(net: Network, variables: Variables) -> tuple[System, Array]:
     equations = Equations(net)
     x = equations.vector(variables)
     drift, is_held = equations.drift(x)
-    matrix = equations.jacobian(x, is_held)
-    is_at_rest = (abs(drift) <= 1e-3 * size_of(x) * matrix.row_sizes).all()
+    matrix = equations.jacobian(x)
+    scales = size_of(x) * matrix.row_sizes
+    # A drift that is only rounding error does not hold a variable at its bound.
+    is_held &= abs(drift) > 1000 * jnp.finfo(x.dtype).eps * scales
+    is_at_rest = (is_held | (abs(drift) <= 1e-3 * scales)).all()
+    matrix = holding(matrix, is_held)
     # Traced delays have passed no check yet.
     values = matrix.values * jnp.where(is_at_rest & (matrix.delays >= 0).all(), 1.0, jnp.nan)
     return System(replace(matrix, values=values), jnp.asarray(equations.nodes), is_held), is_at_rest
@@ -76,14 +80,17 @@ def path_to(net: Network, variables: Variables, system: System, record: Record) 
     x = equations.vector(variables)
     readout, reads_edges = equations.sensitivity(record.owner, record.quantity, x)
 
+    is_at_bound = equations.is_blocked(x, 1.0) | equations.is_blocked(x, -1.0)
     driven, noise = [np.zeros(0, int)], []
     for owner, places in equations.places.items():
         for name, kind in equations.noise(owner):
             at = places[equations.names(owner).index(name)]
             one = kind.map(noise_filter, variables[owner][name])
-            is_free = ~system.is_held[at]
+            # Where nothing holds a variable at its bound, even weak noise is cut off on one side.
+            is_cut = is_at_bound[at] & ((one.d != 0) | one.b.any(axis=1))
+            share = jnp.where(system.is_held[at], 0.0, jnp.where(is_cut, jnp.nan, 1.0))
             driven.append(at)
-            noise.append(one._replace(c=one.c * is_free[:, None], d=one.d * is_free))
+            noise.append(one._replace(c=one.c * share[:, None], d=one.d * share))
 
     balloon, mixer, window = None, None, 0.0
     if record.monitor is not None:

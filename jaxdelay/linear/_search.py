@@ -102,14 +102,21 @@ class Component:
         diagonal = np.where(self._is_padding, 1.0, centre)[..., None] * np.eye(len(self._member.T))
         inverse = abs(np.linalg.inv(diagonal - self._blocks))[self._node, self._slot]
         unit = np.eye(len(self.members))
-        rest = self._edges.bound(left) + radius * unit
+        edges = self._edges.bound(left)
+        rest = edges + radius * unit
         gain = np.einsum("ik,ikj->ij", inverse, rest[self._member[self._node]])
         solution = np.linalg.solve(unit - gain, np.ones(len(unit)))
-        return bool((solution > 0).all()), gain.sum() / len(unit)
+        return bool((solution > 0).all()), (
+            inverse * edges.sum(axis=1)[self._member[self._node]]
+        ).sum()
+
+    def longest_side(self, rectangle: _Rectangle) -> float:
+        """The longest side that `roots_within` can take in that part of the plane."""
+        return min(_SIDE / self.longest, 2 * max(self.rate, abs(rectangle.centre)))
 
     def is_small(self, rectangle: _Rectangle) -> bool:
         """Whether to look for the roots in a rectangle, rather than to halve it."""
-        side = min(_SIDE / self.longest, 2 * max(self.rate, abs(rectangle.centre)))
+        side = self.longest_side(rectangle)
         if rectangle.side > side or rectangle.side < side / 32 or len(self.members) < 32:
             return rectangle.side <= side
         # Halves that may well prove empty are far cheaper than contour integrals.
@@ -142,7 +149,7 @@ class Search:
 
     def __init__(self, parts: list[Component], floor: float = -np.inf) -> None:
         self.floor, self._parts = floor, parts
-        self._waiting: list[tuple[float, float, float, int, Component, _Rectangle]] = []
+        self._waiting: list[tuple[float, float, int, Component, _Rectangle]] = []
         self._count = itertools.count()
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Component]]:
@@ -185,8 +192,10 @@ class Search:
                 self._wait(part, rectangle, gain)
 
     def _wait(self, part: Component, rectangle: _Rectangle, gain: float = 0.0) -> None:
-        # Among equals the likeliest goes first, since its roots raise the floor for the others.
-        order = -rectangle.right, rectangle.side, -gain, next(self._count)
+        # Halving is cheap and goes first. Then the likeliest, whose roots raise the floor.
+        if rectangle.top == np.inf or rectangle.side > part.longest_side(rectangle):
+            gain = np.inf
+        order = -rectangle.right, -gain, next(self._count)
         heapq.heappush(self._waiting, (*order, part, rectangle))
 
 

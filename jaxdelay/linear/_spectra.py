@@ -94,8 +94,9 @@ def response(
 
 def _over(frequencies: Array, function: Callable[[Array], Array]) -> Array:
     """`function` of the complex frequencies in 1/ms, a batch at a time, in the gradient too."""
-    count = len(frequencies)
-    size = min(count, _BATCH)
-    s = 2j * jnp.pi / 1000 * jnp.pad(frequencies, (0, -count % size), mode="edge")
-    results = lax.map(jax.checkpoint(function), s.reshape(-1, size))
+    s, count = 2j * jnp.pi / 1000 * frequencies, len(frequencies)
+    if count <= _BATCH:
+        return function(s)
+    batches = jnp.pad(s, (0, -count % _BATCH), mode="edge").reshape(-1, _BATCH)
+    results = lax.map(jax.checkpoint(function), batches)
     return results.reshape(-1, *results.shape[2:])[:count]

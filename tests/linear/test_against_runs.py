@@ -97,7 +97,7 @@ def test_bold_responds_as_in_a_run(connectome, x64):
 def test_several_populations_respond_as_in_a_run(connectome, x64):
     stimulus = jd.stimuli.Sinusoid(1e-5, 20.0, weights=np.eye(5)[0])
     populations = {
-        "cortex": jd.Population(jd.models.JansenRit(mu=0.05), 5, stimuli=stimulus),
+        "cortex": jd.Population(jd.models.JansenRit(mu=0.8), 5, stimuli=stimulus),
         "relay": jd.Population(jd.models.SupHopf(a=[-0.1, -0.2], omega=0.1), 2),
     }
     pairwise = jd.couplings.Custom(lambda far, own: np.e ** (far / 4 - own), gain=[0.02, 0.03])

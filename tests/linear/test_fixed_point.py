@@ -42,6 +42,16 @@ def test_a_variable_held_at_a_bound_has_no_root():
     assert np.isneginf(lin.roots(1).real)
 
 
+@pytest.mark.slow
+def test_a_variable_that_merely_touches_its_bound_keeps_its_root():
+    net = alone(Cubic(6.000001), noise=0.1)
+    lin = linearise(net, state=net.init(initial={"x": 2.0}))
+    assert lin.roots(1).item() == pytest.approx(-11)
+    with pytest.raises(ValueError, match="on its bound"):
+        lin.covariance("x")
+    assert linearise(net.set(push=7.0)).covariance("x").item() == 0
+
+
 def test_a_state_that_is_not_at_rest_is_refused():
     net = alone(Cubic())
     assert linearise(net, state=net.init(initial={"x": -1.0})).roots(1) == pytest.approx(-2)

@@ -132,6 +132,13 @@ def test_gradients_of_roots_and_modes_agree_with_finite_differences(wong_wang):
     np.testing.assert_allclose(jax.jacrev(measure)(values).T, expected, rtol=1e-4, atol=1e-8)
 
 
+@pytest.mark.slow
+def test_second_derivatives_are_refused(linear):
+    net = linear(-0.3, 2.0)
+    with pytest.raises(TypeError, match="only first derivatives"):
+        jax.hessian(lambda gain: linearise(net.set(gain=gain)).roots(1)[0].real)(1.0)
+
+
 def test_nearest_delays_are_rounded_as_in_a_run(linear):
     roots = linearise(linear(-0.3, 2.4, dt=1.0, interpolation="nearest")).roots(2)
     assert_same_roots(roots, lambert([[-0.3]], 2.0, 0.0, 2))
