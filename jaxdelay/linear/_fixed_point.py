@@ -8,10 +8,15 @@ from jaxtyping import Array
 from jaxdelay._base import compiled, is_traced
 from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling
 from jaxdelay.linear._equations import Equations, Variables
-from jaxdelay.linear._newton import at_rest
+from jaxdelay.linear._newton import search, with_gradient
 from jaxdelay.network import Code, Network, State, code_of
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.noise import Poisson
+
+_NO_RELAYS = (
+    "Fixed points are found only where edges read variables, or what follows from variables alone. "
+    "Join the populations without relays, or use `simulate`."
+)
 
 
 def fixed_point(net: Network, *, state: State | None = None) -> State:
@@ -31,7 +36,7 @@ def fixed_point(net: Network, *, state: State | None = None) -> State:
         A state whose past is constant, with the key of `state`.
 
     Raises:
-        ValueError: If no fixed point is found. Under `jit`, `vmap` or `grad` the state is NaN.
+        ValueError: If no fixed point is found. Under `jit` or `vmap` the state is NaN.
     """
     variables = resting_variables(net, state)
     initial = {f"{o}.{name}": x for o, values in variables.items() for name, x in values.items()}
@@ -40,8 +45,8 @@ def fixed_point(net: Network, *, state: State | None = None) -> State:
 
 def resting_variables(net: Network, state: State | None) -> Variables:
     """The variables of `fixed_point`."""
-    start = checked_variables(net, state)
-    variables, is_found = _solve(code_of(net), net, start)
+    start, code = checked_variables(net, state), code_of(net)
+    variables, is_found = _solve(code, net, start, is_traced(net) or bool(code.closures))
     if not is_traced(is_found) and not is_found:
         raise ValueError(
             "No fixed point was found. The network may have none, as oscillators with a drifting "
@@ -51,11 +56,15 @@ def resting_variables(net: Network, state: State | None) -> Variables:
 
 
 @compiled
-def _solve(code: Code, net: Network, start: Variables | None) -> tuple[Variables, Array]:
+def _solve(
+    code: Code, net: Network, start: Variables | None, may_vary: bool
+) -> tuple[Variables, Array]:
     with jax.default_matmul_precision("highest"):
         equations = Equations(net)
         fixed = Equations(jax.tree.map(lambda x: lax.stop_gradient(x) if is_traced(x) else x, net))
-        x = at_rest(equations, fixed, equations.vector(start or net.init().variables))
+        x = search(fixed, lax.stop_gradient(equations.vector(start or net.init().variables)))
+        if may_vary:
+            x = with_gradient(equations, fixed, x)
         return equations.variables(x), jnp.isfinite(x).all()
 
 
@@ -69,6 +78,8 @@ def checked_variables(net: Network, state: State | None) -> Variables | None:
                 f"{name!r} fires spikes or takes steps of its own, so it has no drift to solve. "
                 "Put a rate model in its place, or use `simulate`."
             )
+        if not population.model.variables:
+            raise TypeError(f"{name!r} has no variables. {_NO_RELAYS}")
         for kind in population._noise_by_variable().values():
             if kind.is_uniform and not isinstance(kind, Poisson):
                 raise TypeError(
@@ -76,6 +87,8 @@ def checked_variables(net: Network, state: State | None) -> Variables | None:
                     "are uniform. Use noise with normal draws, or `noise.Poisson`."
                 )
     for name, projection in net.projections.items():
+        if passed := (*net._routes[name].relayed, *net._routes[name].compared):
+            raise TypeError(f"What {name!r} reads depends on the input {passed[0]!r}. {_NO_RELAYS}")
         if not isinstance(projection.coupling, AbstractCoupling | AbstractPairwiseCoupling):
             raise TypeError(
                 f"The edges of {name!r} have variables of their own. Put a fixed coupling in the "

@@ -52,8 +52,8 @@ def linearise(net: Network, *, state: State | None = None) -> "Linearisation":
             it moves; a `state` that is given stays where it is.
 
     Raises:
-        ValueError: If no fixed point is found, or `state` is not one. Under `jit`, `vmap` or
-            `grad`, all results are NaN instead.
+        ValueError: If no fixed point is found, or `state` is not one. Under `jit` or
+            `vmap`, all results are NaN instead.
     """
     variables = checked_variables(net, state)
     size = sum(len(item.model.variables) * item.size for item in net.populations.values())

@@ -34,9 +34,8 @@ def size_of(x: Vector) -> Array:
     return jnp.maximum(abs(x).max(), 0.01)
 
 
-def at_rest(equations: Equations, fixed: Equations, start: Vector) -> Vector:
-    """The fixed point, or NaN. `fixed` is `equations` without gradients."""
-    x = _search(fixed, lax.stop_gradient(start))
+def with_gradient(equations: Equations, fixed: Equations, x: Vector) -> Vector:
+    """The fixed point `x`, moving with the parameters. `fixed` is `equations` without gradients."""
     matrix = holding(fixed.jacobian(x), is_held := fixed.drift(x)[1])
     transposed = replace(matrix, rows=matrix.columns, columns=matrix.rows)
 
@@ -54,25 +53,26 @@ def at_rest(equations: Equations, fixed: Equations, start: Vector) -> Vector:
     return lax.custom_root(drift, x, lambda _, x: x, tangent)
 
 
-def _search(equations: Equations, start: Vector) -> Vector:
+def search(equations: Equations, start: Vector) -> Vector:
     """Follows the flow by ever longer implicit Euler steps, which end as Newton's.
 
     So it finds the point at which the network without its delays would settle, or an unstable one
-    that is close. If the flow does not settle, it starts again with damped Newton steps.
+    that is close. If the flow does not settle, it starts again with damped Newton steps. If
+    those fail too, the result is NaN.
     """
     eps = float(jnp.finfo(start.dtype).eps)
 
-    def step(search: _Search) -> _Search:
-        x = jnp.where(search.steps == _FLOW_STEPS, start, search.x)
-        is_flow = search.steps < _FLOW_STEPS
+    def step(now: _Search) -> _Search:
+        x = jnp.where(now.steps == _FLOW_STEPS, start, now.x)
+        is_flow = now.steps < _FLOW_STEPS
         drift, is_held = equations.drift(x)
         drift, matrix = jnp.where(is_held, 0.0, drift), holding(equations.jacobian(x), is_held)
         size = jnp.maximum(size_of(x), size_of(start))
         is_still = (abs(drift) <= 100 * eps * size * matrix.row_sizes).all()
 
         rate = jnp.maximum(matrix.row_sizes.max(), abs(drift).max() / size)
-        damping = jnp.where(search.steps == 0, rate, search.damping)
-        damping = jnp.where(search.steps == _FLOW_STEPS, 1.0, damping)
+        damping = jnp.where(now.steps == 0, rate, now.damping)
+        damping = jnp.where(now.steps == _FLOW_STEPS, 1.0, damping)
         shift = jnp.where(is_flow & ~is_still, damping, 0.0) + _least_shift(matrix)
         solve = _solver(equations, matrix, shift)
         wanted = solve(drift) / jnp.where(is_flow | is_still, 1.0, 1 + damping)
@@ -91,17 +91,17 @@ def _search(equations: Equations, start: Vector) -> Vector:
         raised = jnp.fmax(4 * damping, jnp.where(is_flow, abs(drift).max() / length, 1.0))
         # A steady drift also looks small in the end, once it has carried `x` far enough.
         is_still &= (size < 10 * size_of(start)) | (length < 1e-3 * size)
-        count = jnp.where(is_still, search.steps_at_rest + 1, 0)
+        count = jnp.where(is_still, now.steps_at_rest + 1, 0)
         return _Search(
             jnp.where(count > _FINAL_STEPS, x, x_after),
             jnp.where(is_taken, eased, raised),
-            search.steps + 1,
+            now.steps + 1,
             count,
         )
 
-    def goes_on(search: _Search) -> Array:
-        is_unsettled = search.steps_at_rest <= _FINAL_STEPS
-        return is_unsettled & (search.steps < _FLOW_STEPS + _NEWTON_STEPS)
+    def goes_on(now: _Search) -> Array:
+        is_unsettled = now.steps_at_rest <= _FINAL_STEPS
+        return is_unsettled & (now.steps < _FLOW_STEPS + _NEWTON_STEPS)
 
     first = _Search(start, jnp.zeros((), start.dtype), jnp.zeros((), int), jnp.zeros((), int))
     last = lax.while_loop(goes_on, step, first)

@@ -136,6 +136,16 @@ def test_gradients_are_implicit_to_second_order():
     assert jax.hessian(rest)(1.0) == pytest.approx(-2 / 9, rel=1e-5)
 
 
+def test_relays_are_refused():
+    with pytest.raises(TypeError, match="no variables"):
+        fixed_point(alone(jd.models.Relay()))
+    relayed = jd.Projection(
+        "nodes.drive", "nodes", jd.Edges([0], [1], 0.5, 2.0), jd.couplings.Linear(1.0)
+    )
+    with pytest.raises(TypeError, match="depends on the input 'drive'"):
+        linearise(jd.Network({"nodes": jd.Population(jd.models.Linear(), 2)}, {"edges": relayed}))
+
+
 def test_spikes_are_refused():
     with pytest.raises(TypeError, match="fires spikes"):
         fixed_point(alone(jd.neurons.LIF()))

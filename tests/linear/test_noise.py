@@ -27,6 +27,7 @@ def test_a_peak_of_any_sharpness_is_found(linear, x64):
     assert variance == pytest.approx(float(delayed_variance(1.0, tau)), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_sharp_peak_that_is_barely_seen_is_found(linear, x64):
     weights = np.zeros((4, 4))
     weights[:3, :3] = [[-1, 1e-4, 0], [0, -1e-8, 0.7], [0, -0.7, -1e-8]]

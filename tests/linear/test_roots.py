@@ -50,6 +50,7 @@ def test_repeated_roots_count_each_time_with_their_own_modes(linear):
     assert np.linalg.matrix_rank(lin.modes("x", 3), 1e-3) == 3
 
 
+@pytest.mark.slow
 def test_a_chain_of_equal_nodes_has_exact_roots_and_gradients(linear):
     net = linear(np.eye(4, k=-1), 5.0, -0.2)
     lin = linearise(net)
