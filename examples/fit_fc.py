@@ -7,55 +7,20 @@ the other subjects. `--weights`, `--lengths` and `--fc` take data of your own.
 import argparse
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import matplotlib.pyplot as plt
 import numpy as np
 import optax
 from _common import command_line, save
+from _fc import Matrices, brain, draw, first_regions, print_scores, shipped_data, simulated_fc
 from jax import Array
-from matplotlib.figure import Figure
 
 import jaxdelay as jd
-from jaxdelay.analysis import fc_correlation, functional_connectivity
-
-Matrices = dict[str, np.ndarray]
 
 RATES = {"gain": 0.3, "noise": 0.05, "weights": 0.3}
 # A larger gain would be unstable at the coarse time step of the fit.
 LARGEST_GAIN = 14.0
-
-
-def shipped_data(index: int) -> tuple[jd.Connectome, Matrices]:
-    """A subject's connectome and measured FCs. The first is to be fitted; the rest stay unseen."""
-    subject = jd.datasets.load_subject(index)
-    first, second = np.array_split(subject.bold, 2)
-    scans = {"fitted half": first, "other half": second}
-    for name in jd.datasets.SUBJECTS:
-        if name != subject.name:
-            scans[name] = jd.datasets.load_subject(name).bold
-    return subject.connectome, {name: np.corrcoef(bold.T) for name, bold in scans.items()}
-
-
-def brain(connectome: jd.Connectome, dt: float, solver: jd.solvers.AbstractSolver) -> jd.Network:
-    """Wong-Wang populations. `Difference` balances each one's input, so none runs away."""
-    return jd.Network.from_connectome(
-        connectome.normalise("max_row"),
-        jd.models.ReducedWongWang(),
-        jd.couplings.Difference(gain=7.0),
-        speed=4.0,
-        noise=3e-4,
-        dt=dt,
-        solver=solver,
-        monitors={"bold": jd.monitors.Bold("S", period=2000.0, step=100.0)},
-    )
-
-
-def simulated_fc(net: jd.Network, key: Array, minutes: float) -> Array:
-    run = jd.simulate(net, minutes * 60_000, transient=30_000.0, key=key)
-    return functional_connectivity(run["bold"].values)
 
 
 def with_unit_rows(net: jd.Network, values: Mapping[str, Array] | None = None) -> jd.Network:
@@ -76,7 +41,7 @@ def fit_in_stages(
     def loss(net: jd.Network, key: Array) -> Array:
         return jnp.mean((simulated_fc(net, key, minutes=2) - target)[pairs] ** 2)
 
-    def descend(net: jd.Network, free: dict[str, Any], steps: int, **options: Any) -> jd.Network:
+    def descend(net: jd.Network, free: dict, steps: int, **options: object) -> jd.Network:
         adams = {name: optax.adam(optax.cosine_decay_schedule(RATES[name], steps)) for name in free}
         return jd.fit(loss, net, free, optimizer=adams, steps=steps, **options).network
 
@@ -93,25 +58,6 @@ def fit_in_stages(
     free |= {"weights": jd.Positive()}
     edgewise = descend(regional, free, steps, key=keys[2], apply=with_unit_rows)
     return {"global": whole, "per region": regional, "per edge": edgewise}
-
-
-def print_scores(predicted: Matrices, measured: Matrices) -> None:
-    print(f"{'correlation with':18}" + "".join(f"{name:>13}" for name in measured))
-    for name, matrix in predicted.items():
-        scores = (fc_correlation(matrix, fc) for fc in measured.values())
-        print(f"{name:18}" + "".join(f"{score:13.3f}" for score in scores))
-
-
-def draw(predicted: Matrices, measured: Matrices) -> Figure:
-    figure, axes = plt.subplots(1, 3, figsize=(12, 3.7), layout="constrained")
-    name, target = next(iter(measured.items()))
-    jd.plot.fc_comparison(predicted["per edge"], target, axes[:2], titles=("per edge", name))
-    for name, fc in measured.items():
-        scores = [fc_correlation(matrix, fc) for matrix in predicted.values()]
-        axes[2].plot(list(predicted), scores, "o-" if fc is target else "o--", label=name)
-    axes[2].set(ylabel="correlation with measured FC", ylim=(0, 1))
-    axes[2].legend(frameon=False)
-    return figure
 
 
 def read_options() -> argparse.Namespace:
@@ -134,7 +80,7 @@ def read_data(options: argparse.Namespace) -> tuple[jd.Connectome, Matrices]:
     fc = np.load(options.fc) if options.fc.suffix == ".npy" else np.loadtxt(options.fc)
     if fc.shape != connectome.weights.shape:
         raise SystemExit(f"--fc has shape {fc.shape}, but there are {connectome.size} regions.")
-    return connectome, {"fitted FC": fc}
+    return connectome.drop_self_connections().symmetrise(), {"fitted FC": fc}
 
 
 def main() -> None:
@@ -142,10 +88,8 @@ def main() -> None:
     connectome, measured = read_data(options)
     steps, minutes = 120, 20
     if options.quick:
-        connectome = connectome.select(range(min(16, connectome.size)))
-        measured = {name: fc[:16, :16] for name, fc in measured.items()}
+        connectome, measured = first_regions(connectome, measured)
         steps, minutes = 48, 10
-    connectome = connectome.drop_self_connections().symmetrise()
     strongest = connectome.threshold(density=options.density)
     target = next(iter(measured.values()))
 
@@ -158,7 +102,7 @@ def main() -> None:
         fitted = fine.set({name: net.get(name) for name in RATES})
         predicted[stage] = np.asarray(simulated_fc(fitted, score_key, minutes))
 
-    print_scores(predicted | {"the fitted data": target}, measured)
+    print_scores(predicted, measured)
     save(draw(predicted, measured), options.output / "fit_fc.png")
 
 

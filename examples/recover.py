@@ -4,7 +4,7 @@ Each fit stands beside one of the coupling strengths alone, which keeps the wron
 scored on trials that they did not see.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -84,9 +84,7 @@ def squared_error(net: jd.Network, key: Array | None, trials: Trials) -> Array:
     return jnp.mean((waves(net, starts) - recorded) ** 2)
 
 
-def recover(
-    truth: jd.Network, guess: jd.Network, free: dict[str, Any], trials: int, steps: int
-) -> Study:
+def recover(truth: jd.Network, guess: jd.Network, free: dict, trials: int, steps: int) -> Study:
     """Fits both parameters in `free`, a strength and a timing, and then the strength alone."""
     seen, unseen = (record(truth, trials, key) for key in jax.random.split(jax.random.key(0)))
     strength = next(iter(free))

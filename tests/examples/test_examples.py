@@ -34,6 +34,35 @@ def test_fc_fit_beats_the_weights_on_unseen_data(run_example):
     assert len(edges) == 4
     assert edges[0] > max(whole[0], 0.7)
     assert edges[1] > baseline[1] + 0.2
+    # The mean of other people is not scored on those people.
+    assert len(printed.numbers("mean of others")) == 2
+    assert printed.numbers("the fitted half")[1] > edges[1]
+
+
+@pytest.mark.slow
+def test_linear_fc_fit_holds_when_simulated(run_example):
+    printed = run_example("linear_fc")
+    baseline, linear, full = map(printed.numbers, ("weights alone", "linear model", "simulated"))
+    assert full[1] > baseline[1] + 0.2
+    assert full == pytest.approx(linear, abs=0.08)
+
+
+@pytest.mark.slow
+def test_runs_decay_and_grow_on_either_side_of_the_border(run_example):
+    printed = run_example("stability")
+    below, above = printed.numbers("Below"), printed.numbers("Above")
+    assert below[0] < 0 < above[0]
+    for side in (below, above):
+        assert side[2:] == pytest.approx(side[:2], abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_epileptic_focus_is_found_with_calibrated_intervals(run_example):
+    pytest.importorskip("flowjax")
+    printed = run_example("epileptic_patient")
+    assert printed.numbers("Hippocampus_L")[-1] > 0.9 > 0.1 > printed.numbers("Temporal_Inf_L")[-1]
+    assert printed.numbers("Intervals") == pytest.approx([0.5, 0.8, 0.95], abs=0.1)
+    assert printed.numbers("Posterior spread")[0] < 0.6
 
 
 @pytest.mark.slow
