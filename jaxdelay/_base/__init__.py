@@ -6,7 +6,7 @@ from jaxdelay._base._hardware import default_device, host_bytes, usable_cores
 from jaxdelay._base._labels import Labels
 from jaxdelay._base._memory import Need, check_fits, float_bytes, in_words
 from jaxdelay._base._own_code import own_methods
-from jaxdelay._base._programs import by_shape, compiled
+from jaxdelay._base._programs import by_shape, compiled, trace_context
 from jaxdelay._base._progress import progress_bar
 from jaxdelay._base._settings import (
     check_between,
@@ -108,6 +108,7 @@ __all__ = [
     "spread",
     "summarised",
     "time_field",
+    "trace_context",
     "unknown",
     "usable_cores",
     "value_range",

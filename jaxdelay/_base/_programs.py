@@ -17,6 +17,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
 
 MOST_PROGRAMS = 100
+# JAX keys its caches on this. Sweeps and fits set it, so that a user's own `jit` is traced afresh.
+# The programs here are keyed on their code already, and would else pile up a trace for each value.
+trace_context = jax.make_user_context(None)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -42,7 +45,8 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     @functools.wraps(function)
     def call(*args: PyTree) -> Result:
         arrays, frame = _split(args)
-        results, shape = _program(function, frame)(arrays)
+        with trace_context(None):
+            results, shape = _program(function, frame)(arrays)
         return shape.filled(results)
 
     return call  # type: ignore[return-value]

@@ -10,13 +10,11 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import PyTree
 
-from jaxdelay._base import replace
+from jaxdelay._base import replace, trace_context
 from jaxdelay.network import State
 
 # The name, in a traced program, of the flag that says whether a run diverged.
 DIVERGED = "jaxdelay: diverged"
-
-_current = jax.make_user_context(None)
 
 
 @final
@@ -38,13 +36,13 @@ class Study:
 
     def trace(self, function: Callable[..., PyTree], *args: PyTree) -> tuple[ClosedJaxpr, PyTree]:
         """The program of `function`, and the shapes of its results. An outer study stays on."""
-        with _current(current_study() or self):
+        with trace_context(current_study() or self):
             return jax.make_jaxpr(function, return_shape=True)(*args)
 
 
 def current_study() -> Study | None:
     """The study that is tracing at this moment, if any."""
-    return _current.value
+    return trace_context.value
 
 
 def marked(state: State, records: PyTree) -> tuple[State, PyTree]:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxdelay as jd
+from jaxdelay.engines import _job
 
 sweep, fit = (functools.partial(call, progress=False) for call in (jd.sweep, jd.fit))
 slow = pytest.mark.slow
@@ -46,6 +47,20 @@ def test_a_loss_under_the_users_own_jit_is_traced_afresh(net):
     for target[0] in (1.05, 3.05):
         found = fit(lambda net: loss(net), net, ["gain"], steps=1).losses[0]
         assert found == pytest.approx((target[0] - 0.05) ** 2)
+
+
+@slow
+def test_later_sweeps_do_not_pile_up_traces_of_the_engine(net, monkeypatch):
+    def trace(*args):
+        traces.append(args[-1])
+        return run_span(*args)
+
+    traces, run_span = [], _job.run_span
+    monkeypatch.setattr(_job, "run_span", trace)
+    run = functools.partial(jd.simulate, duration=0.7, key=jax.random.key(0), engine="xla")
+    for _ in range(2):
+        sweep(lambda net: run(net).state["theta"], net, {"gain": [0.1]})
+    assert len(traces) == 1
 
 
 def last(net):
