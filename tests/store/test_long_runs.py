@@ -72,8 +72,8 @@ def test_an_interrupt_returns_the_run_so_far(jobs, interrupt_at, assert_same, ca
     net = jobs.small(monitors={"a/x": jd.monitors.Sample("x")})
     interrupt_at(32)
     with pytest.warns(RuntimeWarning, match="interrupted at 16 ms"):
-        run = simulate(net, 100.0, key=KEY, progress=True)
-    assert "32/200" in capsys.readouterr().err
+        run = simulate(net, 96.0, key=KEY, progress=True)
+    assert "32/192" in capsys.readouterr().err
     assert_same(run, simulate(net, 16.0, key=KEY))
 
 
