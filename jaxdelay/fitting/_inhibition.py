@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from jaxdelay._base import as_count, as_node_values, as_numbers, as_time, replace
+from jaxdelay._base import Numbers, as_count, as_node_values, as_numbers, as_time, replace
 from jaxdelay.models import AbstractExcInh, Values
 from jaxdelay.monitors import Average, Monitor, Sample
 from jaxdelay.network import Network, State
@@ -110,7 +110,7 @@ def _balance(
 
 
 @eqx.filter_jit
-def _solve(model: AbstractExcInh, S_e: Array, inputs: Values, rate: Array) -> tuple[Array, Array]:
+def _solve(model: AbstractExcInh, S_e: Array, inputs: Values, rate: Numbers) -> tuple[Array, Array]:
     S_i = _root(lambda S_i: model.drift({"S_e": S_e, "S_i": S_i}, inputs)["S_i"], 0.0, 1.0, S_e)
 
     def excess(J_i: Array) -> Array:
