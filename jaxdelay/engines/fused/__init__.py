@@ -1,7 +1,7 @@
 """The engine that runs a block of steps in one generated kernel.
 
-`_forward` turns a step into a `Program` for one node, and `_reverse` derives another from it.
-`_source` prints a program as C++, which `_cpu` or `_gpu` compiles into a skeleton from `kernels/`.
+`program/` turns a step into a `Program`, and derives its reverse pass. `codegen/` prints a program
+as C++, which `runtime/` compiles into a skeleton from `kernels/` and calls.
 """
 
 from jaxdelay.engines.fused._engine import FusedEngine

@@ -13,8 +13,9 @@ from jaxdelay.engines.fused.runtime._gpu_layout import program_ring_bytes
 from jaxdelay.engines.fused.runtime._gpu_load import ALIGNMENT, PROGRAM_COST, aligned, round_up
 from jaxdelay.engines.fused.runtime._gpu_spikes import SPIKE_FILES, spike_needs
 
-# A further block of a team pays for its part in the meetings once it has this many edges.
-_EDGES_PER_BLOCK = 3333
+# One block sums so many edges in the time that a team takes to meet. A larger team hardly takes
+# longer, so beyond that each thread gets one edge.
+_EDGES_OF_ONE_BLOCK = 13_000
 _MOST_THREADS = 1024
 _STATIC_SHARED_BYTES = 12 * 1024
 # The share of a processor's shared memory that a block may take, so as to hold its edges.
@@ -26,7 +27,7 @@ def useful_team(program: Program) -> int:
     """The most blocks that one simulation can keep busy."""
     nodes = [group.nodes for group in program.groups]
     edges = sum(line.edges * (PROGRAM_COST if line.program else 1) for line in program.lines)
-    team = edges / _EDGES_PER_BLOCK + spike_needs(program).blocks
+    team = edges / _MOST_THREADS * (edges > _EDGES_OF_ONE_BLOCK) + spike_needs(program).blocks
     return min(max(-(-sum(nodes) // _MOST_THREADS), int(team)), max(nodes))
 
 
