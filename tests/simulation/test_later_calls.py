@@ -40,7 +40,8 @@ def test_new_values_compile_nothing(net, key, caplog):
 
 def test_lags_are_kept_only_while_they_hold(build, net, key):
     state = net.init(key=key)
-    kept = checked_lags(net, state)["edges"]
+    checked_lags(net, state)
+    kept = checked_lags(net.set(gain=0.2), state)["edges"]
     assert checked_lags(net.set(gain=0.1), state)["edges"].lags is kept.lags
     for values in ({"speed": 4.0}, {"dt": 0.2}):
         checked_lags(net, state)
