@@ -4,6 +4,7 @@ Each job prints the best of some runs after the first, in wall time and in the p
 """
 
 import argparse
+import functools
 import time
 from collections.abc import Callable
 
@@ -87,7 +88,7 @@ def busy(is_tiny: bool) -> None:
 
 def projections(is_tiny: bool) -> None:
     """The same edges as one projection, and as 64 between 8 populations."""
-    size, degree, ms = (80, 10, 20.0) if is_tiny else (8000, 500, 500.0)
+    size, degree, ms = (80, 10, 20.0) if is_tiny else (8000, 500, 1000.0)
     rng, count = np.random.default_rng(0), size * degree
     sources, targets = np.sort(rng.integers(size, size=count)), rng.integers(size, size=count)
     weights, delays = np.where(sources % 5, 0.1, -0.5), rng.uniform(0.5, 3, count)
@@ -103,7 +104,8 @@ def projections(is_tiny: bool) -> None:
                 links[f"p{a}_{b}"] = jd.Projection(f"p{a}", f"p{b}", edges, jd.synapses.Static())
         monitors = {name: jd.monitors.SpikeCount(name, ms) for name in populations}
         net = jd.Network(populations, links, monitors, dt=0.1)
-        report(f"{len(links)} projections", ms, lambda net=net: counts_of(net, ms))
+        run = functools.partial(counts_of, net, ms, key=None, state=net.init())
+        report(f"{len(links)} projections", ms, run)
 
 
 def plastic(is_tiny: bool) -> None:

@@ -65,7 +65,9 @@ def test_the_sum_outlives_a_save_another_step_and_another_engine(converging, tmp
     net, exact = converging
     state = jd.simulate(net, 0.3, engine="fused").state
     jd.save(tmp_path / "half.h5", net, state)
-    net, state = jd.load(tmp_path / "half.h5")
+    net, state = jd.load(
+        tmp_path / "half.h5", parts={"Counter": type(net.populations["cells"].model)}
+    )
     state = jd.simulate(net, 0.3, state=state, engine="xla").state
     assert np.any(state.memory["feed"].remainder)
     coarse = net.set(dt=0.2)

@@ -38,7 +38,8 @@ def print_phases(
             value = entry.form.format(*(f"v{operand}" for operand in entry.operands))
             if home.get(position, index) < index:
                 value = spare_slot(spares[position])
-            lines.append(f"const {c_type(entry.dtype)} v{position} = {value};")
+            # With `const`, NVIDIA's compiler takes exponential time over a chain of integers.
+            lines.append(f"{c_type(entry.dtype)} v{position} = {value};")
         # Every read comes before the first write, so a slot can be both.
         saves = [(spare_slot(slot), term) for term, slot in spares.items() if home[term] == index]
         lines += [f"{place} = v{term};" for place, term in (*saves, *stores)]

@@ -1,6 +1,8 @@
 // The loop over time on a CPU: a window at a time where that is possible, or else step by step.
 
 constexpr int SYNAPSES_PER_HELPER = 4000000, NODES_PER_HELPER = 10000;
+// An event of a synapse that reads its weight on arrival costs as much as so many others.
+constexpr int EVENT_COST = 10;
 // So many packs take a window together, which keeps them in the nearest cache.
 constexpr int TILE = 32;
 
@@ -47,6 +49,7 @@ struct Spikes : Delivery {
     Arena none{nullptr};
     const Delivery plain(none, groups, 0);
     Size synapses = 0, nodes = 0;
+    each_synapses([&](auto s) { synapses += Size(EVENT_COST) * s.edges(groups.sizes); });
     for (int g = 0; QUEUES && g < GROUPS; g++) {
       nodes += groups.nodes[g].count;
       for (int f = plain.first_feeders[g]; f < plain.first_feeders[g + 1]; f++)

@@ -3,6 +3,8 @@
 
 // So many events ahead, an edge is fetched from memory.
 constexpr int EVENTS_AHEAD = 32;
+// Fewer events take less time than handing them to another thread.
+constexpr int LEAST_SHARED_EVENTS = 2000;
 
 struct SynapseMemory {
   struct Arrival {
@@ -43,14 +45,25 @@ struct Synapses : SynapseTable<S> {
 
   void start() const {
     S::derive(buffers[EDGE_SHARED], memory.derived);
-    FOR(edge, edges) this->load(edge);
+    delivery.groups.pool.share(edges, LEAST_SHARED_EVENTS, [&](int begin, int end, int) {
+      for (int edge = begin; edge < end; edge++) this->load(edge);
+    });
   }
 
-  // Runs a `function` at `time` for the listed edges, or with no list for all. It then calls
-  // `finish(place in the list, edge, its slots)`, and keeps the state if it `Changes`.
+  // Runs a `Function` at `time` for the listed edges, or with no list for all. It then calls
+  // `finish(place in the list, edge, its slots)` on any thread, and keeps the state if it
+  // `Changes`.
   template <bool Changes, class Function, class Finish>
-  __attribute__((noinline)) void apply(Function function, const int* listed, int count, int time,
-                                       Finish finish) const {
+  INLINE void apply(Function function, const int* listed, int count, int time,
+                    Finish finish) const {
+    delivery.groups.pool.share(count, LEAST_SHARED_EVENTS, [&](int begin, int end, int) {
+      apply<Changes>(function, listed, begin, end, time, finish);
+    });
+  }
+
+  template <bool Changes, class Function, class Finish>
+  __attribute__((noinline)) void apply(Function function, const int* listed, int begin, int end,
+                                       int time, Finish finish) const {
     const Groups& groups = delivery.groups;
     const int step = step_before(time);
     const unsigned* keys = (unsigned*)buffers[EDGE_KEYS];
@@ -58,11 +71,14 @@ struct Synapses : SynapseTable<S> {
     int own[PACK] = {};
     EACH(k, S::SHARED) shared[k] = buffers[EDGE_SHARED][k];
     EACH(k, S::DERIVED) derived[k] = memory.derived[k];
-    for (int first = 0; first < count; first += PACK) {
-      const int taken = Min(PACK, count - first);
+    for (int first = begin; first < end; first += PACK) {
+      const int taken = Min(PACK, end - first);
       FOR(lane, taken) {
         const int edge = own[lane] = listed ? listed[first + lane] : first + lane;
-        if (listed) __builtin_prefetch(table + listed[first + lane + EVENTS_AHEAD], 1);
+        if (listed) {
+          const auto* later = table + listed[first + lane + EVENTS_AHEAD];
+          __builtin_prefetch(later, 1), __builtin_prefetch((char*)(later + 1) - 1, 1);
+        }
         EACH(k, S::KEPT) lanes[k * PACK + lane] = table[edge].slots[k];
         if constexpr (Changes)
           S::each_read([&](auto read) {
@@ -104,9 +120,12 @@ struct Synapses : SynapseTable<S> {
     });
     if constexpr (S::HAS_OUTPUT)
       if (step >= 0 && step < delivery.steps) {
+        SynapseMemory::Arrival* terms = memory.arrivals;
+        apply<false>(Output{}, nullptr, edges, step, [&](int, int edge, Node n) {
+          terms[edge] = {table[edge].target, n[S::RESULT]};
+        });
         double* sums = delivery.all_marked(QUEUE + 1);
-        apply<false>(Output{}, nullptr, edges, step,
-                     [&](int, int edge, Node n) { sums[table[edge].target] += n[S::RESULT]; });
+        FOR(k, edges) sums[terms[k].target] += terms[k].effect;
       }
   }
 
@@ -170,9 +189,12 @@ struct Synapses : SynapseTable<S> {
     apply<true>(Arrive{}, memory.events, count, step + 1, [&](int k, int edge, Node n) {
       const real effect =
           this->after_repeats(n, memory.derived, arrivals[k].effect, step + 1, absolute, edge);
-      real& largest = memory.largest[table[edge].target];
-      arrivals[k] = {table[edge].target, effect}, largest = Max(largest, Abs(effect));
+      arrivals[k] = {table[edge].target, effect};
     });
+    FOR(k, count) {
+      real& largest = memory.largest[arrivals[k].target];
+      largest = Max(largest, Abs(arrivals[k].effect));
+    }
     double* sums = delivery.all_marked(QUEUE);
     FOR(k, count)
       sums[arrivals[k].target] +=

@@ -119,24 +119,28 @@ struct Spikes : Delivery {
     real n[G::SLOTS] = {}, derived[G::DERIVED + 1];
     EACH(k, G::KEPT) n[k] = slots[k];
     G::derive(shared, derived);
-    // What is due in the next step is on its way from memory during this one.
+    // Bit j says whether anything is due j steps after `start`. All these reads are on their way
+    // from memory together, and in a quiet network few have to be repeated.
     const Ring* rings = queues->rings + FIRST;
-    int places[DUES + 1];
-    double next[DUES + 1];
+    unsigned marks[DUES + 1] = {};
     EACH(k, DUES) {
-      places[k] = rings[k].first(Max(begin, 0)) + i;
-      next[k] = __ldcg(rings[k].sums + places[k]);
+      const Ring ring = rings[k];
+      const int from = Max(begin, 0) - start, to = Min(end, steps) - start;
+      int place = ring.first(start + from) + i;
+#pragma unroll 6
+      for (int j = from; j < to; j++, place = ring.at(place, G::nodes()))
+        marks[k] |= unsigned(__ldcg(ring.sums + place) != 0) << j;
     }
     ROLLED for (int step = begin; step < end; step++) {
       const bool is_advancing = step >= 0 && step < steps;
       const int* plan = groups.plans + (step - start) * SCHEDULE_COLUMNS + G::COLUMN;
-      if (is_advancing)
-        EACH(k, DUES) {
-          n[G::DUE + k] = next[k];
-          if (next[k] != 0) __stcg(rings[k].sums + places[k], 0.0);
-          places[k] = rings[k].at(places[k], G::nodes());
-          if (step + 1 < end) next[k] = __ldcg(rings[k].sums + places[k]);
+      EACH(k, DUES) {
+        n[G::DUE + k] = 0;
+        if (marks[k] >> (step - start) & 1) {
+          double* place = rings[k].sums + rings[k].first(step) + i;
+          n[G::DUE + k] = __ldcg(place), __stcg(place, 0.0);
         }
+      }
       read_inputs(g, n, i, plan, [&](int index) { return groups.buffers[index]; });
       plan[BUSY_COLUMN] ? G::busy_turn(n, shared, derived, plan)
                         : G::quiet_turn(n, shared, derived, plan);
