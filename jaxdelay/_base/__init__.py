@@ -29,7 +29,7 @@ from jaxdelay._base._summary import Summary, counted, summarised, value_range
 from jaxdelay._base._tracing import (
     TracedConstantError,
     arguments_read,
-    calls_the_host,
+    callbacks,
     fingerprint,
     inner_programs,
 )
@@ -74,7 +74,7 @@ __all__ = [
     "as_time",
     "assembled",
     "by_shape",
-    "calls_the_host",
+    "callbacks",
     "check_between",
     "check_fits",
     "check_scalars",

@@ -2,7 +2,7 @@
 
 import hashlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import jax
 import numpy as np
@@ -33,15 +33,16 @@ def inner_programs(equation: JaxprEqn) -> list[ClosedJaxpr | Jaxpr]:
     return [setting for setting in settings if isinstance(setting, ClosedJaxpr | Jaxpr)]
 
 
-def calls_the_host(program: ClosedJaxpr | Jaxpr) -> bool:
-    """Whether a program gets values from Python functions, which no fingerprint can follow."""
-    return any(
-        (equation.primitive.name.endswith("callback") and bool(equation.outvars))
-        or any(map(calls_the_host, inner_programs(equation)))
-        for equation in program.eqns
+def callbacks(program: ClosedJaxpr | Jaxpr) -> Iterator[Hashable]:
+    """The Python functions from which a program gets values. No fingerprint can follow them."""
+    for equation in program.eqns:
         # `eqx.error_if` calls the host only to raise its error.
-        if "error_if" not in str(equation.params.get("name"))
-    )
+        if "error_if" in str(equation.params.get("name")):
+            continue
+        if equation.primitive.name.endswith("callback") and equation.outvars:
+            yield equation.params["callback"]
+        for inner in inner_programs(equation):
+            yield from callbacks(inner)
 
 
 def fingerprint(program: ClosedJaxpr) -> str:

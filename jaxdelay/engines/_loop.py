@@ -65,6 +65,8 @@ def run_span(
     if span.transient:
         memory, _ = loop.run(memory, start, rows_of(feeds, 0, span.transient), span.transient, {})
         memory = blocks.edit(memory, after_transient)
+        if span.horizon and span.transient + span.steps > span.horizon:
+            memory = blocks.edit(memory, functools.partial(_cut, True))
     feeds = rows_of(feeds, span.transient, span.steps)
     return loop.run(memory, start + span.transient, feeds, span.steps, span.records)
 
@@ -120,7 +122,7 @@ class _Loop:
             for name, count in counts.items()
         }
         progress = _Progress(memory, first, buffers)
-        take_blocks = functools.partial(_in_pieces, functools.partial(self._block, first), length)
+        take_blocks = functools.partial(_repeat, functools.partial(self._block, first), length)
 
         def take_stretch(steps: int, progress: _Progress, feeds: PyTree) -> _Progress:
             cut = functools.partial(_cut, progress.step > first)
@@ -128,7 +130,7 @@ class _Loop:
             return take_blocks(steps, progress._replace(memory=memory), feeds)
 
         if stretch < steps:
-            progress = _in_pieces(take_stretch, stretch, steps, progress, feeds)
+            progress = _repeat(take_stretch, stretch, steps, progress, feeds)
         else:
             progress = take_blocks(steps, progress, feeds)
         return progress.memory, {name: buffer[:-1] for name, buffer in progress.buffers.items()}
@@ -143,8 +145,8 @@ class _Loop:
         return _Progress(memory, step + length, filled)
 
 
-def _in_pieces(take: Take, length: int, steps: int, start: _Progress, feeds: PyTree) -> _Progress:
-    """Takes `steps` in a scan over pieces of `length`, and then what is left."""
+def _repeat(take: Take, length: int, steps: int, start: _Progress, feeds: PyTree) -> _Progress:
+    """Scans over as many runs of `length` as fit in `steps`, and then takes what is left."""
     count, rest = divmod(steps, length)
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(start.memory))
     inner = 1
@@ -166,7 +168,7 @@ def _scan(
     return lax.scan(lambda progress, rows: (take(progress, rows), None), start, pieces, count)[0]
 
 
-def _cut(now: Array, plan: Plan, state: State) -> State:
+def _cut(now: Array | bool, plan: Plan, state: State) -> State:
     """Stops the gradient through the dynamics. Monitors only filter, so theirs may pass."""
 
     def stop(values: Array) -> Array:

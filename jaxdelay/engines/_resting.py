@@ -1,8 +1,11 @@
-"""Fills in the past of inputs that the user has not given: what a constant past would make them."""
+"""Fills in the past of inputs that the user has not given: what the variables' past implies."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxdelay._base import compiled, is_traced, replace
@@ -24,25 +27,55 @@ def with_resting_inputs(plan: Plan, state: State) -> State:
 @compiled
 def _filled(plan: Plan, variables: Fields, past: Fields, missing: PyTree) -> tuple[Fields, PyTree]:
     needed = {pair for link in plan.links.values() for pair in link.needs}
+    read = {
+        (link.route.source, name)
+        for link in plan.links.values()
+        if needed & {(link.route.target, fed) for fed in link.route.feeds}
+        for name in link.route.remembers
+    }
+    known = {(o, x): rows for o in past for x, rows in past[o].items() if (o, x) in read | needed}
+    known = {pair: rows for pair, rows in known.items() if len(rows)}
+    count = max((len(rows) for pair, rows in known.items() if pair not in needed), default=1)
+
+    def fill() -> Fields:
+        inputs_at = functools.partial(_inputs, plan, needed, variables, missing.flags)
+        inputs = lax.map(inputs_at, {pair: _last(rows, count) for pair, rows in known.items()})
+        filled = {owner: dict(rows) for owner, rows in past.items()}
+        for owner, name in needed & known.keys():
+            old, is_missing = past[owner][name], missing.flags.get(owner, {}).get(name, 0.0) > 0
+            filled[owner][name] = jnp.where(is_missing, _last(inputs[owner][name], len(old)), old)
+        return filled
+
+    is_any_missing = jnp.stack(jax.tree.leaves(missing)).any()
+    return lax.cond(is_any_missing, fill, lambda: past), jax.tree.map(jnp.zeros_like, missing)
+
+
+def _last(rows: Float[Array, "step node"], count: int) -> Float[Array, "count node"]:
+    """The latest rows. The oldest stands for all before it."""
+    return jnp.pad(rows[-count:], [(max(count - len(rows), 0), 0), (0, 0)], mode="edge")
+
+
+def _inputs(
+    plan: Plan,
+    needed: set[tuple[str, str]],
+    variables: Fields,
+    flags: Fields,
+    row: dict[tuple[str, str], Array],
+) -> Fields:
+    """The `needed` inputs at one `row` of the past, as if nothing had changed before it."""
     known = {owner: dict(values) for owner, values in variables.items()}
-    for owner, name in needed:
-        known[owner][name] = past.get(owner, {}).get(name, jnp.zeros((1, plan.size(owner))))[-1]
     # A circle has no end to start from, so its inputs are 0 until their turn comes.
+    for (owner, name), values in ({x: jnp.zeros(plan.size(x[0])) for x in needed} | row).items():
+        known[owner][name] = values
     inputs: Fields = {}
     for name, link in sorted(plan.links.items(), key=lambda item: item[1].exchanges[0]):
         if fed := needed & {(link.route.target, fed) for fed in link.route.feeds}:
             sums = _undelayed_sums(plan, name, known)
             inputs = add_fields(inputs, receive(plan, plan.parts, name, known, sums))
         for owner, item in fed:
-            is_missing = missing.flags.get(owner, {}).get(item, 1.0) > 0
+            is_missing = flags.get(owner, {}).get(item, 1.0) > 0
             known[owner][item] = jnp.where(is_missing, inputs[owner][item], known[owner][item])
-    past = {owner: dict(rows) for owner, rows in past.items()}
-    for owner, flags in missing.flags.items():
-        for name in flags.keys() & past.get(owner, {}).keys():
-            past[owner][name] = jnp.where(
-                flags[name] > 0, known[owner][name][None], past[owner][name]
-            )
-    return past, jax.tree.map(jnp.zeros_like, missing)
+    return {o: {x: known[o][x] for x in items if (o, x) in needed} for o, items in known.items()}
 
 
 def _undelayed_sums(plan: Plan, name: str, known: Fields) -> Float[Array, "node channel"]:

@@ -45,7 +45,7 @@ def fixed_point(net: Network, *, state: State | None = None) -> State:
 
 def resting_variables(net: Network, state: State | None) -> Variables:
     """The variables of `fixed_point`."""
-    start, code = checked_variables(net, state), code_of(net)
+    start, code = checked_variables(net, state), code_of(net, is_differentiated=True)
     variables, is_found = _solve(code, net, start, is_traced(net) or bool(code.closures))
     if not is_traced(is_found) and not is_found:
         raise ValueError(

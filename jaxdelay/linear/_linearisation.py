@@ -60,7 +60,7 @@ def linearise(net: Network, *, state: State | None = None) -> "Linearisation":
     purpose = f"The dense matrices of a linear network of {size} variables"
     check_fits([Need(16 * _MATRICES * size**2, purpose, "Use `simulate`.")], on_host=True)
     variables = variables or resting_variables(net, None)
-    system, is_at_rest = _run(code_of(net), system_at, net, variables)
+    system, is_at_rest = _run(code_of(net, is_differentiated=True), system_at, net, variables)
     if state is not None and not is_traced(is_at_rest) and not is_at_rest:
         raise ValueError(
             "`state` is not a fixed point of this network. For the one next to it, pass "
@@ -156,7 +156,8 @@ class Linearisation(PlainModule):
         return _checked(self._stable()._call(_response, record, frequencies, *place), _NOT_LINEAR)
 
     def _call(self, function: Callable[..., Result], *args: PyTree) -> Result:
-        return _run(code_of(self._net), function, self._net, self._variables, self._system, *args)
+        code = code_of(self._net, is_differentiated=True)
+        return _run(code, function, self._net, self._variables, self._system, *args)
 
     def _noisy(self, name: str) -> Record:
         record = record_named(self._net, name)

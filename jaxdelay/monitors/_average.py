@@ -43,6 +43,9 @@ class AbstractAveragingMonitor(AbstractMonitor):
     def emit(self, memory: Means, signal: Signal) -> tuple[Means, tuple[Array, ...]]:
         return self.start(signal), tuple(mean.value for mean in memory)
 
+    def retimed(self, memory: Means, ratio: float) -> Means:
+        return tuple(Mean(*(x * ratio for x in mean)) for mean in memory)
+
     def means(self, samples: tuple[Array, ...], signal: Signal) -> Array:
         """The mean of each node."""
         return jnp.arctan2(*samples) % (2 * math.pi) if signal.is_phase else samples[0]

@@ -77,6 +77,13 @@ class AbstractMonitor(PlainModule):
         """
         return self.period
 
+    def retimed(self, memory: PyTree, ratio: float) -> PyTree | None:
+        """The memory once `dt` has changed, so that a time takes `ratio` times as many steps.
+
+        With `None`, `dt` can change only right after an `emit`.
+        """
+        return None
+
     def combine(self, samples: PyTree, signal: Signal) -> Array:
         """What to record, from the samples of all nodes at one time."""
         return samples

@@ -154,6 +154,10 @@ class Bold(AbstractSelectingMonitor):
         after = Balloon(s, f, v * jnp.where(holds, 1.0, jnp.nan), q)
         return (0.0, after, 0.0, Balloon(*kept)), self._percent(after)
 
+    def retimed(self, memory: Memory, ratio: float) -> Memory:
+        total, balloon, error, errors = memory
+        return total * ratio, balloon, error * ratio, errors
+
     def _percent(self, balloon: Balloon) -> Array:
         *_, v, q = balloon
         weighted = 4.3 * self.nu_0 * q + self.epsilon * self.r_0 * (q - v) / (1 + v)

@@ -31,6 +31,9 @@ class AbstractCountingMonitor(AbstractSelectingMonitor):
     def emit(self, memory: Count, signal: Signal) -> tuple[Count, Array | float]:
         return self.start(signal), memory.total if isinstance(memory, Sum) else memory
 
+    def retimed(self, memory: Count, ratio: float) -> Count:
+        return memory
+
 
 @final
 class SpikeCount(AbstractCountingMonitor):

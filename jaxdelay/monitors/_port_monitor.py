@@ -32,6 +32,9 @@ class PortMonitor(AbstractMonitor):
     def interval(self, signal: Signal) -> float | None:
         return self.monitor.interval(self._narrowed(signal))
 
+    def retimed(self, memory: PyTree, ratio: float) -> PyTree | None:
+        return self.monitor.retimed(memory, ratio)
+
     def combine(self, samples: PyTree, signal: Signal) -> Array:
         picked = jax.tree.map(lambda values: values[np.array(self.nodes)], samples)
         return self.monitor.combine(picked, self._narrowed(signal))

@@ -21,6 +21,9 @@ class AbstractInstantMonitor(AbstractMonitor):
     def emit(self, memory: Array, signal: Signal) -> tuple[Array, Array]:
         return memory, memory
 
+    def retimed(self, memory: Array, ratio: float) -> Array:
+        return memory
+
 
 @final
 class Sample(AbstractInstantMonitor, AbstractSelectingMonitor):

@@ -15,7 +15,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, PyTree
 
-from jaxdelay._base import TracedConstantError, fingerprint, is_traced, own_methods
+from jaxdelay._base import TracedConstantError, callbacks, fingerprint, is_traced, own_methods
 from jaxdelay.network import _methods as methods
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._routes import route
@@ -41,9 +41,12 @@ class Code:
 
 
 def code_of(
-    net: AbstractNetwork, watches: Mapping[str, Watch] | None = None, beside: PyTree = None
+    net: AbstractNetwork,
+    watches: Mapping[str, Watch] | None = None,
+    *,
+    is_differentiated: bool = False,
 ) -> Code:
-    """The code of `net`. If it or anything `beside` it is traced, rules for derivatives count."""
+    """The code of `net`. Rules for derivatives count if it is traced, or `is_differentiated`."""
     code: list[Hashable] = []
     users: Calls = []
     for part, call in methods.of_network(net, net._watches() if watches is None else watches):
@@ -53,7 +56,7 @@ def code_of(
             users.append((part, call))
     closures = []
     if users:
-        has_derivative = is_traced((net, beside))
+        has_derivative = is_differentiated or is_traced(net)
         try:
             code.append(_traced(users, has_derivative))
         except TracedConstantError:
@@ -94,18 +97,18 @@ def _check_routes(net: AbstractNetwork, code: Code) -> None:
         seen.append(True)
 
 
-def _traced(calls: Calls, has_derivative: bool) -> str:
-    code = _fingerprint(calls, has_derivative)
+def _traced(calls: Calls, has_derivative: bool) -> Hashable:
+    code, functions = _fingerprint(calls, has_derivative)
     if not (seen := _seen(code)):
         for part, call in calls:
-            if len({_fingerprint([(part, call)], False) for _ in range(_TRIALS)}) > 1:
+            if len({_fingerprint([(part, call)], False)[0] for _ in range(_TRIALS)}) > 1:
                 raise ValueError(
                     f"`{type(part).__name__}` gives another program each time it is traced, as it "
                     "does if it calls `np.random` or reads a clock. A run would repeat one such "
                     "value for ever. Draw random numbers beforehand, or use `noise`."
                 )
         seen.append(True)
-    return code
+    return code, functions
 
 
 @functools.lru_cache(1024)
@@ -114,8 +117,11 @@ def _seen(code: Hashable) -> list[bool]:
     return []
 
 
-def _fingerprint(calls: Calls, has_derivative: bool) -> str:
-    """One trace serves all parts, and one argument all their scalars, since each costs time."""
+def _fingerprint(calls: Calls, has_derivative: bool) -> tuple[str, Hashable]:
+    """The digest of the calls, and their callbacks.
+
+    One trace serves all parts, and one argument all their scalars, since each costs time.
+    """
     leaves, structure = jax.tree.flatten([part for part, _ in calls])
     scalars = [k for k, leaf in enumerate(leaves) if eqx.is_inexact_array(leaf) and not leaf.ndim]
     arrays = {k: leaf for k, leaf in enumerate(leaves) if eqx.is_array(leaf) and k not in scalars}
@@ -145,4 +151,4 @@ def _fingerprint(calls: Calls, has_derivative: bool) -> str:
         # A part that has no derivative fails later, and only if one is asked for.
         with contextlib.suppress(ValueError, TypeError, NotImplementedError):
             code += fingerprint(jax.make_jaxpr(slopes)(arrays, value))
-    return code
+    return code, tuple(callbacks(program))

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._base import array_module, is_traced, refusing, replace
+from jaxdelay.monitors import AbstractPool
 from jaxdelay.network._bounds import confine
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._memory import AbstractMemory, MissingPast, MonitorMemory, PopulationMemory
@@ -35,7 +36,7 @@ def fitted_state(net: AbstractNetwork, watches: Mapping[str, Watch], state: Stat
             f"`state` holds {found}, but the network needs {expected}. "
             "Use a state of this network, and `jax.vmap` for a batch of states."
         )
-    state = _without_strays(net, state if state.dt == net.dt else _retimed(net, state))
+    state = _without_strays(net, state if state.dt == net.dt else _retimed(net, watches, state))
     past: Fields = {}
     for owner, variable in past_rows(net):
         known, size = state.past.get(owner, {}).get(variable), net.populations[owner].size
@@ -104,7 +105,7 @@ def _learns(net: AbstractNetwork, name: str) -> bool:
     return getattr(net.projections[name].coupling, "learns", False)
 
 
-def _retimed(net: AbstractNetwork, state: State) -> State:
+def _retimed(net: AbstractNetwork, watches: Mapping[str, Watch], state: State) -> State:
     """`state` at the same time, with its past resampled and its memories in the new steps."""
     if is_traced(state.step):
         raise ValueError(
@@ -130,12 +131,24 @@ def _retimed(net: AbstractNetwork, state: State) -> State:
             past.setdefault(owner, {})[variable] = confine(
                 model, variable, _resample(known, rows, ratio)
             )
+    memory = {owner: memory.retimed(ratio) for owner, memory in state.memory.items()}
+    for name, watch in watches.items():
+        monitor, kept = net.monitors[name], memory.get(owner := MonitorMemory.owner(name))
+        if isinstance(kept, MonitorMemory) and kept.belongs_to(monitor, watch):
+            source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+            nodes = source.retimed(kept.nodes, ratio)
+            if nodes is None and step % watch.emit_steps:
+                raise ValueError(
+                    f"At {time:g} ms, monitor {name!r} is within a period, and its memory may "
+                    "count steps. Change `dt` at the end of a period, or define its `retimed`."
+                )
+            memory[owner] = kept if nodes is None else replace(kept, nodes=nodes)
     return replace(
         state,
         past=past,
         step=np.int64(step),
         dt=net.dt,
-        memory={owner: memory.retimed(ratio) for owner, memory in state.memory.items()},
+        memory=memory,
         _origin=origin,
         _epoch=state._epoch + 1,
     )

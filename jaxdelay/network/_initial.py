@@ -90,6 +90,11 @@ def _fresh(
 ) -> State:
     """A state without a key or a clock, as one program rather than a dozen to compile and call."""
     rows = past_rows(net)
+    # The past of an input that is sent on follows from that of the variables, so it is as long.
+    relayed = {(route.source, name) for _, route in net._route_items for name in route.relayed}
+    longest = max((rows[pair] for pair in relayed - given.keys()), default=0)
+    known = [len(x) - 1 for pair, x in given.items() if np.ndim(x) == 2 and pair in rows]
+    rows |= {pair: min([rows[pair], *known]) for pair in relayed - given.keys()}
     variables: dict[str, dict[str, Array]] = {}
     pasts: dict[str, dict[str, Array]] = {}
     missing: dict[str, dict[str, Array]] = {}
@@ -116,6 +121,7 @@ def _fresh(
             if values.ndim == 2:
                 earlier = values[:-1]
             elif is_past_random:
+                shape = max(shape[0], longest), size
                 drawn = _draw(model, variable, key, f"past of {owner}.{variable}", shape)
                 earlier = confine(model, variable, drawn[::-1])
             else:

@@ -119,13 +119,9 @@ class MonitorMemory(AbstractMemory):
     @classmethod
     def start(cls, monitor: Monitor, watch: Watch, kept: Self | None) -> Self:
         """What is `kept` if that belongs to such a monitor, or else a fresh start."""
-        source = monitor.source if isinstance(monitor, AbstractPool) else monitor
-        shapes = [leaf.shape for leaf in jax.tree.leaves(monitor) if getattr(leaf, "ndim", 0) > 1]
-        identity = repr(
-            (watch.owner, watch.quantity, _settings(monitor), _settings(source), shapes)
-        )
-        if kept is not None and kept.identity == identity:
+        if kept is not None and kept.belongs_to(monitor, watch):
             return kept
+        source = monitor.source if isinstance(monitor, AbstractPool) else monitor
         signal, node = watch.signal, first_node(source)
         start, size = node.start(signal), len(signal.labels)
 
@@ -136,13 +132,30 @@ class MonitorMemory(AbstractMemory):
         pool = None
         if isinstance(monitor, AbstractPool):
             pool = jax.tree.map(jnp.asarray, monitor.start(jnp.zeros(jax.eval_shape(record).shape)))
-        return cls(_for_each(start, size), pool, identity)
+        return cls(_for_each(start, size), pool, _identity(monitor, watch))
+
+    def belongs_to(self, monitor: Monitor, watch: Watch) -> bool:
+        """Whether a monitor of that class, with those settings, has made this memory."""
+        return self.identity == _identity(monitor, watch)
 
 
-def _settings(monitor: Monitor) -> tuple[object, ...]:
-    parameters, fields = parameter_names(monitor), vars(monitor).items()
-    settings = [(name, x) for name, x in fields if isinstance(x, float) and name not in parameters]
-    return type(monitor).__name__, sorted(settings), getattr(monitor, "nodes", None)
+def _identity(monitor: Monitor, watch: Watch) -> str:
+    shapes = [leaf.shape for leaf in jax.tree.leaves(monitor) if getattr(leaf, "ndim", 0) > 1]
+    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    start = first_node(source).start(watch.signal)
+    layout = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(start)]
+    return repr((watch.owner, watch.quantity, _settings(monitor), shapes, layout))
+
+
+def _settings(monitor: eqx.Module) -> tuple[object, ...]:
+    """Its class and its plain fields, but for the parameters, which may change as it goes."""
+    others = {*parameter_names(monitor), "variable"}
+    settings = [
+        (name, _settings(x) if isinstance(x, Monitor) else x)
+        for name, x in sorted(vars(monitor).items())
+        if name not in others and isinstance(x, Monitor | float | int | str | tuple)
+    ]
+    return type(monitor).__name__, settings
 
 
 def _is_like(tree: PyTree, other: PyTree) -> bool:

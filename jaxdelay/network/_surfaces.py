@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 import scipy
 from jaxtyping import PyTree
 
-from jaxdelay._base import Labels, parameter_names, replace
+from jaxdelay._base import Labels, is_traced, parameter_names, replace
 from jaxdelay.connectome import Connectome, Surface
 from jaxdelay.couplings import Linear
 from jaxdelay.models import AbstractModel, Relay
@@ -78,13 +79,13 @@ class RegionMap(NamedTuple):
                 "A parameter has a value for each region, but some vertices are in none. Give it "
                 "one for each node, such as by `surface.by_vertex(values, default)`."
             )
-        return np.asanyarray(part)[self.regions]
+        return (jnp.asarray if is_traced(part) else np.asanyarray)(part)[self.regions]
 
     def _weights(self, stimulus: AbstractStimulus) -> PyTree:
         """A node that the weights leave out gets none of the stimulus."""
         weights, size = stimulus.weights, len(self.regions)
         if stimulus.nodes is None and np.shape(weights) in ((self.vertices,), (len(self.labels),)):
-            padded = np.ma.append(weights, np.zeros(size + 1))
+            padded = (jnp if is_traced(weights) else np.ma).append(weights, np.zeros(size + 1))
             return (
                 padded[:size] if len(padded) == self.vertices + size + 1 else padded[self.regions]
             )

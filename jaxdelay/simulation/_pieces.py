@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, PyTree
+import numpy as np
+from jaxtyping import PyTree
 
-from jaxdelay._base import Need, compiled, progress_bar, replace
+from jaxdelay._base import Need, progress_bar, replace
 from jaxdelay.engines import Feeds, Job, after_transient, even_length, rows_of
 from jaxdelay.monitors import Spikes, raster_bits
 from jaxdelay.network import Network, State, Watch, record_bytes, record_needs
@@ -142,9 +142,7 @@ def _join(parts: Sequence[PyTree]) -> PyTree:
         return parts[0]
     if isinstance(parts[0], SpikeRecording):
         return join_spikes(parts)
-    return replace(parts[0], values=_concatenated([part.values for part in parts]))
-
-
-@compiled
-def _concatenated(parts: list[Array]) -> Array:
-    return jnp.concatenate(parts)
+    # On a device, each count of pieces would compile a program, and thousands take minutes.
+    values = np.concatenate([part.values for part in parts])
+    is_on_host = isinstance(parts[0].values, np.ndarray)
+    return replace(parts[0], values=values if is_on_host else jax.device_put(values))

@@ -101,7 +101,7 @@ def simulate(
     checks.checked_start(np.int32(0), skipped + steps)
     if store is None:
         _check_memory(net, watches, steps)
-    code = code_of(net, watches, (state, inputs, draws))
+    code = code_of(net, watches, is_differentiated=is_traced((state, inputs, draws)))
     if state is None:
         state = initial_state(net, watches, code, key, {}, "constant")
     else:

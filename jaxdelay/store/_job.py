@@ -15,7 +15,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import PyTree
 
-from jaxdelay._base import calls_the_host, fingerprint, usable_cores
+from jaxdelay._base import callbacks, fingerprint, usable_cores
 from jaxdelay.models import Epileptor
 from jaxdelay.monitors import Bold
 from jaxdelay.network import Network
@@ -63,7 +63,7 @@ class Job:
 
         Where the digests cannot tell, the caller runs some of the stored work again.
         """
-        is_sure = not any(calls_the_host(program) for program, _ in self.programs.values())
+        is_sure = not any(any(callbacks(program)) for program, _ in self.programs.values())
         earlier = _from_version_1(stored) if _is_version_1(stored) else stored
         for name, (digest, setting) in self.digests.items():
             old_digest, old_setting = earlier.get(name, (None, None))

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
 from jaxtyping import ArrayLike, PyTree
 
-from jaxdelay._base import calls_the_host
+from jaxdelay._base import callbacks
 
 # A cohort whose networks all differ in shape must not keep a program for each.
 _MOST_KEPT = 8
@@ -44,7 +44,7 @@ class Compiler:
             return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
         lowered = jax.jit(program).lower(constants, *args)
-        if not calls_the_host(traced):
+        if not any(callbacks(traced)):
             types = repr((lowered.in_avals, shapes))
             key = hashlib.sha256((types + lowered.as_text()).encode()).digest()
             lowered = self._known[key] = self._known.pop(key, lowered)

@@ -1,5 +1,6 @@
 """Going on from a state loses nothing, and ignores nothing, in silence."""
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -92,3 +93,46 @@ def test_sizes_that_cannot_fit_are_refused_before_anything_is_allocated():
     for attempt in (huge.init, lambda: jd.simulate(huge, 0.0)):
         with pytest.raises(ValueError, match=r"1,073,741,824 nodes.*Lower its `size`"):
             attempt()
+
+
+class Power(jd.monitors.AbstractMonitor):
+    order: int = eqx.field(default=1, static=True)
+
+    def start(self, signal):
+        return 0.0
+
+    def update(self, memory, value, signal):
+        return memory + value**self.order
+
+    def emit(self, memory, signal):
+        return 0.0, memory
+
+
+def steady(monitor, dt=0.1):
+    nodes = jd.Population(jd.models.Linear(gamma=0.0), 1)
+    net = jd.Network({"p": nodes}, {}, {"m": monitor}, dt=dt)
+    return net, net.init(initial={"x": 0.5})
+
+
+@pytest.mark.parametrize("kind", [jd.monitors.Average, jd.monitors.Bold])
+def test_a_new_dt_within_a_period_keeps_the_weight_of_what_went_before(kind):
+    net, state = steady(kind("x", 1000.0))
+    state = jd.simulate(net, 509.0, state=state, engine="xla").state.set(x=0.1)
+    fine, coarse = (
+        jd.simulate(net.set(dt=dt), 491.0, state=state, engine="xla")["m"].values for dt in (0.1, 1)
+    )
+    np.testing.assert_allclose(coarse, fine, rtol=1e-4)
+
+
+def test_a_monitor_of_your_own_lets_dt_change_only_between_periods():
+    net, state = steady(Power("x", 2.0))
+    within, between = (jd.simulate(net, t, state=state, engine="xla").state for t in (1.0, 2.0))
+    with pytest.raises(ValueError, match="within a period"):
+        jd.simulate(net.set(dt=0.5), 1.0, state=within)
+    assert jd.simulate(net.set(dt=0.5), 2.0, state=between, engine="xla")["m"].values == 2.0
+
+
+def test_a_monitor_with_another_setting_starts_afresh():
+    net, state = steady(Power("x", 2.0, 3))
+    state = jd.simulate(net, 1.0, state=state, engine="xla").state
+    assert jd.simulate(steady(Power("x", 2.0))[0], 1.0, state=state, engine="xla")["m"].values == 5

@@ -201,3 +201,33 @@ def test_a_rule_that_draws_from_numpy_is_refused(counting, draw):
 
     with pytest.raises(ValueError, match=r"`Unreliable` gives another program.*np\.random"):
         jd.simulate(counting(jd.Edges([0], [0]), synapse=Unreliable()), 1.0)
+
+
+def test_a_callback_that_is_defined_again_is_called():
+    class Asking(jd.models.AbstractModel):
+        variables = ("x",)
+
+        def drift(self, state, inputs):
+            return {
+                "x": jax.pure_callback(slope, state["x"], state["x"], vmap_method="expand_dims")
+            }
+
+    slope = np.negative
+    net = jd.Network({"p": jd.Population(Asking(), 1)}, {})
+    for slope, expected in (np.ones_like, 1.0), (np.zeros_like, 0.0):  # noqa: B007
+        np.testing.assert_allclose(jd.simulate(net, 1.0, engine="xla").state["x"], expected)
+
+
+def test_the_linear_model_follows_a_changed_rule_for_a_derivative():
+    flat = jax.custom_jvp(lambda x: 0 * x)
+    flat.defjvp(lambda primals, tangents: (flat(*primals), -slope * tangents[0]))
+
+    class Ruled(jd.models.AbstractModel):
+        variables = ("x",)
+
+        def drift(self, state, inputs):
+            return {"x": flat(state["x"]) - state["x"]}
+
+    net = jd.Network({"p": jd.Population(Ruled(), 1)}, {})
+    for slope in 1.0, 4.0:
+        np.testing.assert_allclose(jd.linearise(net).roots(1), -1 - slope, rtol=1e-5)

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -71,3 +72,47 @@ def test_the_columns_of_a_table_follow_its_rows():
     table = pd.DataFrame([[1.0, 0.0], [0.0, 2.0]], list("ab"), list("ba"))
     edges = jd.Edges.from_matrix(table, 3 * table)
     assert (edges.sources.tolist(), edges.delays.tolist()) == ([1, 0], [3.0, 6.0])
+
+
+def one_region(gamma=-1.0, **options):
+    """A sphere that hears its own mean after 3 ms, and the single node that it amounts to."""
+    brain, cortex = jd.Connectome([[1.0]], [[9.0]]), jd.Surface.sphere(0, regions=1)
+    parts = jd.models.Linear(gamma=gamma), jd.couplings.Linear(0.5)
+    surface = jd.Network.from_surface(brain, cortex, *parts, **options)
+    return surface, jd.Network.from_connectome(brain, *parts, **options)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda net, size: net.init(past={"x": np.tile(np.sin(np.arange(41.0))[:, None], size)}),
+        lambda net, size: net.init(initial={"x": 0.2}).set(x=1.0),
+    ],
+    ids=["given", "set"],
+)
+def test_the_regions_take_their_past_from_that_of_the_nodes(start):
+    surface, node = one_region()
+    got = jd.simulate(surface, 5.0, state=start(surface, 12), engine="xla")["x"].values
+    expected = jd.simulate(node, 5.0, state=start(node, 1), engine="xla")["x"].values
+    np.testing.assert_allclose(got, np.tile(expected, 12), atol=1e-6)
+
+
+def test_a_random_past_reaches_the_regions_and_a_short_one_is_refused(key):
+    surface, _ = one_region()
+    state = surface.init(key=key, past="random")
+    means = jd.simulate(surface, 0.0, state=state, engine="xla").state.past["regions"]["mean_x"]
+    np.testing.assert_allclose(means[:, 0], state.past["nodes"]["x"].mean(1), atol=1e-6)
+    with pytest.raises(ValueError, match="reach back further"):
+        jd.simulate(surface, 1.0, state=surface.init(past={"x": np.ones((10, 12))}))
+
+
+def test_values_by_region_have_gradients():
+    def total(gamma):
+        pulse = jd.stimuli.Pulse(1.0, 0.0, 10.0, weights=-gamma)
+        parts = jd.models.Linear(gamma=gamma), jd.couplings.Linear(0.0)
+        net = jd.Network.from_surface(BRAIN, CORTEX, *parts, stimuli=pulse)
+        return jd.simulate(net, 1.0, state=net.init(initial={"x": 0.0}), engine="xla").state["x"]
+
+    slopes = jax.grad(lambda gamma: total(gamma).sum())(-np.ones(4))
+    sizes = np.append(np.bincount(CORTEX.regions), 1)
+    np.testing.assert_allclose(slopes, -sizes / np.e, rtol=5e-3)  # x = 1 - exp(gamma t)

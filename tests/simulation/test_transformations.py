@@ -205,3 +205,15 @@ def test_divergence_is_a_warning_outside_jit_and_spares_the_rest_of_a_batch(net,
     batch = jax.vmap(lambda omega: theta(net.set(omega=omega), state))(jnp.array([jnp.inf, 0.25]))
     assert np.isnan(batch[0]).all()
     assert_close(batch[1], theta(net, state))
+
+
+@pytest.mark.parametrize("transient", [0.0, 4.0])
+def test_a_transient_does_not_lengthen_the_horizon(transient):
+    net = jd.Network({"p": jd.Population(jd.models.Linear(gamma=0.0), 1)}, {})
+
+    def last(drive):
+        options = {"transient": transient, "gradient_horizon": 4.0, "engine": "xla"}
+        inputs = {"x": drive * np.ones((80, 1))}
+        return jd.simulate(net, 8.0 - transient, inputs=inputs, **options).state["x"][0]
+
+    np.testing.assert_allclose(jax.grad(last)(1.0), 4.0, rtol=1e-5)
