@@ -4,14 +4,22 @@
 constexpr int AT_ONCE = 16, MOST_WINDOW = 32;
 // Fewer edges take less time than adding up the rings of the threads that would share them.
 constexpr int LEAST_SHARED_BURST = 8000;
-// So many of a spike's first edges are fetched from memory while those of other spikes are counted.
-constexpr int FETCHED_EARLY = 64;
+// So many volleys are delivered together.
+constexpr int MOST_VOLLEYS = 8192;
+
+// One spike on the edges of one feeder.
+struct Volley {
+  const Feeder* feeder;
+  int first, end, step;
+  real times;
+};
 
 // The arena starts as zeros, and a page of it costs nothing until it is written.
 struct Delivery : Queues {
   Groups& groups;
   Spike* fired[GROUPS];  // those that are yet to be sent
   int fired_counts[GROUPS] = {};
+  Volley* volleys;
   // In a quiet network most places are zero, so each PACK of them has a mark that is set with them.
   // A burst is sent without marks, and all places count as marked until it has arrived.
   char* marks[QUEUES + !QUEUES];
@@ -23,6 +31,7 @@ struct Delivery : Queues {
   Delivery(Arena& arena, Groups& groups, int helpers) : groups(groups) {
     if (!QUEUES) return;
     place(groups.call, groups.buffers, arena, 1, MOST_WINDOW, false);
+    volleys = arena.take<Volley>(MOST_VOLLEYS);
     FOR(q, QUEUES) {
       sums[0][q] = rings[q].sums, marks[q] = arena.take<char>(rings[q].size / PACK + 2);
       FOR(k, helpers) sums[1 + k][q] = arena.take<double>(rings[q].size);
@@ -138,80 +147,83 @@ struct Delivery : Queues {
 
   // Sends the spikes that are listed. All were fired before step `end`.
   __attribute__((noinline)) void send(int end) {
+    int count = 0;
+    FOR(g, GROUPS) {
+      for (int f = first_feeders[g]; fired_counts[g] && f < first_feeders[g + 1]; f++)
+        FOR(k, fired_counts[g]) {
+          const Spike& spike = fired[g][k];
+          const int* range = feeders[f].starts + spike.source;
+          volleys[count] = {feeders + f, range[0], range[1], spike.step, spike.times};
+          if ((count += range[0] < range[1]) == MOST_VOLLEYS) send(count, end), count = 0;
+        }
+      fired_counts[g] = 0;
+    }
+    if (count) send(count, end);
+  }
+
+  __attribute__((noinline)) void send(int count, int end) {
     Size edges = 0, places = 0;
     int longest = 0;
     for (const Ring& ring : rings) places += Size(ring.columns) * Max(window, 1);
-    each_sent(0, 1, 1, [&](const Feeder& feeder, const Spike& spike, const Spike&) {
-      const int first = feeder.starts[spike.source],
-                count = feeder.starts[spike.source + 1] - first;
-      for (int k = first; k < first + Min(count, FETCHED_EARLY); k += AT_ONCE)
-        __builtin_prefetch(feeder.places + k), __builtin_prefetch(feeder.amounts + k);
-      edges += count, longest = Max(longest, feeder.slots);
-    });
-    const bool is_burst = edges * PACK > places;
-    const int parts = is_burst && edges > LEAST_SHARED_BURST ? 1 + groups.pool.count : 1;
-    if (is_burst) unmarked_until = Max(unmarked_until, end + longest);
-    if (parts > 1) shared_until = Max(shared_until, end + longest);
-    groups.pool.share(parts, 2, [&](int begin, int end, int worker) {
-      each_sent(begin, end, parts,
-                [&](const Feeder& feeder, const Spike& spike, const Spike& next) {
-                  is_burst ? deliver<false>(feeder, spike, next, worker)
-                           : deliver<true>(feeder, spike, next, worker);
-                });
-    });
-    each_sent(0, 1, 1, [&](const Feeder& feeder, const Spike& spike, const Spike&) {
-      if (spike.step + feeder.slots > steps && rings[feeder.queue].feeders > 1)
-        keep_late(feeder, spike);
-    });
-    FOR(g, GROUPS) fired_counts[g] = 0;
-  }
-
-  // Calls `visit(feeder, spike, next spike)` for some of the `parts` of each group's spikes.
-  template <class Visit>
-  INLINE void each_sent(Size begin, Size end, int parts, Visit visit) const {
-    FOR(g, GROUPS) {
-      // Shifted by the group, so that one part does not get all single spikes.
-      const int first = (fired_counts[g] * begin + g % parts) / parts;
-      const int last = (fired_counts[g] * end + g % parts) / parts - 1;
-      for (int f = first_feeders[g]; first <= last && f < first_feeders[g + 1]; f++)
-        for (int k = first; k <= last; k++)
-          visit(feeders[f], fired[g][k], fired[g][Min(k + 1, last)]);
+    FOR(k, count) {
+      edges += volleys[k].end - volleys[k].first;
+      longest = Max(longest, volleys[k].feeder->slots);
     }
+    const bool is_burst = edges * PACK > places;
+    const bool is_shared = is_burst && edges > LEAST_SHARED_BURST;
+    if (is_burst) unmarked_until = Max(unmarked_until, end + longest);
+    if (is_shared) shared_until = Max(shared_until, end + longest);
+    groups.pool.share(count, is_shared ? 1 : count + 1, [&](int begin, int last, int worker) {
+      for (int k = begin; k < last; k++) {
+        const Volley& later = volleys[Min(k + 2, last - 1)];
+        is_burst ? deliver<false>(volleys[k], later, worker)
+                 : deliver<true>(volleys[k], later, worker);
+      }
+    });
+    if (end + longest > steps)
+      FOR(k, count) keep_late(volleys[k]);
   }
 
-  // Each source's edges are a new stream from memory, so those of the `next` are fetched alongside.
+  // Each volley's edges are a new stream from memory, so those of a `later` one are fetched
+  // alongside.
   template <bool Marks>
-  INLINE void deliver(const Feeder& feeder, const Spike spike, const Spike& next,
-                      int worker) const {
+  INLINE void deliver(const Volley volley, const Volley& later, int worker) const {
+    const Feeder& feeder = *volley.feeder;
     const Ring ring = rings[feeder.queue];
-    const int *places = feeder.places, first = ring.first(spike.step);
-    const real* amounts = feeder.amounts;
+    const int *places = feeder.places, first = ring.first(volley.step);
+    const int* later_places = later.feeder->places + later.first;
+    const real *amounts = feeder.amounts, *later_amounts = later.feeder->amounts + later.first;
     double* own = sums[worker][feeder.queue];
     char* marked = marks[feeder.queue];
     const auto add = [&](int at, double amount) {
       own[at] += amount;
       if (Marks) marked[unsigned(at) / PACK] = 1;
     };
-    int edge = feeder.starts[spike.source], later = feeder.starts[next.source];
-    const int end = feeder.starts[spike.source + 1];
-    for (; edge + AT_ONCE <= end; edge += AT_ONCE, later += AT_ONCE) {
-      __builtin_prefetch(places + later), __builtin_prefetch(amounts + later);
+    const auto fetch = [&] {
+      __builtin_prefetch(later_places), __builtin_prefetch(later_amounts);
+      later_places += AT_ONCE, later_amounts += AT_ONCE;
+    };
+    int edge = volley.first;
+    for (fetch(), fetch(); edge + AT_ONCE <= volley.end; edge += AT_ONCE, fetch()) {
       int at[AT_ONCE];
       double added[AT_ONCE];
       EACH_LANE(e) {
         at[e] = ring.at(first, places[edge + e]);
-        added[e] = ring.rounded(spike.times * amounts[edge + e]);
+        added[e] = ring.rounded(volley.times * amounts[edge + e]);
       }
       EACH(e, AT_ONCE) add(at[e], added[e]);
     }
-    for (; edge < end; edge++)
-      add(ring.at(first, places[edge]), ring.rounded(spike.times * amounts[edge]));
+    for (; edge < volley.end; edge++)
+      add(ring.at(first, places[edge]), ring.rounded(volley.times * amounts[edge]));
   }
 
-  void keep_late(const Feeder& feeder, const Spike& spike) const {
-    const int late = first_late(feeder, spike.step);
-    for (int edge = feeder.starts[spike.source]; edge < feeder.starts[spike.source + 1]; edge++)
+  void keep_late(const Volley& volley) const {
+    const Feeder& feeder = *volley.feeder;
+    const Ring& ring = rings[feeder.queue];
+    const int late = first_late(feeder, volley.step);
+    if (late == feeder.slots * ring.columns) return;
+    for (int edge = volley.first; edge < volley.end; edge++)
       if (const int place = feeder.places[edge] - late; place >= 0)
-        feeder.late[place] += rings[feeder.queue].rounded(spike.times * feeder.amounts[edge]);
+        feeder.late[place] += ring.rounded(volley.times * feeder.amounts[edge]);
   }
 };
