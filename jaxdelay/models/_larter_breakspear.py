@@ -31,6 +31,9 @@ class LarterBreakspear(AbstractModel):
     from `"nodes.rate"`. By default a projection carries `V`, as in TVB, for
     `couplings.HyperbolicTangent` to turn into a rate.
 
+    Where a node lingers long between spikes, rounding decides when it leaves. Alone, without noise
+    and at `d_V=0.55`, it fires every 379 ms in float64, and every 335 to 375 ms in float32.
+
     Attributes:
         gCa, gK, gL, gNa, VCa, VK, VL, VNa: The channels' conductances and reversal potentials.
         TCa, TK, TNa, d_Ca, d_K, d_Na: Their thresholds and the widths of those.
