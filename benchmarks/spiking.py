@@ -32,10 +32,10 @@ def report(title: str, ms: float, run: Callable[[], PyTree], repeats: int = 3) -
     )
 
 
-def counts_of(net: jd.Network, ms: float, **options: object) -> jax.Array:
+def counts_of(net: jd.Network, ms: float, **options: PyTree) -> jax.Array:
     """The spikes that the monitors count, in a fused run."""
     run = jd.simulate(net, ms, **{"key": KEY, "engine": "fused"} | options)
-    return sum(run[name].values.sum() for name in net.monitors)
+    return sum(run[name].values.sum() for name in net.monitors)  # type: ignore[return-value]
 
 
 def fly(is_tiny: bool) -> None:
@@ -96,7 +96,7 @@ def projections(is_tiny: bool) -> None:
     for parts in (1, 2 if is_tiny else 8):
         own, populations, links = size // parts, {}, {}
         for a in range(parts):
-            neuron = jd.neurons.LIF(v_rest=rests[a * own : (a + 1) * own], refractory=2.0)
+            neuron = jd.neurons.LIF(v_rest=rests[a * own : (a + 1) * own], refractory=2.0)  # type: ignore[arg-type]
             populations[f"p{a}"] = jd.Population(neuron, own)
             for b in range(parts):
                 at = (sources // own == a) & (targets // own == b)
@@ -125,7 +125,7 @@ def plastic(is_tiny: bool) -> None:
                 dt=1.0,
             )
             title = f"{size * degree:.1e} synapses, {type(synapse).__name__}"
-            report(title, ms, lambda net=net: counts_of(net, ms, engine="auto"), 2)
+            report(title, ms, functools.partial(counts_of, net, ms, engine="auto"), 2)
 
 
 JOBS = {job.__name__: job for job in (fly, busy, projections, plastic)}

@@ -40,9 +40,9 @@ class Grids(NamedTuple):
         """`terms` on the finest grid of their `targets`. The gradient passes."""
         return _on_grid(terms, self.bounds[targets] * 2.0 ** -_digits())
 
-    def limbs(self, terms: Array, targets: Numbers | slice) -> Float[Array, "... limb"]:
+    def limbs(self, terms: Numbers, targets: Numbers | slice) -> Float[Array, "... limb"]:
         """The limbs of `rounded` terms. The first has their gradient."""
-        limbs, bounds = [], jnp.asarray(self.bounds)[targets]
+        limbs, bounds, terms = [], jnp.asarray(self.bounds)[targets], jnp.asarray(terms)
         for spacing in self.spacings:
             limbs.append(_on_grid(terms, bounds * spacing))
             terms = lax.stop_gradient(terms - limbs[-1])
@@ -82,7 +82,7 @@ def summable(weights: Numbers, targets: Numbers, size: int) -> tuple[Numbers, Nu
         return Grids(bounds, np.zeros(0)).rounded(weights, targets), bounds
     dtype, totals = jnp.result_type(float), np.zeros(size)
     for part in chunks(len(weights)):
-        totals += np.bincount(targets[part], abs(weights[part]), size)
+        totals += np.bincount(targets[part], np.abs(weights[part]), size)
     grids, rounded = Grids(bounds_above(totals), np.zeros(0)), np.empty(len(weights), dtype)
     for part in chunks(len(weights)):
         rounded[part] = grids.rounded(np.asarray(weights[part], dtype), targets[part])

@@ -118,7 +118,7 @@ def _synapse(synapse: AbstractSynapse, value: Array) -> PyTree:
     seen = _distinct(value, (*own, *node.reads, *node.uniform, *node.normal))
     state, (changes, effect) = {name: seen[name] for name in own}, node.on_pre(dict(seen))
     events = dict(changes), effect, dict(node.on_post(dict(seen))), dict(node.drift(dict(seen)))
-    return dict(node.decay(dict(state), value)), node.output(state), events
+    return dict(node.decay(dict(state), value)), node.output(state), events  # type: ignore[arg-type]
 
 
 def _monitor(signal: Signal, monitor: Monitor, value: Array) -> PyTree:

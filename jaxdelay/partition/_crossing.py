@@ -93,7 +93,8 @@ class SpikeInlet(PlainModule):
         limbs = events.grids.limbs(amounts, targets[None])  # type: ignore[union-attr]
         sums = jnp.zeros((slots, size, limbs.shape[-1])).at[lags[None] - ago, targets[None]]
         terms = jnp.unstack(sums.add(limbs), axis=-1)
-        queue, remainder = sum_exactly([memory.queue, lax.stop_gradient(memory.remainder), *terms])
+        terms = (*jax.tree.leaves(lax.stop_gradient(memory.remainder)), *terms)
+        queue, remainder = sum_exactly([memory.queue, *terms])
         if is_varied and events.delays is not None:
             # This adds zeros, whose derivative spreads each spike over the slots around its own.
             moved = events.delays - lax.stop_gradient(events.delays)

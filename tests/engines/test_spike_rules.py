@@ -155,7 +155,7 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("synapse", "size"),
     [
-        (random_rule(0), 1),
+        slow(random_rule(0), 1),
         slow(random_rule(1), 1),
         slow(random_rule(2), 200),
         slow(jd.synapses.TsodyksMarkram(tau_facilitation=0.0), 1),

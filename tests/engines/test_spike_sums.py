@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxdelay as jd
-
-KEY = jax.random.key(0)
+from jaxdelay.lowering import lower
+from jaxdelay.partition._crossing import link_ends
 
 
 def uneven(rng, count):
@@ -81,3 +81,15 @@ def test_slots_that_a_longer_step_joins_add_up_exactly(counting):
     assert queue[:2, 0].tolist() == [0, pytest.approx(1.00001)]
     assert state.memory["feed"].retimed(0.1).queue[:2, 0].tolist() == [1, pytest.approx(-0.99999)]
     assert state.memory["feed"].retimed(0.01).queue[0, 0] == pytest.approx(1e-5, rel=1e-6)
+
+
+@pytest.mark.slow
+def test_a_link_between_devices_adds_up_exactly(converging):
+    net, exact = converging
+    state = net.init()
+    inlet, memory = link_ends(lower(net, state), "feed")[1], state.memory["feed"]
+    for spikes in np.eye(6, dtype=np.float32).reshape(3, 2, 6):
+        # A window of two steps goes by before its spikes are received.
+        memory = jax.tree.map(lambda rows: jax.numpy.roll(rows, -2, axis=0), memory)
+        memory = inlet.received(memory, jax.numpy.asarray(spikes), is_varied=False)
+    np.testing.assert_array_equal(memory.queue[2], exact)

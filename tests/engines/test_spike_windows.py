@@ -66,7 +66,8 @@ def test_each_projection_keeps_its_spikes_whatever_the_window(x64, size, degree)
         state = fused.state
 
 
-@pytest.mark.parametrize("is_x64", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("is_x64", [False, True])
 @pytest.mark.parametrize("size", [37, pytest.param(5000, marks=pytest.mark.gpu)])
 def test_a_split_within_a_window_changes_no_bit(size, is_x64):
     with jax.enable_x64(is_x64):

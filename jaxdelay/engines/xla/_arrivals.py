@@ -54,7 +54,7 @@ class EventSynapses:
         self._count, self._sources = link.count, plan.size(link.route.source)
         self._ages = (len(self._by_age.starts) - 1) // self._sources
         self._first_age, self._chunk = int(link.is_early), at_once(self._count)
-        self._targets = self.contacts.arrivals.targets
+        self._targets = jnp.asarray(self.contacts.arrivals.targets)
         self._names: list[str] = []
 
     def open(self, last: EdgeValues, queue: Array) -> Memory:
@@ -149,7 +149,7 @@ class EventSynapses:
             starts,
             jnp.where(are, groups.starts[keys + 1], starts),
             (self._chunk // width, width),
-            lambda _, at, is_real, listed: listed.extended(groups.edges[at], is_real),
+            lambda _, at, is_real, listed: listed.extended(jnp.asarray(groups.edges)[at], is_real),
             listed,
         )
 

@@ -117,7 +117,8 @@ def _push_many(ring: Ring, spikes: Array, linear: PyTree, slot: Array, events: E
 
 
 def _delivered(ring: Ring, spikes: Array, slot: Array, events: Events, chunk: int) -> Ring:
-    starts, places, amounts, grids = events.starts, events.places, events.amounts, events.grids
+    starts, places, amounts = map(jnp.asarray, (events.starts, events.places, events.amounts))
+    grids = events.grids
     slots, count = map(np.int32, ring.queue.shape)
     width = min(max(len(places) // len(spikes) // 4, 4), 128)
 

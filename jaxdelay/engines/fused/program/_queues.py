@@ -30,9 +30,12 @@ class QueueArguments(NamedTuple):
     def of(cls, read: list[Numbers], shapes: list[tuple[int, ...]]) -> "QueueArguments":
         return cls(read, [jnp.zeros((0, *shape)) for shape in shapes])
 
-    def buffers(self) -> list[Numbers | jax.ShapeDtypeStruct]:
+    def buffers(self) -> list[Array | jax.ShapeDtypeStruct]:
         """All of them. A shape stands for one that the kernel fills."""
-        return [*self.read, *(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in self.filled)]
+        return [
+            *map(jnp.asarray, self.read),
+            *(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in self.filled),
+        ]
 
 
 def why_unsupported(plan: Plan, platform: str) -> str | None:
@@ -109,7 +112,7 @@ class Queues:
         self, plan: Plan, transit: Transit, filled: list[Array]
     ) -> tuple[Transit, dict[str, Array]]:
         """`transit` after the block, and the samples of synapses, from what the kernel `filled`."""
-        buffers, after, samples = iter(filled), {}, {}
+        buffers, after, samples = iter(filled), {}, dict[str, Array]()
         for *_, name in self._feeders:
             after[name] = replace(transit[name], queue=next(buffers), remainder=next(buffers))
         for name, synapses in self._synapses.items():

@@ -7,7 +7,7 @@ from typing import final
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay._base import Numbers, replace
 from jaxdelay.engines._block import Block
@@ -76,7 +76,7 @@ class SynapseProgram:
         )
         shared = [x for x, (_, is_shared) in values if is_shared]
         keys = [block.keys[self._name][name] for name in self._drawn]
-        read = [
+        read: list[PyTree] = [
             *arrivals.by_age,
             *arrivals.by_target,
             arrivals.targets,
@@ -112,7 +112,7 @@ class SynapseProgram:
     def _apply(
         self, name: str, parts: tuple[Nodewise, Nodewise], event: Event
     ) -> tuple[Array, Array]:
-        rule, results = Rule(*parts, self._dt), []
+        rule, results = Rule(*parts, self._dt), list[Array]()
         last = dict(zip(self._last, event.state[:, None], strict=True))
         reads = dict(zip(getattr(self._kind, "reads", ()), event.reads[:, None], strict=True))
         keys = dict(zip(self._drawn, event.keys, strict=True))
