@@ -2,6 +2,8 @@
 
 import contextlib
 import importlib.util
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -181,16 +183,18 @@ def test_it_is_saved_and_differentiated_like_any_network(tmp_path):
     def pushed(scale):
         return end(net.set({"stimulus_V.scale": scale}), state)
 
-    assert jax.grad(pushed)(1.0) == pytest.approx((pushed(1.5) - pushed(0.5)) / 1.0, rel=1e-2)
+    np.testing.assert_allclose(jax.grad(pushed)(1.0), pushed(1.5) - pushed(0.5), rtol=1e-2)
 
 
 @pytest.mark.slow
 @needs_tvb
 def test_the_manuals_script_in_tvb_itself():
     page = (Path(__file__).parents[2] / "docs" / "from-tvb.md").read_text(encoding="utf-8")
-    names = {}
-    exec(page.split("```python3\n")[1].split("```")[0], names)
-    assert names["run"]["TemporalAverage_V"].values.shape == (200, 4)
+    # Importing TVB's `lab` changes the logging, which fails beside pytest's handlers.
+    script = page.split("```python3\n")[1].split("```")[0]
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "(200, 4)" in done.stdout
 
 
 @pytest.mark.parametrize(("onset", "T", "tau"), [(0.3, 1.1, 0.4), (5.0, 7.3, 2.1)])
