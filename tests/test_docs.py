@@ -55,7 +55,7 @@ def write_the_readers_files(folder):
 def test_the_code_of_a_page_runs(page, tmp_path):
     write_the_readers_files(tmp_path)
     (tmp_path / "page.py").write_text(script(page), encoding="utf-8")
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "MPLBACKEND": "agg"}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "MPLBACKEND": "agg"}
     done = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )

@@ -32,7 +32,8 @@ def run(*command, cwd):
 def test_importing_loads_nothing_heavy_and_starts_no_backend():
     loaded = run(sys.executable, "-c", IMPORT, cwd=ROOT).split()
     packages = {name.partition(".")[0] for name in loaded if not name.startswith("_")}
-    light = {"jax", "jaxdelay", "jaxlib", "numpy", "platformdirs", "scipy", "cython_runtime"}
+    light = {"jax", "jaxdelay", "jaxlib", "numpy", "platformdirs", "scipy"}
+    light |= {"Cython", "cython", "cython_runtime"}  # SciPy loads them if they are there
     assert packages - sys.stdlib_module_names <= light
     assert {name for name in loaded if re.fullmatch(r"scipy\.[a-z]+", name)} <= {"scipy.version"}
 

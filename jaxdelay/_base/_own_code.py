@@ -40,7 +40,11 @@ def _of_class(kind: type) -> tuple[Hashable, bool]:
     """It looks at the methods again only if an attribute of the class has been replaced."""
     attributes, known = list(vars(kind).values()), _known(kind)
     if not known or known[0] != list(map(id, attributes)):
-        named = (value for name, value in vars(kind).items() if name[:2] != "__")
+        # The default of a field counts where an instance holds it.
+        fields = getattr(kind, "__dataclass_fields__", ())
+        named = (
+            value for name, value in vars(kind).items() if name[:2] != "__" and name not in fields
+        )
         methods = [x for x in named if callable(x) or isinstance(x, property | classmethod)]
         ours = tuple(filter(_is_ours, methods))
         # Keeping the attributes keeps their ids from being used again.

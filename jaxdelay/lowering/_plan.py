@@ -143,6 +143,8 @@ class Plan(PlainModule):
         """The plan with only the shapes of its arrays, which may outlive a trace."""
 
         def shape(leaf: PyTree) -> PyTree:
-            return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if eqx.is_array(leaf) else leaf
+            if not eqx.is_array(leaf):
+                return leaf
+            return jax.ShapeDtypeStruct(leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True))
 
         return jax.tree.map(shape, self)

@@ -113,7 +113,7 @@ def mat_arrays(data: bytes, encoding: str | None = None) -> dict[str, Matrix]:
             size = _unpacked_size(data)
         _files.check_bytes(size)
         with _files.parsing("a MATLAB file"):
-            variables = scipy.io.loadmat(io.BytesIO(data), simplify_cells=True)
+            variables = scipy.io.loadmat(io.BytesIO(data), simplify_cells=True, spmatrix=False)
     # DSI Studio keeps its labels as the bytes of one text, with a line for each.
     name = variables.get("name")
     if isinstance(name, np.ndarray) and name.dtype.kind in "iu" and name.ndim == 1:

@@ -113,7 +113,7 @@ def _read_matrix_market(text: str, options: Options) -> Found:
         line = text.count("\n", 0, bad.start()) + 1
         raise ValueError(f"line {line}, {bad[0][:40]!r}, is no {field} entry. Correct it.")
     with _files.parsing("Matrix Market"):
-        matrix = scipy.io.mmread(io.StringIO(text))
+        matrix = scipy.io.mmread(io.StringIO(text), spmatrix=False)
     if not isinstance(matrix, np.ndarray) and rows <= MAX_DENSE_NODES:
         matrix = matrix.toarray()
     return lone_matrix(Stored(matrix), options)

@@ -24,7 +24,7 @@ def launch(tmp_path):
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
         # These runs are tiny, so compiling is all of their cost.
-        settings |= {"PYTHONPATH": str(HERE.parents[1]), "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+        settings |= {"PYTHONPATH": os.pathsep.join(sys.path), "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
         environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         logs = [tmp_path / f"{task}-{rank}.log" for rank in range(processes)]
         for rank, log in enumerate(logs):

@@ -94,7 +94,7 @@ def test_divergence_is_located_to_the_step_and_the_node(jobs):
 
 def test_records_that_cannot_fit_are_refused():
     net = jd.Network({"nodes": jd.Population(jd.models.Linear(), 50_000)}, dt=1.0)
-    message = r"1000000000 records of the monitor 'x' would take 200 TB.*`period`.*`store="
+    message = r"1000000000 records of the monitor 'x' would take {400 if 'queue' in what else 200} TB.*`period`.*`store="
     for call in (simulate, functools.partial(simulate, progress=True)):
         with pytest.raises(MemoryError, match=message):
             call(net, 1e9)
@@ -113,7 +113,7 @@ def test_a_past_or_a_queue_that_cannot_fit_is_refused(model, coupling, what):
     projection = jd.Projection("nodes", "nodes", jd.Edges([0], [1], delays=1.0), coupling)
     net = jd.Network({"nodes": jd.Population(model, 50_000)}, {"far": projection}, {}, dt=1.0)
     state, far = net.init(), net.set(max_delay=1e9)
-    message = f"{what} would take 200 TB.*`max_delay` of 'far'"
+    message = f"{what} would take {400 if 'queue' in what else 200} TB.*`max_delay` of 'far'"
     with pytest.raises(MemoryError, match=message):
         far.init()
     with pytest.raises(MemoryError, match=message):

@@ -71,7 +71,8 @@ def test_a_compiler_that_does_not_work_is_named(tmp_path, monkeypatch, content, 
         (tmp_path / "cxx").chmod(0o700)
     monkeypatch.setenv("CXX", shlex.quote(str(tmp_path / "cxx")))
     monkeypatch.setenv("JAXDELAY_CACHE", str(tmp_path))
-    net = jd.Network({"uncompiled": jd.Population(jd.models.Linear(), 1)})
+    # A name of its own, since the outcome for a network of one shape is kept.
+    net = jd.Network({f"uncompiled{len(message)}": jd.Population(jd.models.Linear(), 1)})
     cpu = jax.default_device(jax.devices("cpu")[0])
     with cpu, pytest.raises(RuntimeError, match=rf"{message}.*Install g\+\+"):
         jd.simulate(net, 0.1, engine="fused")
