@@ -94,7 +94,7 @@ def test_divergence_is_located_to_the_step_and_the_node(jobs):
 
 def test_records_that_cannot_fit_are_refused():
     net = jd.Network({"nodes": jd.Population(jd.models.Linear(), 50_000)}, dt=1.0)
-    message = r"1000000000 records of the monitor 'x' would take {400 if 'queue' in what else 200} TB.*`period`.*`store="
+    message = r"1000000000 records of the monitor 'x' would take 200 TB.*`period`.*`store="
     for call in (simulate, functools.partial(simulate, progress=True)):
         with pytest.raises(MemoryError, match=message):
             call(net, 1e9)
