@@ -13,15 +13,19 @@ from jaxdelay._base import (
     Numbers,
     PlainModule,
     Summary,
+    array_module,
     as_node_values,
     as_time,
+    compiled,
     is_traced,
     on_host,
     replace,
     summarised,
+    unknown,
     value_range,
 )
 from jaxdelay.network._delays import longest_lag
+from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._memory import AbstractMemory
 from jaxdelay.network._names import find
 
@@ -77,6 +81,39 @@ class State(PlainModule):
                 variables[owner] = variables[owner] | {variable: new}
         return replace(self, variables=variables, memory=memory)
 
+    def normalise(self, net: AbstractNetwork, projection: str, *, total: ArrayLike) -> "State":
+        """A state in which the learnt weights into each target add up to `total`, in magnitude.
+
+        Each target's weights are scaled alike, so they keep their signs and ratios, and may pass
+        a rule's limits. Those of a target that has only zeros stay zero.
+
+        Args:
+            net: The network, which knows the edges.
+            projection: The name of one of its projections that learns.
+            total: One value of 0 or more, or one for each node of the target population.
+        """
+        if not isinstance(net, AbstractNetwork):
+            raise TypeError(f"`net` is a {type(net).__name__}. Pass the network of this state.")
+        if projection not in net.projections:
+            raise ValueError(unknown("projection", projection, net.projections))
+        if not getattr(net.projections[projection].coupling, "learns", False):
+            raise ValueError(
+                f"{projection!r} does not learn, so its weights are not in the state. "
+                f"Change them with `net.set({{'{projection}.weights': ...}})`."
+            )
+        targets = net.projections[projection].edges.targets
+        weights = self._named.get(projection, {}).get("weight")
+        if weights is None or weights.shape[-1] != len(targets):
+            raise ValueError(
+                f"The state has no weights for the {len(targets)} edges of {projection!r}. "
+                "Pass the network that it came from."
+            )
+        size = net.populations[dict(net._route_items)[projection].target].size
+        total = as_node_values("total", total, size, minimum=0.0)
+        scaled = _normalised(weights, targets, array_module(total).broadcast_to(total, (size,)))
+        memory = self.memory[projection].after_set("weight", scaled)
+        return replace(self, memory=self.memory | {projection: memory})
+
     def pad(self, max_delay: float) -> "State":
         """A state whose past reaches back `max_delay` ms, made up by repeating its oldest values.
 
@@ -105,6 +142,14 @@ class State(PlainModule):
 
     def _find(self, name: str) -> tuple[str, str]:
         return find("variable", name, {o: tuple(items) for o, items in self._named.items()})
+
+
+@compiled
+def _normalised(weights: Array, targets: Numbers, totals: Numbers) -> Array:
+    blank = jnp.zeros((*weights.shape[:-1], len(totals)), weights.dtype)
+    sums = blank.at[..., targets].add(jnp.abs(weights))
+    shares = weights / jnp.where(sums == 0, 1, sums)[..., targets]
+    return shares * jnp.where(sums == 0, 1, totals.astype(weights.dtype))[..., targets]
 
 
 def _summary(state: State) -> Summary:
