@@ -22,7 +22,7 @@ from jaxdelay.network import MonitorMemory, Network, Population, Projection, Sta
 # The populations, the projections and the past.
 Parts = tuple[dict[str, Population], dict[str, Projection], dict[str, np.ndarray]]
 
-_SOLVERS = {
+_SOLVERS: dict[str, type] = {
     "EulerDeterministic": solvers.Euler,
     "EulerStochastic": solvers.Euler,
     "HeunDeterministic": solvers.Heun,

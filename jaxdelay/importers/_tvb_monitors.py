@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxdelay import monitors
 from jaxdelay.importers._tvb_objects import Tvb, kind_of, look_up, mode_names, refuse
@@ -24,8 +25,8 @@ class Carried(NamedTuple):
     """A monitor, the values of its unfinished period, and for a pool its records so far."""
 
     monitor: monitors.Monitor
-    values: np.ndarray | None = None
-    records: np.ndarray | None = None
+    values: PyTree = None
+    records: PyTree = None
 
 
 class _Column(NamedTuple):
@@ -90,7 +91,7 @@ def _average(sim: Tvb, monitor: Tvb, column: _Column) -> Carried:
 
 def _spatial(sim: Tvb, monitor: Tvb, column: _Column) -> Carried:
     everywhere = np.full((1, sim.number_of_nodes), 1 / sim.number_of_nodes)
-    matrix = everywhere if kind_of(monitor) == "GlobalAverage" else monitor.spatial_mean
+    matrix: Tvb = everywhere if kind_of(monitor) == "GlobalAverage" else monitor.spatial_mean
     return Carried(
         monitors.SpatialAverage(column.quantity, _period(sim, monitor.istep), matrix=matrix)
     )
@@ -102,7 +103,7 @@ def _sensors(sim: Tvb, monitor: Tvb, column: _Column) -> Carried:
             f"the observation noise of `{kind_of(monitor)}`",
             "Set that monitor's `obsnoise` to None, and add noise to the recording.",
         )
-    gain, labels, steps = monitor.gain, list(monitor.sensors.labels), monitor._period_in_steps
+    gain, labels, steps = monitor.gain, tuple(monitor.sensors.labels), monitor._period_in_steps
     reference = getattr(monitor, "reference", None) or ""
     is_average = reference.lower() == "average"
     matrix = gain - gain[labels.index(reference)] if reference and not is_average else gain

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxdelay import models, noise
 from jaxdelay.importers._tvb_objects import (
@@ -104,7 +105,9 @@ def _stimuli(sim: Tvb) -> dict[str, TvbWaveform]:
         (name, shared_value(f"stimulus.temporal.{name}", value))
         for name, value in sorted(temporal.parameters.items())
     )
-    weights = node_values("stimulus.weight", sim.stimulus.spatial_pattern, sim.number_of_nodes)
+    weights: PyTree = node_values(
+        "stimulus.weight", sim.stimulus.spatial_pattern, sim.number_of_nodes
+    )
     # TVB starts the time of a stimulus at 0 in each run.
     start = sim.current_step * sim.integrator.dt
     return {

@@ -27,7 +27,7 @@ def region_map(sim: Tvb, labels: Labels) -> RegionMap:
 
 
 def regions_of(
-    sim: Tvb, ends: models.Relay, nodes: RegionMap, offsets: dict[str, np.ndarray]
+    sim: Tvb, ends: models.Relay, nodes: RegionMap, offsets: dict[str, PyTree]
 ) -> tuple[Population, dict[str, Projection]]:
     """The population `regions`, and the projections to and from it.
 

@@ -142,10 +142,11 @@ class ALN(AbstractModel):
         size = getattr(self, f"c{kind}") * getattr(self, f"tau_s{source}")
         size = size / jnp.abs(getattr(self, f"J{kind}_max"))
         local = getattr(self, f"K{source}") * rate
-        far, spread = {
+        outside: dict[str, tuple[Array | float, Array | float]] = {
             "ee": (self.ext_exc_rate + inputs["drive"], inputs["spread"]),
             "ie": (self.ext_inh_rate, 0.0),
-        }.get(kind, (0.0, 0.0))
+        }
+        far, spread = outside.get(kind, (0.0, 0.0))
         far_size = self.c_gl * self.tau_se / self.Jee_max
         return (
             size * local + far_size * self.Ke_gl * far,

@@ -90,7 +90,8 @@ def _computed(neuron: Neuron) -> ALNTables:
     # The response time is costly and smooth, so it is interpolated from a coarser grid.
     coarse = response_time(neuron, *(values[::4, ::5] for values in grid))
     spline = scipy.interpolate.RectBivariateSpline(mu[::4], sigma[::5], np.log(coarse))
-    return ALNTables.from_arrays(mu, sigma, *steady_state(neuron, *grid), np.exp(spline(mu, sigma)))
+    rate, voltage = steady_state(neuron, *grid)
+    return ALNTables.from_arrays(mu, sigma, rate, voltage, np.exp(spline(mu, sigma)))
 
 
 def _grid(name: str, values: ArrayLike) -> tuple[float, float, int]:

@@ -2,6 +2,8 @@
 
 from typing import final
 
+from jaxtyping import Array
+
 from jaxdelay.models._base import Values
 from jaxdelay.models._modes import AbstractReducedSet, by_mode, mode_terms
 
@@ -54,7 +56,7 @@ class ReducedSetHindmarshRose(AbstractReducedSet):
 
     def drift(self, state: Values, inputs: Values) -> Values:
         terms = mode_terms(state, inputs, self.mu, self.sigma, self.K11, self.K12, self.K21)
-        slopes = {}
+        slopes: dict[str, Array] = {}
         for k, (area, current, *local) in enumerate(terms):
             for pool, coupling in zip(_POOLS, local, strict=True):
                 names = [f"{name}_{k}" for name in pool]

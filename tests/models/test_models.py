@@ -196,6 +196,7 @@ def test_weights_that_are_meant_pass():
     jax.eval_shape(lambda Ks: models.Epileptor(Ks=Ks).check_coupling(), 0.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_stimulus_reaches_every_model_by_default(kind):
     flat = models.ALN.Tables.from_arrays([0, 1], [1, 2], *np.ones((3, 2, 2)))
