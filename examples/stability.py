@@ -62,8 +62,9 @@ def main() -> None:
     for side, share in SIDES.items():
         near = net.set(gain=share * border)
         runs[share * border] = z = nudged(near)
-        # After 3 s one small mode is left, and each ms multiplies it by exp(root).
-        measured = np.log(np.vdot(z[3000:3500], z[3001:3501]) / np.vdot(z[3000:3500], z[3000:3500]))
+        # After 2 s a few small modes are left, and each ms multiplies one by exp(its root).
+        factors = np.linalg.eigvals(np.linalg.lstsq(z[2000:3500], z[2001:3501], 1e-4)[0])
+        measured = np.log(factors[abs(factors).argmax()])
         roots = {"root": jd.linearise(near).roots(1).item(), "simulated": measured}
         texts = (
             f"{n} {1000 * s.real:.3f} /s at {500 * s.imag / np.pi:.3f} Hz" for n, s in roots.items()

@@ -91,7 +91,7 @@ def _forward(
 def _backward(_: float, kept: tuple[Path, Array, Array], cotangent: Array) -> tuple[Path, None]:
     floats, structure = jax.tree.flatten(eqx.filter(kept[0], eqx.is_inexact_array))
     gradients = in_numpy(differentiate, [x.shape for x in floats], *kept, cotangent)
-    return structure.unflatten(gradients), None
+    return jax.tree.unflatten(structure, gradients), None
 
 
 _integral.defvjp(_forward, _backward)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxdelay._base import arguments_read, array_module, replace
+from jaxdelay._base import Numbers, arguments_read, array_module, replace
 from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling
 from jaxdelay.linear._filters import mean_force
 from jaxdelay.linear._matrix import DelayMatrix
@@ -112,7 +112,7 @@ class Equations:
     def jacobian(self, x: Vector) -> DelayMatrix:
         """The Jacobian of `drift`. Its first entries are the diagonal's, with 0 for `holding`."""
         each, zeros = np.arange(self.size), np.zeros(self.size)
-        blocks = [(each, each, zeros, zeros)]
+        blocks: list[tuple[Numbers, ...]] = [(each, each, zeros, zeros)]
         for owner, places in self.places.items():
             for rows, columns, values, delays in self._blocks(slopes, owner, x):
                 blocks.append((rows + places[0, 0], columns, values, delays))
@@ -163,12 +163,14 @@ class Equations:
         edges, size = projection.edges, self._models[route.target].size
         unread = dict.fromkeys(self.names(route.source), jnp.zeros(far.shape[1]))
         sources = unread | dict(zip(route.remembers, far, strict=True))
-        senders = self._models[route.source].pick(edges.sources)
+        senders = self._models[route.source].pick(jnp.asarray(edges.sources))
         sent = senders.map(quantities(*route.reads), sources, {})
         own = self._models[route.target].map(quantities(*route.compares), state, {})
         coupling, inputs = Nodewise.of(projection.coupling, size), []
         for source, target in zip(sent.T, own.T, strict=True):
-            terms = coupling.pick(edges.targets).map(_term, source, target[edges.targets])
+            terms = coupling.pick(jnp.asarray(edges.targets)).map(
+                _term, source, target[edges.targets]
+            )
             sums = jax.tree.map(
                 lambda term: jax.ops.segment_sum(edges.weights * term, edges.targets, size), terms
             )
@@ -185,7 +187,7 @@ class Equations:
         def summed(own: Array, far: Values) -> Array:
             return self._measure(what, owner, own, far, {}).sum(axis=1)
 
-        def block(values: Array, columns: np.ndarray, targets: np.ndarray, delays: Array) -> list:
+        def block(values: Array, columns: Numbers, targets: Numbers, delays: Numbers) -> list:
             rows = size * np.arange(len(values))[:, None, None] + targets
             return [
                 array_module(a).broadcast_to(a, values.shape)

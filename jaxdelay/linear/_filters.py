@@ -51,7 +51,7 @@ def _constant(gain: Array) -> Filter:
 def mean_force(noise: AbstractNoise, value: Array) -> Array:
     """What noise adds to the derivative of a variable on average."""
     if isinstance(noise, Poisson):
-        return noise.sigma * noise.rate / 1000
+        return jnp.asarray(noise.sigma * noise.rate / 1000)
     return noise.kick(jax.tree.map(jnp.asarray, noise.start()), value, jnp.zeros(()), 1.0)[1]
 
 
@@ -93,7 +93,8 @@ def bold_filter(bold: Bold, drive: Array) -> Filter:
             change = jnp.linalg.solve(jax.jacfwd(slopes)(z), slopes(z))
             return z - change, abs(change).max() > 1e-5 * (1 + abs(z).max()), count + 1
 
-        z, is_moving, _ = lax.while_loop(lambda s: s[1] & (s[2] < 50), step, (z, True, 0))
+        first = z, jnp.array(True), jnp.array(0)
+        z, is_moving, _ = lax.while_loop(lambda s: s[1] & (s[2] < 50), step, first)
         return jnp.where(is_moving | (Balloon(*z).flow <= -1), jnp.nan, z)
 
     start = jnp.zeros(len(Balloon._fields))

@@ -27,10 +27,10 @@ class DelayMatrix(eqx.Module):
     def of(cls, blocks: Sequence[Sequence[Numbers]], shape: tuple[int, int]) -> "DelayMatrix":
         """From blocks of rows, columns, values and delays, each with four arrays of one shape."""
         rows, columns, values, delays = (
-            array_module(arrays).concatenate([array.ravel() for array in arrays])
+            jnp.asarray(array_module(arrays).concatenate([array.ravel() for array in arrays]))
             for arrays in zip(*blocks, strict=True)
         )
-        return cls(*map(jnp.asarray, (rows, columns, values, delays)), shape)
+        return cls(rows, columns, values, delays, shape)
 
     def at(self, s: Array | float) -> Array:
         """The dense matrix at one complex frequency, in 1/ms."""
@@ -109,7 +109,8 @@ def in_numpy(
 
     def call(leaves: list[np.ndarray]) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
-            return [np.array(x, dtype, order="C") for x in function(*structure.unflatten(leaves))]
+            results = function(*jax.tree.unflatten(structure, leaves))
+            return [np.array(x, dtype, order="C") for x in results]
 
     if not is_traced(leaves):
         return [jnp.asarray(result) for result in call([np.asarray(leaf) for leaf in leaves])]
@@ -119,7 +120,7 @@ def in_numpy(
     leaves = [jnp.asarray(leaf) for leaf in leaves]
     kinds = [(leaf.dtype, leaf.shape) for leaf in leaves]
 
-    def call_with_words(*words: Array) -> list[np.ndarray]:
+    def call_with_words(*words: Array) -> list[Numbers]:
         pairs = zip(words, kinds, strict=True)
         results = call([np.array(x).view(kind).reshape(shape) for x, (kind, shape) in pairs])
         return [_as_words(result) for result in results]

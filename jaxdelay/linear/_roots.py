@@ -135,7 +135,7 @@ def _null_vectors(
     """A right and a left one, for a root that is off by `error`. Each `copy` gets other ones."""
     unit, s = np.eye(matrix.shape[0]), root if root.imag else root.real
     lefts, values, rights = np.linalg.svd(matrix.characteristic(s))
-    count = max(np.count_nonzero(values <= error), 1)
+    count = max(int((values <= error).sum()), 1)
     lefts, right = lefts[:, -count:].conj().T, rights[-1 - min(copy, count - 1)].conj()
     right = right / right[(abs(right) > (1 - 1e-6) * abs(right).max()).argmax()]
     overlaps = lefts @ (unit - matrix.at(s, slope=True)) @ right

@@ -171,8 +171,8 @@ class Search:
                 self._add_column(part, rectangle.right)
             elif rectangle.left < self.floor:
                 self._add(part, rectangle)
-            elif (roots := _roots_in(part, rectangle)) is not None:
-                yield roots, part
+            elif (found := _roots_in(part, rectangle)) is not None:
+                yield found, part
             else:
                 for half in rectangle.halves():
                     self._add(part, half)

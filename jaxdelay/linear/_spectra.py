@@ -62,10 +62,10 @@ class Path(PlainModule):
         """The gain of each noise's filter, as [frequency, driven]."""
         return array_module(s).concatenate([noise.gain(s) for noise in self.noise], axis=1)
 
-    def mixed(self, signals: Array) -> Array:
+    def mixed(self, signals: Numbers) -> Array:
         """The record, from `signals` as [..., node, other]."""
         if self.mixing is None:
-            return signals
+            return jnp.asarray(signals)
         return jnp.einsum("rn,...no->...ro", self.mixing, signals, precision="highest")
 
 
