@@ -13,7 +13,7 @@ from jaxdelay.linear._matrix import DelayMatrix, HostMatrix, in_numpy
 from jaxdelay.linear._search import Component, Search, SearchError, components
 
 # Roots that agree to this share of the network's fastest rate count as one, repeated.
-_SAME = 1e-10
+_SAME = 1e-9
 
 
 class System(NamedTuple):
@@ -97,13 +97,11 @@ def _with_vectors(
 
     modes = []
     for k, (rough, part) in enumerate(found):
-        same = _SAME * (part.rate + abs(rough))
-        equals = [other for root, other in found[:k] if abs(root - rough) <= same]
-        root, right, left = _refined(part, rough, equals.count(part))
+        root, right, left = _refined(part, rough, k)
         vectors = np.zeros((3, matrix.shape[0]), complex)
         vectors[:, part.members] = right, right, left
         if len(parts) > 1:
-            vectors[0], whole_left = _null_vectors(matrix, root, len(equals), same)
+            vectors[0], whole_left = _null_vectors(matrix, root, k, _SAME * (part.rate + abs(root)))
             # Along a chain of equal nodes, the whole network's left and right vectors are
             # orthogonal. The root then moves as that of its component does.
             if abs(whole_left).max() < 1e6 * abs(left).max():
@@ -114,29 +112,33 @@ def _with_vectors(
     return sorted(modes, key=lambda mode: -mode[0].real)
 
 
-def _refined(part: Component, root: complex, copy: int) -> tuple[complex, np.ndarray, np.ndarray]:
-    """A root after Newton's steps, with the null vectors of its `copy`th occurrence."""
+def _refined(part: Component, root: complex, seed: int) -> tuple[complex, np.ndarray, np.ndarray]:
+    """A root after Newton's steps, with its null vectors."""
     scale = part.rate + abs(root)
     for _ in range(3):
-        right, left = _null_vectors(part.matrix, root, copy, _SAME * scale)
+        right, left = _null_vectors(part.matrix, root, seed, _SAME * scale)
         change = left @ part.matrix.characteristic(root) @ right
         # A defective root has no Newton step, and a pair must not land on the real axis.
         if not abs(change) < min(1e-6 * scale, abs(root.imag) / 2 or np.inf):
             break
         root = root - (change if root.imag else change.real)
-        if abs(change) < _SAME * scale:
+        if abs(change) < 1e-3 * _SAME * scale:
             break
     return root, right, left
 
 
 def _null_vectors(
-    matrix: HostMatrix, root: complex, copy: int, error: float
+    matrix: HostMatrix, root: complex, seed: int, error: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A right and a left one, for a root that is off by `error`. Each `copy` gets other ones."""
+    """A right and a left one, for a root that is off by `error`. Each `seed` gets other ones."""
     unit, s = np.eye(matrix.shape[0]), root if root.imag else root.real
     lefts, values, rights = np.linalg.svd(matrix.characteristic(s))
     count = max(int((values <= error).sum()), 1)
-    lefts, right = lefts[:, -count:].conj().T, rights[-1 - min(copy, count - 1)].conj()
+    lefts, rights = lefts[:, -count:].conj().T, rights[-count:]
+    # Rounding decides the basis of a repeated root's null space, but not a projection onto it.
+    # Rounding may also make a pair of two real roots, whose vectors must then be complex.
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, len(unit)))
+    right = rights.conj().T @ (rights @ (real + 1j * imaginary if root.imag else real))
     right = right / right[(abs(right) > (1 - 1e-6) * abs(right).max()).argmax()]
     overlaps = lefts @ (unit - matrix.at(s, slope=True)) @ right
     return right, overlaps.conj() @ lefts / (abs(overlaps) ** 2).sum()

@@ -43,11 +43,15 @@ def test_no_root_of_a_whole_brain_is_missed(linear, delay):
     assert_same_roots(roots, lambert(weights, delay, -0.03, 40))
 
 
-def test_repeated_roots_count_each_time_with_their_own_modes(linear):
+@pytest.mark.parametrize("delay", [0.0, *np.linspace(0.5, 2.0, 12)])
+def test_repeated_roots_count_each_time_with_their_own_modes(linear, delay):
     weights = -0.1 * (1 - np.eye(4))
-    lin = linearise(linear(weights, 2.0, -0.3))
-    assert_same_roots(lin.roots(11), lambert(weights, 2.0, -0.3, 11))
-    assert np.linalg.matrix_rank(lin.modes("x", 3), 1e-3) == 3
+    lin = linearise(linear(weights, delay, -0.3))
+    if delay:
+        assert_same_roots(lin.roots(11), lambert(weights, delay, -0.3, 11))
+    modes = lin.modes("x", 3)
+    assert np.linalg.matrix_rank(modes, 1e-3) == 3
+    np.testing.assert_allclose(modes.sum(axis=1), 0, atol=1e-8)
 
 
 @pytest.mark.slow
