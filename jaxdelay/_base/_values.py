@@ -142,6 +142,14 @@ def refusing(values: PyTree, is_bad: Numbers, message: str) -> PyTree:
     return values
 
 
+def latest_rows(rows: jax.Array, count: int) -> jax.Array:
+    """The last `count` rows. If there are fewer, the first stands for those before it."""
+    if len(rows) >= count:
+        return rows[len(rows) - count :]
+    first = rows[:1] if len(rows) else jnp.zeros((), rows.dtype)
+    return jnp.concatenate([jnp.broadcast_to(first, (count - len(rows), *rows.shape[1:])), rows])
+
+
 def chunks(count: int) -> list[slice]:
     """Stretches of `count` edges, small enough that temporary arrays do not matter."""
     return [slice(start, start + 2**20) for start in range(0, count, 2**20)]

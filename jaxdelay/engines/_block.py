@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PyTree
 
+from jaxdelay._base import latest_rows
 from jaxdelay.engines._carry import Carry, Example, Feeds, Flags, Transit
 from jaxdelay.engines._outside import NoiseKeys, driven_inputs, noise_keys, with_signals
 from jaxdelay.lowering import Plan
@@ -99,10 +100,7 @@ def past_depth(past: PyTree) -> int:
 def _padded(past: dict[str, Array]) -> dict[str, Array]:
     """No edge gives weight to the padding, which only has to be safe to send."""
     depth = past_depth(past)
-    return {
-        name: jnp.pad(rows, ((depth - len(rows), 0), (0, 0)), "edge" if len(rows) else "constant")
-        for name, rows in past.items()
-    }
+    return {name: latest_rows(rows, depth) for name, rows in past.items()}
 
 
 def arguments_of(plan: Plan, state: State, feeds: Feeds) -> tuple[Carry, Transit]:

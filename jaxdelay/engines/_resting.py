@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
-from jaxdelay._base import compiled, is_traced, replace
+from jaxdelay._base import compiled, is_traced, latest_rows, replace
 from jaxdelay.engines._fields import add_fields
 from jaxdelay.engines._signals import quantities, receive
 from jaxdelay.lowering import Plan, summed_weights
@@ -39,20 +39,19 @@ def _filled(plan: Plan, variables: Fields, past: Fields, missing: PyTree) -> tup
 
     def fill() -> Fields:
         inputs_at = functools.partial(_inputs, plan, needed, variables, missing.flags)
-        inputs = lax.map(inputs_at, {pair: _last(rows, count) for pair, rows in known.items()})
+        inputs = lax.map(
+            inputs_at, {pair: latest_rows(rows, count) for pair, rows in known.items()}
+        )
         filled = {owner: dict(rows) for owner, rows in past.items()}
         for owner, name in needed & known.keys():
             old, is_missing = past[owner][name], missing.flags.get(owner, {}).get(name, 0.0) > 0
-            filled[owner][name] = jnp.where(is_missing, _last(inputs[owner][name], len(old)), old)
+            filled[owner][name] = jnp.where(
+                is_missing, latest_rows(inputs[owner][name], len(old)), old
+            )
         return filled
 
     is_any_missing = jnp.stack(jax.tree.leaves(missing)).any()
     return lax.cond(is_any_missing, fill, lambda: past), jax.tree.map(jnp.zeros_like, missing)
-
-
-def _last(rows: Float[Array, "step node"], count: int) -> Float[Array, "count node"]:
-    """The latest rows. The oldest stands for all before it."""
-    return jnp.pad(rows[-count:], [(max(count - len(rows), 0), 0), (0, 0)], mode="edge")
 
 
 def _inputs(

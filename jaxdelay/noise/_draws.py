@@ -4,7 +4,6 @@ The generator is Threefry-2x32 (Salmon et al. 2011), written in `jax.numpy` so t
 run the same code. JAX's own primitive is also several times slower inside a loop on a CPU.
 """
 
-import functools
 import math
 import zlib
 
@@ -13,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt32
+
+from jaxdelay._base import compiled
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _LANES = 32
@@ -52,7 +53,7 @@ def _salt(name: str) -> int:
     return zlib.crc32(name.encode())
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@compiled
 def _words(key: PRNGKeyArray, salts: UInt32[Array, " salt"], count: int) -> UInt32[Array, " count"]:
     """`jax.random.bits` after a `fold_in` of each salt, in half the time to compile."""
     is_usual = getattr(jax.config, "jax_threefry_partitionable", True)

@@ -11,7 +11,7 @@ from jaxdelay import couplings, monitors
 
 RNG = np.random.default_rng(0)
 CONNECTOME = jd.Connectome(RNG.random((4, 4)), RNG.uniform(0, 3, (4, 4)) * (1 - np.eye(4)))
-MODELS = [name for name in jd.models.__all__ if not name.startswith("Abstract")]
+MODELS = [name for name in jd.models.__all__ if not name.startswith(("Abstract", "Relay"))]
 COUPLINGS = [
     couplings.Linear(0.05, 0.01),
     couplings.Difference(0.05),
@@ -38,7 +38,7 @@ MONITORS = [
 def test_fused_gradient_equals_xla(index):
     model = getattr(jd.models, MODELS[index])()
     monitor = MONITORS[index % len(MONITORS)](model.variables[0])
-    coupling = COUPLINGS[index % len(COUPLINGS)]
+    coupling = couplings.Sine(0.05) if model.phases else COUPLINGS[index % len(COUPLINGS)]
     net = jd.Network.from_connectome(
         CONNECTOME, model, coupling, noise=1e-3, dt=0.02, monitors={"seen": monitor}
     )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
-from jaxdelay._base import replace
+from jaxdelay._base import latest_rows, replace
 from jaxdelay.engines._block import REPLAYED, Block
 from jaxdelay.engines._carry import Carry, Feeds, Flag, Flags, Signals, Taken
 from jaxdelay.engines._step import step
@@ -83,8 +83,7 @@ class PopulationGroup:
         nodes, past = self.group.nodes, jnp.zeros((self._depth, 0, self.group.nodes))
         if leaves := jax.tree.leaves(self._own(block.past)):
             # No edge gives weight to the padding, which only has to be safe to send.
-            past = jnp.stack(leaves, axis=1)[-self._depth :]
-            past = jnp.pad(past, ((self._depth - len(past), 0), (0, 0), (0, 0)), "edge")
+            past = latest_rows(jnp.stack(leaves, axis=1), self._depth)
         feeds = [feed[:, None] for feed in jax.tree.leaves(self._own_feeds(block.feeds))]
         keys = [block.keys[self._owner][variable] for variable in self._drawn]
         return GroupArguments(

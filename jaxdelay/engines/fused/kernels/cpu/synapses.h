@@ -84,7 +84,7 @@ struct Synapses : SynapseTable<S> {
           S::each_read([&](auto read) {
             using G = typename decltype(read)::Group;
             const int node =
-                read.IS_PRE ? list(EDGE_SOURCES)[edge] : read.IS_POST * table[edge].target;
+                read.IS_PRE ? this->list(EDGE_SOURCES)[edge] : read.IS_POST * table[edge].target;
             lanes[read.SLOT * PACK + lane] =
                 groups.nodes[G::INDEX].node(node)[G::FIRED + read.TOLD];
           });
@@ -112,7 +112,7 @@ struct Synapses : SynapseTable<S> {
   // At the start of a turn: the monitors' samples, and the targets' input.
   void look(int step) const {
     S::each_watch([&](auto watch) {
-      if (const int row = list(Base::ROWS + watch.INDEX)[step + REPLAYED]; row >= 0) {
+      if (const int row = this->list(Base::ROWS + watch.INDEX)[step + REPLAYED]; row >= 0) {
         real* samples = buffers[Base::SAMPLES + watch.INDEX] + Size(row) * edges;
         apply<false>(Present{}, nullptr, edges, step,
                      [&](int, int edge, Node n) { samples[edge] = n[watch.SLOT]; });
