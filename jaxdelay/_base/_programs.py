@@ -94,4 +94,4 @@ def _is_array(kind: type) -> bool:
 
 @functools.lru_cache(256)
 def _canonical(dtype: np.dtype, _precision: np.dtype) -> DTypeLike:
-    return jax.dtypes.canonicalize_dtype(dtype, True)
+    return jax.dtypes.canonicalize_dtype(dtype, True)  # type: ignore[return-value]

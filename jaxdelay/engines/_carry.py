@@ -1,5 +1,6 @@
 """What goes into a step, and what comes out."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -63,7 +64,7 @@ class Flags(NamedTuple):
 
     replaying: Flag
     observing: Flag
-    emitting: dict[str, Flag]
+    emitting: Mapping[str, Flag]
     advancing: Flag
 
 

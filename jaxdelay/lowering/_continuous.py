@@ -48,7 +48,8 @@ def lower_edges(
     interpolation = "nearest" if is_instant else projection.interpolation
     rows = min(allowed + 1, past)
     lags = _lags(name, edges._timing, order, dt, interpolation, projection.max_delay, rows)
-    return ends, Taps(lags.steps, _taps(edges.weights, order, lags)), 0 if is_instant else rows
+    taps = Taps(lags.steps, _taps(edges.weights, order, lags))  # type: ignore[arg-type]
+    return ends, taps, 0 if is_instant else rows
 
 
 @cached
@@ -62,7 +63,7 @@ def _sorted(
     sources: np.ndarray, targets: np.ndarray, shape: tuple[int, int]
 ) -> tuple[SortedEdges, np.ndarray | None]:
     order = order_of(targets.astype(np.int64) * shape[1] + sources)
-    sources, targets = (arranged(ends, order).copy() for ends in (sources, targets))
+    sources, targets = (np.array(arranged(ends, order)) for ends in (sources, targets))
     by_source = Groups.of(sources, shape[1])
     return SortedEdges(starts_of(targets, shape[0]), sources, targets, by_source), order  # type: ignore[arg-type]
 

@@ -109,10 +109,10 @@ def _fresh(
             pasts.setdefault(owner, {})[name] = earlier
             missing.setdefault(owner, {})[name] = jnp.asarray((owner, name) not in given, float)
         for variable in model.variables:
-            values = given.get((owner, variable))
-            if values is None:
-                values = _draw(model, variable, key, f"{owner}.{variable}", (size,))
-            values = confine(model, variable, jnp.asarray(values, float))
+            first = given.get((owner, variable))
+            if first is None:
+                first = _draw(model, variable, key, f"{owner}.{variable}", (size,))
+            values = confine(model, variable, jnp.asarray(first, float))
             present = values[-1] if values.ndim == 2 else jnp.broadcast_to(values, (size,))
             variables[owner][variable] = present
             if (owner, variable) not in rows:

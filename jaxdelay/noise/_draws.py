@@ -54,7 +54,7 @@ def _salt(name: str) -> int:
 
 
 @compiled
-def _words(key: PRNGKeyArray, salts: UInt32[Array, " salt"], count: int) -> UInt32[Array, " count"]:
+def _words(key: PRNGKeyArray, salts: np.ndarray, count: int) -> UInt32[Array, " count"]:
     """`jax.random.bits` after a `fold_in` of each salt, in half the time to compile."""
     is_usual = getattr(jax.config, "jax_threefry_partitionable", True)
     if not is_usual or jax.random.key_impl(key) != "threefry2x32":

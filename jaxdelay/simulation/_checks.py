@@ -78,7 +78,7 @@ def check_noise_has_key(net: Network, state: State, feeds: Feeds) -> None:
                 )
 
 
-def checked_start(start: Numbers, steps: int) -> Numbers | np.int32:
+def checked_start(start: Numbers | np.int32, steps: int) -> Numbers | np.int32:
     """The first step, from which `steps` more must not overflow the clock."""
     message = (
         f"The run would pass step {_LAST_STEP}, where the clock overflows. "

@@ -11,6 +11,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, Int
 
+from jaxdelay._base import Numbers
 from jaxdelay.engines.xla._instant import Instant, Values
 from jaxdelay.engines.xla._rows import take, unrolled_sum
 from jaxdelay.lowering import Incoming, Plan
@@ -144,7 +145,7 @@ class SplitLine:
         ]
 
     def relay(
-        self, reads: list[Reads], places: Array | None, channels: int, is_batch: bool
+        self, reads: list[Reads], places: Numbers | None, channels: int, is_batch: bool
     ) -> Relay:
         """What writes to a ring and gives a sum. The second tap reuses the last step's read."""
         summers = [table.summer(channels, is_batch) for table in reads]
@@ -164,7 +165,7 @@ class SplitLine:
 
         return relay
 
-    def _joined(self, sums: tuple[Values, ...], places: Array | None, like: Values) -> Values:
+    def _joined(self, sums: tuple[Values, ...], places: Numbers | None, like: Values) -> Values:
         """The tables' sums in the order of the nodes, each of which may stand for a few members."""
         members = len(like) // self._targets
         by_node = [x.reshape(len(x) // members, members, x.shape[1]) for x in sums]

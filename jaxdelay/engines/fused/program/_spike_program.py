@@ -39,14 +39,14 @@ class Event(NamedTuple):
 
 
 class Read(NamedTuple):
-    """A synapse reads the value with this `index` among those that a node of a `group` tells.
+    """A synapse reads the value at this `position` among those that a node of a `group` tells.
 
     Attributes:
         end: The node is the edge's "pre" or "post" end, or else the group's only one.
     """
 
     group: int
-    index: int
+    position: int
     end: str
 
 
