@@ -21,7 +21,7 @@ struct SynapseMemory {
   template <class S>
   void place(S, Arena& arena, const int* sizes) {
     const int edges = S::edges(sizes);
-    table = arena.take<typename SynapseTable<S>::Edge>(edges);
+    table = arena.take<typename SynapseTable<S>::Edge>(edges + PACK);
     derived = arena.take<real>(S::DERIVED), counts = arena.take<real>(edges);
     largest = arena.take<real>(S::Queue::Target::nodes(sizes));
     events = arena.take<int>(edges + EVENTS_AHEAD + PACK), arrivals = arena.take<Arrival>(edges);
@@ -43,27 +43,44 @@ struct Synapses : SynapseTable<S> {
         delivery(delivery),
         memory(memory) {}
 
+  // Where every edge takes every step, the table holds PACK edges side by side, as the lanes do.
+  static constexpr bool IS_PACKED = S::HAS_DRIFT || S::HAS_OUTPUT;
+
+  INLINE real& slot_of(int edge, int k) const {
+    if constexpr (!IS_PACKED) return table[edge].slots[k];
+    return ((real*)table)[(Size(edge / PACK) * S::KEPT + k) * PACK + edge % PACK];
+  }
+
+  INLINE int target_of(int edge) const {
+    return IS_PACKED ? list(EDGE_TARGETS)[edge] : table[edge].target;
+  }
+
   void start() const {
     S::derive(buffers[EDGE_SHARED], memory.derived);
     delivery.groups.pool.share(edges, LEAST_SHARED_EVENTS, [&](int begin, int end, int) {
-      for (int edge = begin; edge < end; edge++) this->load(edge);
+      for (int edge = begin; edge < end; edge++)
+        if constexpr (IS_PACKED)
+          EACH(k, S::KEPT) slot_of(edge, k) = buffers[EDGE_KEPT + k][edge];
+        else
+          this->load(edge);
     });
   }
 
-  // Runs a `Function` at `time` for the listed edges, or with no list for all. It then calls
+  // Runs a `Function` at `time` for the `listed` edges, or with `nullptr` for all. It then calls
   // `finish(place in the list, edge, its slots)` on any thread, and keeps the state if it
   // `Changes`.
-  template <bool Changes, class Function, class Finish>
-  INLINE void apply(Function function, const int* listed, int count, int time,
-                    Finish finish) const {
-    delivery.groups.pool.share(count, LEAST_SHARED_EVENTS, [&](int begin, int end, int) {
-      apply<Changes>(function, listed, begin, end, time, finish);
+  template <bool Changes, class Function, class List, class Finish>
+  INLINE void apply(Function function, List listed, int count, int time, Finish finish) const {
+    const int packs = (count + PACK - 1) / PACK;
+    delivery.groups.pool.share(packs, LEAST_SHARED_EVENTS / PACK, [&](int begin, int end, int) {
+      apply<Changes>(function, listed, begin * PACK, Min(end * PACK, count), time, finish);
     });
   }
 
-  template <bool Changes, class Function, class Finish>
-  __attribute__((noinline)) void apply(Function function, const int* listed, int begin, int end,
+  template <bool Changes, class Function, class List, class Finish>
+  __attribute__((noinline)) void apply(Function function, List listed, int begin, int end,
                                        int time, Finish finish) const {
+    constexpr bool IS_LISTED = is_list(List{}), IS_WHOLE = IS_PACKED && !IS_LISTED;
     const Groups& groups = delivery.groups;
     const int step = step_before(time);
     const unsigned* keys = (unsigned*)buffers[EDGE_KEYS];
@@ -74,34 +91,59 @@ struct Synapses : SynapseTable<S> {
     for (int first = begin; first < end; first += PACK) {
       const int taken = Min(PACK, end - first);
       FOR(lane, taken) {
-        const int edge = own[lane] = listed ? listed[first + lane] : first + lane;
-        if (listed) {
-          const auto* later = table + listed[first + lane + EVENTS_AHEAD];
-          __builtin_prefetch(later, 1), __builtin_prefetch((char*)(later + 1) - 1, 1);
+        int edge = first + lane;
+        if constexpr (IS_LISTED) {
+          if constexpr (!IS_PACKED) {
+            const auto* later = table + listed[edge + EVENTS_AHEAD];
+            __builtin_prefetch(later, 1), __builtin_prefetch((char*)(later + 1) - 1, 1);
+          }
+          edge = own[lane] = listed[edge];
         }
-        EACH(k, S::KEPT) lanes[k * PACK + lane] = table[edge].slots[k];
+        if constexpr (!IS_WHOLE) EACH(k, S::KEPT) lanes[k * PACK + lane] = slot_of(edge, k);
         if constexpr (Changes)
           S::each_read([&](auto read) {
             using G = typename decltype(read)::Group;
             const int node =
-                read.IS_PRE ? this->list(EDGE_SOURCES)[edge] : read.IS_POST * table[edge].target;
+                read.IS_PRE ? this->list(EDGE_SOURCES)[edge] : read.IS_POST * target_of(edge);
             lanes[read.SLOT * PACK + lane] =
                 groups.nodes[G::INDEX].node(node)[G::FIRED + read.TOLD];
           });
       }
-      EACH_LANE(lane) run(function, lanes + lane, shared, derived, keys, time, step, own[lane]);
-      FOR(lane, taken) {
-        finish(first + lane, own[lane], Node{lanes + lane});
-        if constexpr (Changes)
-          EACH(k, S::STATE) table[own[lane]].slots[k] = lanes[k * PACK + lane];
+      const auto edge_in = [&](int lane) { return IS_LISTED ? own[lane] : first + lane; };
+      const auto slots_in = [&](int lane) {
+        if constexpr (IS_WHOLE)
+          return InPlace{&slot_of(first, 0) + lane, lanes + lane};
+        else
+          return Node{lanes + lane};
+      };
+      EACH_LANE(lane)
+        run(function, slots_in(lane), shared, derived, keys, time, step, edge_in(lane));
+      if constexpr (IS_WHOLE) {
+        EACH(lane, PACK)
+          if (lane < taken) finish(first + lane, first + lane, slots_in(lane));
+      } else {
+        FOR(lane, taken) {
+          finish(first + lane, edge_in(lane), slots_in(lane));
+          if constexpr (Changes)
+            EACH(k, S::STATE) slot_of(edge_in(lane), k) = lanes[k * PACK + lane];
+        }
       }
     }
   }
 
-  template <class Function>
-  static INLINE void run(Function function, real* first, const real* shared, const real* derived,
+  // An edge whose KEPT slots stay in the table.
+  struct InPlace {
+    real *kept, *rest;
+    INLINE real& operator[](int slot) const { return (slot < S::KEPT ? kept : rest)[slot * PACK]; }
+  };
+
+  static constexpr bool is_list(const int*) { return true; }
+  static constexpr bool is_list(decltype(nullptr)) { return false; }
+
+  template <class Function, class Slots>
+  static INLINE void run(Function function, Slots slots, const real* shared, const real* derived,
                          const unsigned* keys, real time, int step, int edge) {
-    Function::template of<S>(Node{first}, shared, derived, keys, time, step, edge, 0);
+    Function::template of<S>(slots, shared, derived, keys, time, step, edge, 0);
   }
 
   // The step, counted from time 0, that ends so many steps into the block.
@@ -115,17 +157,16 @@ struct Synapses : SynapseTable<S> {
       if (const int row = this->list(Base::ROWS + watch.INDEX)[step + REPLAYED]; row >= 0) {
         real* samples = buffers[Base::SAMPLES + watch.INDEX] + Size(row) * edges;
         apply<false>(Present{}, nullptr, edges, step,
-                     [&](int, int edge, Node n) { samples[edge] = n[watch.SLOT]; });
+                     [&](int, int edge, auto n) { samples[edge] = n[watch.SLOT]; });
       }
     });
     if constexpr (S::HAS_OUTPUT)
       if (step >= 0 && step < delivery.steps) {
-        SynapseMemory::Arrival* terms = memory.arrivals;
-        apply<false>(Output{}, nullptr, edges, step, [&](int, int edge, Node n) {
-          terms[edge] = {table[edge].target, n[S::RESULT]};
-        });
+        // One thread adds the terms up, so that their order is always the same.
         double* sums = delivery.all_marked(QUEUE + 1);
-        FOR(k, edges) sums[terms[k].target] += terms[k].effect;
+        const int* targets = list(EDGE_TARGETS);
+        apply<false>(Output{}, nullptr, 0, edges, step,
+                     [=](int, int edge, auto n) { sums[targets[edge]] += n[S::RESULT]; });
       }
   }
 
@@ -135,7 +176,7 @@ struct Synapses : SynapseTable<S> {
     FOR(k, delivery.fired_counts[S::Source::INDEX])
       memory.recent[memory.newest++ % memory.room] = delivery.fired[S::Source::INDEX][k];
     if constexpr (S::HAS_DRIFT)
-      apply<true>(Drift{}, nullptr, edges, step + 1, [](int, int, Node) {});
+      apply<true>(Drift{}, nullptr, edges, step + 1, [](int, int, auto) {});
   }
 
   void forget(int step) const {
@@ -186,10 +227,10 @@ struct Synapses : SynapseTable<S> {
     if (!count) return;
 
     const int absolute = step_before(step + 1);
-    apply<true>(Arrive{}, memory.events, count, step + 1, [&](int k, int edge, Node n) {
+    apply<true>(Arrive{}, memory.events, count, step + 1, [&](int k, int edge, auto n) {
       const real effect =
           this->after_repeats(n, memory.derived, arrivals[k].effect, step + 1, absolute, edge);
-      arrivals[k] = {table[edge].target, effect};
+      arrivals[k] = {target_of(edge), effect};
     });
     FOR(k, count) {
       real& largest = memory.largest[arrivals[k].target];
@@ -211,14 +252,14 @@ struct Synapses : SynapseTable<S> {
                (range[1] - range[0]) * sizeof(int));
         count += range[1] - range[0];
       }
-      apply<true>(Learn{}, memory.events, count, step + 1, [](int, int, Node) {});
+      apply<true>(Learn{}, memory.events, count, step + 1, [](int, int, auto) {});
     }
   }
 
   void stop() const {
     const int steps = delivery.steps;
     apply<false>(Present{}, nullptr, edges, steps,
-                 [&](int, int edge, Node n) { this->store(edge, n, steps); });
+                 [&](int, int edge, auto n) { this->store(edge, n, steps); });
     FOR(slot, slots) {
       real* row = buffers[Base::QUEUE_OUT] + Size(slot) * edges;
       if (steps + slot < slots)
