@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -28,3 +30,45 @@ def test_every_population_of_a_small_microcircuit_fires_at_a_cortical_rate(run_e
     for layer in ("L2/3", "L4", "L5", "L6"):
         for kind in "EI":
             assert 0.1 < printed.numbers(f"{layer} {kind}:")[0] < 60
+
+
+def test_fly_without_a_table_says_that_it_is_synthetic(run_example):
+    assert "SYNTHETIC" in run_example("shiu_2024")
+
+
+def test_fly_follows_the_ids_and_transmitters_of_a_table(run_example, tmp_path):
+    # As floats, these IDs would all be the same.
+    taste, relay, motor, brake, held = (str(720575940600000001 + n) for n in range(5))
+    rows = [
+        ("pre_root_id", "post_root_id", "neuropil", "syn_count", "nt_type"),
+        (taste, relay, "GNG", 150, "ACH"),
+        (taste, relay, "SAD", 150, "ACH"),
+        (relay, motor, "GNG", 300, "ACH"),
+        (taste, brake, "GNG", 300, "ACH"),
+        (brake, held, "GNG", 300, "ACH"),  # outvoted by the next row
+        (brake, held, "SAD", 400, "GABA"),
+    ]
+    (tmp_path / "fly.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    options = "shiu_2024", "--table", "fly.csv", "--stimulate", taste, "--silence"
+    assert "SYNTHETIC" not in run_example(*options, relay)
+    with (tmp_path / "output" / "shiu_2024.csv").open() as file:
+        rates = {row.pop("id"): row for row in csv.DictReader(file)}
+    assert set(rates) == {taste, relay, motor, brake}
+    assert float(rates[taste]["intact_hz"]) == pytest.approx(150, rel=0.3)
+    assert rates[relay]["silenced_hz"] == rates[relay]["intact_hz"]
+    assert float(rates[motor]["intact_hz"]) > 20
+    assert float(rates[motor]["silenced_hz"]) == 0
+    assert "No neuron has the ID 7" in run_example(*options, "7", fails=True)
+
+
+def test_inhibition_learns_to_bring_the_rate_down(run_example):
+    printed = run_example("vogels_2011")
+    (before,), (after, target) = printed.numbers("Before"), printed.numbers("In the last")
+    assert target / 2 < after < before / 10
+
+
+def test_delayed_reward_strengthens_the_synapse_that_earned_it(run_example):
+    printed = run_example("izhikevich_2007")
+    (rewarded,), (mean, _) = printed.numbers("Rewarded"), printed.numbers("Paired only")
+    assert rewarded == 4  # the limit, which a lucky synapse may reach too
+    assert printed.numbers("Others")[0] < 1 < mean < rewarded / 2
