@@ -3,6 +3,7 @@
 from jaxdelay.couplings._base import (
     AbstractCoupling,
     AbstractPairwiseCoupling,
+    AbstractPlasticCoupling,
     Coupling as Coupling,
 )
 from jaxdelay.couplings._custom import Custom
@@ -14,6 +15,7 @@ from jaxdelay.couplings._wire import Wire as Wire
 __all__ = [
     "AbstractCoupling",
     "AbstractPairwiseCoupling",
+    "AbstractPlasticCoupling",
     "Custom",
     "Difference",
     "HyperbolicTangent",

@@ -64,11 +64,13 @@ class EngineBlocks:
         carry, transit = arguments_of(plan, state, feeds)
         errors = {o: _ready(state.variables[o], nodes) for o, nodes in carry.memory.items()}
         block = Block.of(plan, step, length, state.past, feeds, self._keys)
-        carry, transit, taken = self._run(carry._replace(memory=errors), transit, block)
+        learnt = {name: _ready(edges.values, edges) for name, edges in carry.learnt.items()}
+        carry = carry._replace(memory=errors, learnt=learnt)
+        carry, transit, taken = self._run(carry, transit, block)
 
         memory |= transit
-        for owner, nodes in carry.memory.items():
-            memory[owner] = replace(nodes, errors=lax.stop_gradient(nodes.errors))
+        for owner, kept in (carry.memory | carry.learnt).items():
+            memory[owner] = replace(kept, errors=lax.stop_gradient(kept.errors))
         records = {}
         for name in plan.watches:
             before: PyTree = memory[owner := MonitorMemory.owner(name)]

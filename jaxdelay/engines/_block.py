@@ -117,7 +117,8 @@ def arguments_of(plan: Plan, state: State, feeds: Feeds) -> tuple[Carry, Transit
     nodes = {owner: memory[owner] for owner in plan.parts.models}
     monitors = {name: memory[MonitorMemory.owner(name)].nodes for name in plan.watches}
     transit = {name: memory[name] for name in plan.spike_links}
-    return Carry(state.variables, nodes, monitors, delayed, drive), transit
+    learnt = {name: memory[name] for name in plan.orders}
+    return Carry(state.variables, nodes, monitors, delayed, drive, learnt), transit
 
 
 def example_block(plan: Plan, example: Example) -> tuple[Carry, Transit, Block]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from jaxdelay._base import Numbers, replace
-from jaxdelay.network import Fields, PopulationMemory, SpikeMemory, State
+from jaxdelay.network import CouplingMemory, Fields, PopulationMemory, SpikeMemory, State
 
 Signals = dict[str, Float[Array, "node channel"]]
 # The memory of each projection that carries spikes.
@@ -23,6 +23,7 @@ class Carry(NamedTuple):
         monitors: What each monitor keeps for each node.
         delayed: The delayed part of each projection's sum at the start of the step.
         drive: What stimuli and data added during the last step, for monitors of inputs.
+        learnt: The memory of each plastic coupling.
     """
 
     variables: Fields
@@ -30,6 +31,7 @@ class Carry(NamedTuple):
     monitors: dict[str, PyTree]
     delayed: Signals
     drive: Fields
+    learnt: dict[str, CouplingMemory]
 
 
 class Feeds(NamedTuple):

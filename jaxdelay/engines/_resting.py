@@ -20,12 +20,18 @@ def with_resting_inputs(plan: Plan, state: State) -> State:
     missing = state.memory.get(MissingPast.OWNER)
     if missing is None or not (is_traced(missing) or np.any(jax.tree.leaves(missing))):
         return state
-    past, memory = _filled(plan, state.variables, state.past, missing)
+    learnt = {name: state[f"{name}.weight"] for name in plan.orders}
+    past, memory = _filled(plan, state.variables, state.past, missing, learnt)
     return replace(state, past=past, memory=state.memory | {MissingPast.OWNER: memory})
 
 
 @compiled
-def _filled(plan: Plan, variables: Fields, past: Fields, missing: PyTree) -> tuple[Fields, PyTree]:
+def _filled(
+    plan: Plan, variables: Fields, past: Fields, missing: PyTree, learnt: dict[str, Array]
+) -> tuple[Fields, PyTree]:
+    for name, weights in learnt.items():
+        taps = plan.taps[name].weights * weights[plan.orders[name].given][None]
+        plan = replace(plan, taps=plan.taps | {name: plan.taps[name]._replace(weights=taps)})
     needed = {pair for link in plan.links.values() for pair in link.needs}
     read = {
         (link.route.source, name)

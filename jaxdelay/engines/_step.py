@@ -11,6 +11,7 @@ acts like data instead: its sum for time n + 1 is held through the step.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Protocol
 
 import jax
@@ -25,7 +26,7 @@ from jaxdelay.engines._firing import Queues, fire, moved
 from jaxdelay.engines._signals import quantities
 from jaxdelay.lowering import Parts, Plan
 from jaxdelay.models import AbstractModel, Values
-from jaxdelay.network import Fields, PopulationMemory, confine
+from jaxdelay.network import CouplingMemory, Fields, PopulationMemory, confine
 
 
 class Wires(Sums, Queues, Protocol):
@@ -33,9 +34,19 @@ class Wires(Sums, Queues, Protocol):
 
 
 def step(
-    plan: Plan, parts: Parts, carry: Carry, past: Fields, feeds: Feeds, flags: Flags, wires: Wires
+    plan: Plan,
+    parts: Parts,
+    carry: Carry,
+    past: Fields,
+    feeds: Feeds,
+    flags: Flags,
+    wires: Wires,
+    learn: Callable[[Fields], dict[str, CouplingMemory]] = lambda inputs: {},
 ) -> tuple[Carry, Taken]:
-    """Runs one step. `past` is the row to replay, and names the quantities that have a past."""
+    """Runs one step. `past` is the row to replay, and names the quantities that have a past.
+
+    An engine that runs plastic couplings says what they `learn`, given the inputs at the start.
+    """
     start, given = carry.variables, _drive(plan, parts, feeds)
     coupling = Contributions(plan, parts, wires, carry.delayed, given)
     known = coupling.start(start, lambda known: speaking(known, past, flags))
@@ -65,7 +76,8 @@ def step(
     kept = {owner: {name: given[owner][name] for name in v} for owner, v in carry.drive.items()}
     before = start, carry.memory, carry.drive
     value, memory, kept = _choose(flags.advancing, (value, memory, kept), before)
-    return Carry(value, memory, monitors, wires.delayed(), kept), Taken(_like(past, known), samples)
+    after = Carry(value, memory, monitors, wires.delayed(), kept, learn(held))
+    return after, Taken(_like(past, known), samples)
 
 
 def speaking(known: Fields, past: Fields, flags: Flags) -> Fields:
@@ -91,11 +103,11 @@ def observe(
 def _observe_nodes(
     plan: Plan, parts: Parts, carry: Carry, inputs: Fields, flags: Flags
 ) -> tuple[dict[str, PyTree], dict[str, PyTree]]:
-    """Monitors of synapses are left to the engine, which holds those."""
+    """Monitors of edges are left to the engine, which holds those."""
     memories, samples = dict(carry.monitors), {}
     for name, watch in plan.watches.items():
         owner, quantity = watch.owner, watch.quantity
-        if owner in plan.spike_links:
+        if owner in plan.spike_links or owner in plan.links:
             continue
         if quantity != "spikes" or (value := carry.memory[owner].spikes) is None:
             value = quantities(parts, carry.variables, owner, (quantity,), inputs.get(owner))[:, 0]

@@ -6,12 +6,13 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxdelay._base import compiled, is_traced
-from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling
+from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.linear._equations import Equations, Variables
 from jaxdelay.linear._newton import search, with_gradient
 from jaxdelay.network import Code, Network, State, code_of
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.noise import Poisson
+from jaxdelay.synapses import AbstractSynapse
 
 _NO_RELAYS = (
     "Fixed points are found only where edges read variables, or what follows from variables alone. "
@@ -89,7 +90,7 @@ def checked_variables(net: Network, state: State | None) -> Variables | None:
     for name, projection in net.projections.items():
         if passed := (*net._routes[name].relayed, *net._routes[name].compared):
             raise TypeError(f"What {name!r} reads depends on the input {passed[0]!r}. {_NO_RELAYS}")
-        if not isinstance(projection.coupling, AbstractCoupling | AbstractPairwiseCoupling):
+        if isinstance(projection.coupling, AbstractPlasticCoupling | AbstractSynapse):
             raise TypeError(
                 f"The edges of {name!r} have variables of their own. Put a fixed coupling in the "
                 f"place of `{type(projection.coupling).__name__}`, or use `simulate`."

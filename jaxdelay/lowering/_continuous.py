@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdelay._base import Numbers, array_module, is_traced, refusing
+from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.lowering._cache import cached
 from jaxdelay.lowering._delays import Lags, split_delays
 from jaxdelay.lowering._groups import Groups, arranged, order_of, starts_of
@@ -35,6 +36,13 @@ class Taps(NamedTuple):
     weights: Float[Array, "tap edge"]
 
 
+class Order(NamedTuple):
+    """Where each sorted edge stands in the user's order, and each of the user's in the sorted."""
+
+    given: Int[Array, " edge"]
+    places: Int[Array, " edge"]
+
+
 def lower_edges(
     name: str, projection: Projection, shape: tuple[int, int], dt: float, past: int
 ) -> tuple[SortedEdges, Taps, int]:
@@ -48,8 +56,18 @@ def lower_edges(
     interpolation = "nearest" if is_instant else projection.interpolation
     rows = min(allowed + 1, past)
     lags = _lags(name, edges._timing, order, dt, interpolation, projection.max_delay, rows)
-    taps = Taps(lags.steps, _taps(edges.weights, order, lags))  # type: ignore[arg-type]
+    is_plastic = isinstance(projection.coupling, AbstractPlasticCoupling)
+    weights = np.broadcast_to(1.0, len(edges.topology)) if is_plastic else edges.weights
+    taps = Taps(lags.steps, _taps(weights, order, lags))  # type: ignore[arg-type]
     return ends, taps, 0 if is_instant else rows
+
+
+@cached
+def order_of_edges(sources: np.ndarray, targets: np.ndarray, shape: tuple[int, int]) -> Order:
+    """How `lower_edges` has sorted these edges."""
+    order = _sorted(sources, targets, shape)[1]
+    given = np.arange(len(sources), dtype=np.int32) if order is None else np.array(order)
+    return Order(given, np.argsort(given).astype(np.int32))  # type: ignore[arg-type]
 
 
 @cached

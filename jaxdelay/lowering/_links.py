@@ -9,7 +9,7 @@ from jax.tree_util import PyTreeDef
 from jaxtyping import Array, Float, PyTree
 
 from jaxdelay._base import arguments_read, by_shape
-from jaxdelay.couplings import AbstractCoupling, Coupling
+from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling
 from jaxdelay.lowering._nodewise import Nodewise
 from jaxdelay.network import Code, Route
 
@@ -30,6 +30,7 @@ class Link:
         count: The number of edges.
         depth: The greatest lag that a tap may read. It is 0 if no edge has a delay.
         is_wire: Whether it is a `Wire`, which acts like data.
+        is_plastic: Whether its weights are in the state. Its taps are then those of weights of 1.
         exchanges: The numbers of the exchanges that it takes part in. The first feeds its past.
         is_held: Whether its value at the start of a step holds through all stages.
         is_ahead: Whether its sum is read before it has sent, which closes a circle.
@@ -43,6 +44,7 @@ class Link:
     count: int = 0
     depth: int = 0
     is_wire: bool = False
+    is_plastic: bool = False
     exchanges: tuple[int, ...] = ()
     is_held: bool = False
     is_ahead: bool = False
@@ -127,15 +129,16 @@ def link_of(coupling: Nodewise, code: Code) -> Link:
 
     each, _, target = arguments_read(term, dict.fromkeys(coupling.each, 0.0), 0.0, 0.0)
     structure, constants = seen
-    if None not in constants:
+    is_plastic = issubclass(coupling.kind, AbstractPlasticCoupling)
+    if None not in constants or is_plastic:
         constants = [None] * len(constants)
-    link = Link(target or any(each.values()), structure, tuple(constants), target)
+    link = Link(is_plastic or target or any(each.values()), structure, tuple(constants), target)
     _, compares = arguments_read(
         lambda sums, target: link.finish(coupling.first, sums, target, jnp.zeros(())),
         jnp.zeros(constants.count(None)),
         jnp.zeros(1),
     )
-    return dataclasses.replace(link, compares=target or compares)
+    return dataclasses.replace(link, compares=target or compares, is_plastic=is_plastic)
 
 
 def _term(coupling: Coupling, source: Array, target: Array) -> PyTree:

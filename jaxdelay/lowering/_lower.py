@@ -15,12 +15,12 @@ from jaxdelay._base import (
 )
 from jaxdelay.couplings import Wire
 from jaxdelay.lowering._cache import cached_with
-from jaxdelay.lowering._continuous import SortedEdges, Taps, lower_edges, strengths
+from jaxdelay.lowering._continuous import SortedEdges, Taps, lower_edges, order_of_edges, strengths
 from jaxdelay.lowering._exchanges import with_exchanges
 from jaxdelay.lowering._links import Link, link_of
 from jaxdelay.lowering._nodewise import Nodewise, per_node
 from jaxdelay.lowering._plan import Drive, Parts, Plan
-from jaxdelay.lowering._synapses import add_synapses
+from jaxdelay.lowering._synapses import add_synapses, if_learnt_from
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import AbstractPool
 from jaxdelay.network import (
@@ -118,6 +118,9 @@ def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: Stat
         parts.couplings[name],
         parts.strengths[name],
     ) = _lowered(projection, name, route, shape, net.dt, past, plan.code)
+    if plan.links[name].is_plastic:
+        order = order_of_edges(projection.edges.sources, projection.edges.targets, shape)
+        plan.orders[name] = order._replace(given=if_learnt_from(order.given, name, net, state))
 
 
 @cached_with

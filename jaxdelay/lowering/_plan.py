@@ -9,7 +9,7 @@ import jax
 from jaxtyping import Array, PyTree
 
 from jaxdelay._base import Numbers, PlainModule, replace
-from jaxdelay.lowering._continuous import SortedEdges, Taps
+from jaxdelay.lowering._continuous import Order, SortedEdges, Taps
 from jaxdelay.lowering._events import Events, draws_of
 from jaxdelay.lowering._incoming import Incoming, incoming
 from jaxdelay.lowering._links import Link, SpikeLink
@@ -61,7 +61,8 @@ class Plan(PlainModule):
         stages: The numbers of the exchanges of each stage of the solver.
         showing: Those of any further exchanges, which serve only the monitors.
         links: What is static of each continuous projection, which also has `edges` and `taps`.
-        spike_links: The same for those that carry spikes, which have `events`.
+        orders: For those that learn, how their edges were sorted.
+        spike_links: The `links` of those that carry spikes, which have `events`.
         tables: The edges of some projections as the xla engine sums them. See `with_tables`.
     """
 
@@ -77,6 +78,7 @@ class Plan(PlainModule):
     links: dict[str, Link]
     edges: dict[str, SortedEdges]
     taps: dict[str, Taps]
+    orders: dict[str, Order]
     spike_links: dict[str, SpikeLink]
     events: dict[str, Events]
     tables: dict[str, Incoming]
@@ -84,7 +86,15 @@ class Plan(PlainModule):
     pools: dict[str, AbstractPool]
 
     _BY_STIMULUS: ClassVar = ("stimuli", "waveforms")
-    _BY_PROJECTION: ClassVar = ("links", "edges", "taps", "spike_links", "events", "tables")
+    _BY_PROJECTION: ClassVar = (
+        "links",
+        "edges",
+        "taps",
+        "orders",
+        "spike_links",
+        "events",
+        "tables",
+    )
     _BY_MONITOR: ClassVar = ("watches", "pools")
     BY_OWNER: ClassVar = (*_BY_STIMULUS, *_BY_PROJECTION, *_BY_MONITOR)
 

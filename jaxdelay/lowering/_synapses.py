@@ -1,6 +1,7 @@
 """Adds the projections that carry spikes to a plan."""
 
 import jax.numpy as jnp
+from jaxtyping import PyTree
 
 from jaxdelay._base import Numbers, array_module, is_traced, refusing
 from jaxdelay.lowering._cache import cached
@@ -8,7 +9,7 @@ from jaxdelay.lowering._events import lower_synapses
 from jaxdelay.lowering._links import SpikeLink
 from jaxdelay.lowering._nodewise import Nodewise, per_node
 from jaxdelay.lowering._plan import Plan
-from jaxdelay.network import Network, Route, SpikeMemory, State, checksum
+from jaxdelay.network import Network, Route, State, checksum
 from jaxdelay.synapses import reads_at_arrival
 
 
@@ -21,19 +22,26 @@ def add_synapses(plan: Plan, name: str, route: Route, net: Network, state: State
     if not reads_at_arrival(synapse):
         return
     plan.parts.synapses[name] = Nodewise.of(synapse, count)
-    weights, memory = projection.edges.weights, state.memory[name]
-    plan.parts.strengths[name] = per_node(_as_floats(weights), count)
-    if isinstance(memory, SpikeMemory) and (first := memory.first_weights) is not None:
-        xp, given = array_module(weights, memory), _checksum(weights)
-        is_other = (xp.asarray(first) >= 0) & (xp.asarray(first) != given)
-        if is_traced(is_other) or is_other:
-            is_other &= xp.asarray(checksum(memory.synapses["weight"])) != given
-        message = (
-            f"The `weights` of {name!r} have changed since `state` began, but synapses that learn "
-            f"keep their weights in the state. Change them with `state.set({{'{name}.weight': "
-            "...})`, or start again from `net.init()`."
-        )
-        plan.events[name] = events._replace(starts=refusing(events.starts, is_other, message))
+    plan.parts.strengths[name] = per_node(_as_floats(projection.edges.weights), count)
+    plan.events[name] = events._replace(starts=if_learnt_from(events.starts, name, net, state))
+
+
+def if_learnt_from(values: PyTree, name: str, net: Network, state: State) -> PyTree:
+    """`values`, unless `state` has learnt from other weights than the projection `name` has."""
+    weights, memory = net.projections[name].edges.weights, state.memory[name]
+    if (first := getattr(memory, "first_weights", None)) is None:
+        return values
+    xp, given = array_module(weights, memory), _checksum(weights)
+    is_other = (xp.asarray(first) >= 0) & (xp.asarray(first) != given)
+    if is_traced(is_other) or is_other:
+        is_other &= xp.asarray(checksum(memory.variables["weight"])) != given
+    return refusing(
+        values,
+        is_other,
+        f"The `weights` of {name!r} have changed since `state` began, but edges that learn "
+        f"keep their weights in the state. Change them with `state.set({{'{name}.weight': "
+        "...})`, or start again from `net.init()`.",
+    )
 
 
 @cached

@@ -3,6 +3,7 @@
 from jaxdelay.network._bounds import confine, confine_compensated
 from jaxdelay.network._code import Code, code_of
 from jaxdelay.network._continuing import fitted_state
+from jaxdelay.network._coupling_memory import CouplingMemory
 from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
 from jaxdelay.network._description import Runner
 from jaxdelay.network._edges import Edges, Timing
@@ -25,6 +26,7 @@ __all__ = [
     "SINCE",
     "AbstractMemory",
     "Code",
+    "CouplingMemory",
     "Edges",
     "Fields",
     "Interpolation",

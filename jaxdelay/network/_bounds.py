@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.models import AbstractModel
 
 _TURN = 2 * math.pi
@@ -17,7 +18,12 @@ def confine(model: AbstractModel, variable: str, value: Array, *, wrap: bool = T
 
 
 def confine_compensated(
-    model: AbstractModel, variable: str, value: Array, error: Array, *, wrap: bool = True
+    model: AbstractModel | AbstractPlasticCoupling,
+    variable: str,
+    value: Array,
+    error: Array,
+    *,
+    wrap: bool = True,
 ) -> tuple[Array, Array]:
     """`confine`, for a value and what rounding has left out of it."""
     low, high = model.bounds.get(variable, (None, None))
@@ -25,7 +31,7 @@ def confine_compensated(
         if bound is not None:
             is_out = is_past(value, bound)
             value, error = jnp.where(is_out, bound, value), jnp.where(is_out, 0, error)
-    if not (wrap and variable in model.phases):
+    if not (wrap and isinstance(model, AbstractModel) and variable in model.phases):
         return value, error
     turns = jnp.floor(lax.stop_gradient(value) * (1 / _TURN))
     wrapped = value - _TURN * turns

@@ -1,7 +1,7 @@
 """Fits a state to the network that is to go on from it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import jax.numpy as jnp
@@ -9,8 +9,10 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._base import array_module, is_traced, refusing, replace
+from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.monitors import AbstractPool
 from jaxdelay.network._bounds import confine
+from jaxdelay.network._coupling_memory import CouplingMemory
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._memory import AbstractMemory, MissingPast, MonitorMemory, PopulationMemory
 from jaxdelay.network._sizes import past_rows, queue_shape
@@ -58,6 +60,8 @@ def memories(
     for name, (onto, shape) in _queues(net).items():
         old = kept(name, SpikeMemory)
         memory[name] = SpikeMemory.start(net.projections[name], onto, shape, old)
+    for name in _plastic_couplings(net):
+        memory[name] = CouplingMemory.start(net.projections[name], kept(name, CouplingMemory))
     if missing := kept(MissingPast.OWNER, MissingPast):
         memory[MissingPast.OWNER] = missing
     for name, watch in watches.items():
@@ -74,22 +78,30 @@ def _queues(net: AbstractNetwork) -> dict[str, tuple[str, tuple[int, int]]]:
     }
 
 
+def _plastic_couplings(net: AbstractNetwork) -> dict[str, int]:
+    """The number of edges of each."""
+    return {
+        name: len(projection.edges.topology)
+        for name, projection in net.projections.items()
+        if isinstance(projection.coupling, AbstractPlasticCoupling)
+    }
+
+
 def _without_strays(net: AbstractNetwork, state: State) -> State:
     """Drops the memories of projections that `net` lacks, unless something would be lost."""
     queues, memory, variables = _queues(net), dict(state.memory), dict(state.variables)
     for name, old in state.memory.items():
+        if isinstance(old, CouplingMemory):
+            counts = _plastic_couplings(net)
+            if counts.get(name) != old.values["weight"].shape[-1]:
+                _check_none_unlearns(net, state, name, counts)
         if not isinstance(old, SpikeMemory):
             continue
         onto, (_, columns) = queues.get(name, ("", (0, 0)))
         if (onto, columns) == (old.onto, old.queue.shape[1]):
             continue
-        unknown = [other for other in queues if other == name or other not in state.memory]
-        if "weight" in old.synapses and any(_learns(net, other) for other in unknown):
-            raise ValueError(
-                f"The weights that {name!r} has learnt in `state` belong to another projection "
-                "than the network has. Keep its name, its target and its edges, or start again "
-                "from `net.init()`."
-            )
+        if "weight" in old.synapses:
+            _check_none_unlearns(net, state, name, queues)
         target = old.onto.partition(".")[0]
         variables[target] = refusing(
             variables[target],
@@ -101,8 +113,17 @@ def _without_strays(net: AbstractNetwork, state: State) -> State:
     return replace(state, variables=variables, memory=memory)
 
 
-def _learns(net: AbstractNetwork, name: str) -> bool:
-    return getattr(net.projections[name].coupling, "learns", False)
+def _check_none_unlearns(
+    net: AbstractNetwork, state: State, name: str, others: Iterable[str]
+) -> None:
+    """The weights of `name` fit no projection, so none of the `others` may start afresh."""
+    unknown = [other for other in others if other == name or other not in state.memory]
+    if any(getattr(net.projections[other].coupling, "learns", False) for other in unknown):
+        raise ValueError(
+            f"The weights that {name!r} has learnt in `state` belong to another projection "
+            "than the network has. Keep its name, its target and its edges, or start again "
+            "from `net.init()`."
+        )
 
 
 def _retimed(net: AbstractNetwork, watches: Mapping[str, Watch], state: State) -> State:

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from jaxdelay._base import own_methods
-from jaxdelay.couplings import AbstractCoupling, Coupling
+from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import AbstractPool, Monitor, Signal
 from jaxdelay.network._description import AbstractNetwork
-from jaxdelay.network._model_checks import first_node
+from jaxdelay.network._model_checks import first_node, seen_by_drift
 from jaxdelay.network._watches import Watch
 from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper
 from jaxdelay.noise import AbstractNoise
@@ -108,7 +108,10 @@ def _coupling(coupling: Coupling, value: Array) -> PyTree:
         sent = node.send(value)
         return sent, node.receive(_shifted(sent, value), -value)
     term = node.pre(value, -value)
-    return term, node.post(_shifted(term, value))
+    fixed = term, node.post(_shifted(term, value))
+    if not isinstance(node, AbstractPlasticCoupling):
+        return fixed
+    return fixed, dict(node.drift(_distinct(value, seen_by_drift(node))))
 
 
 def _synapse(synapse: AbstractSynapse, value: Array) -> PyTree:

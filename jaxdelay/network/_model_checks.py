@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import Module, arguments_read, parameter_names, replace, unknown
+from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.models import AbstractModel
 from jaxdelay.neurons import AbstractNeuron, AbstractStepper
 from jaxdelay.synapses import AbstractPlasticSynapse
@@ -167,6 +168,35 @@ def check_rule(synapse: AbstractPlasticSynapse) -> None:
                     )
 
     eqx.filter_eval_shape(check, _first_edge(synapse), scalars(names))
+
+
+def seen_by_drift(coupling: AbstractPlasticCoupling) -> tuple[str, ...]:
+    """The entries of the state that the `drift` of a plastic coupling gets."""
+    return (*coupling.initial, "weight", "source", "target", *coupling.reads)
+
+
+def check_plastic_coupling(coupling: AbstractPlasticCoupling) -> None:
+    """Its `drift` must give one slope each for variables that an edge keeps."""
+    title, names = type(coupling).__name__, seen_by_drift(coupling)
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"The state of `{title}` has {twice[0]!r} already. Use another name.")
+    try:
+        slopes = eqx.filter_eval_shape(type(coupling).drift, first_node(coupling), scalars(names))
+    except KeyError as error:
+        raise ValueError(
+            f"`{title}.drift` asks for {error}, but gets only {list(names)}. Declare it in "
+            "`initial` or `reads`."
+        ) from error
+    if not isinstance(slopes, Mapping) or any(_kind_of(x) is None for x in slopes.values()):
+        raise ValueError(
+            f"`{title}.drift` must give a dict with one number for each slope, such as "
+            "`{'weight': state['source'] * state['target']}`."
+        )
+    known = (*coupling.initial, "weight")
+    for group, given in {"drift": slopes, "bounds": coupling.bounds}.items():
+        for name in given:
+            if name not in known:
+                raise ValueError(f"In `{title}.{group}`: {unknown('variable', name, known)}")
 
 
 def _first_edge(synapse: Module) -> Module:

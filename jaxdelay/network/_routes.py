@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jaxdelay._base import unknown
-from jaxdelay.couplings import Wire
+from jaxdelay.couplings import AbstractPlasticCoupling, Wire
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._model_checks import variables_behind
 from jaxdelay.network._population import Population
@@ -33,6 +33,7 @@ class Route(NamedTuple):
             takes the synapses' `output`. `reads` is then what those read, as "population.variable".
         relayed: The inputs among `remembers`.
         compared: The inputs of the target on which `compares` depend.
+        learns_from: The `reads` of a plastic coupling, as "population.variable".
     """
 
     source: str
@@ -44,6 +45,7 @@ class Route(NamedTuple):
     is_spiking: bool = False
     relayed: tuple[str, ...] = ()
     compared: tuple[str, ...] = ()
+    learns_from: tuple[str, ...] = ()
 
 
 def route(name: str, projection: Projection, populations: Populations) -> Route:
@@ -100,7 +102,7 @@ def _spiking_route(name: str, projection: Projection, populations: Populations) 
             f"The synapses of {name!r} have `reads`, `drift` or `output`, and so act once the "
             "neurons have taken their step. Leave out `before_threshold`."
         )
-    reads = tuple(_read_by_synapse(name, text, source, target, populations) for text in texts)
+    reads = tuple(_read_by_rule(name, text, source, target, populations) for text in texts)
     return Route(source, target, reads, (), (onto, *inputs), (), is_spiking=True)
 
 
@@ -115,7 +117,7 @@ def _fed_by_output(name: str, projection: Projection, model: AbstractModel) -> t
     return (model.inputs[0],)
 
 
-def _read_by_synapse(name: str, text: str, source: str, target: str, known: Populations) -> str:
+def _read_by_rule(name: str, text: str, source: str, target: str, known: Populations) -> str:
     """In a system, a population's name stands for that of the target's module."""
     end, _, variable = text.partition(".")
     module = target[: target.find("/") + 1]
@@ -140,18 +142,22 @@ def _read_by_synapse(name: str, text: str, source: str, target: str, known: Popu
 def _continuous_route(name: str, projection: Projection, populations: Populations) -> Route:
     source, reads = _end(name, "source", projection.source, populations)
     target, feeds = _end(name, "target", projection.target, populations)
-    reads, feeds = reads[: len(feeds)], feeds[: len(reads)]
+    reads, feeds, coupling = reads[: len(feeds)], feeds[: len(reads)], projection.coupling
     compares = tuple(
         _compared(populations[target], read, feed) for read, feed in zip(reads, feeds, strict=True)
     )
     behind, relayed = _behind(populations[source].model, reads)
-    if relayed and isinstance(projection.coupling, Wire):
+    if relayed and isinstance(coupling, Wire):
         raise ValueError(
             f"{reads[0]!r} depends on the inputs of {source!r}, so it cannot be an output port. "
             "Use a variable, or a quantity that is derived from variables alone."
         )
     compared = _behind(populations[target].model, compares)[1]
-    return Route(source, target, reads, compares, feeds, behind, False, relayed, compared)
+    texts = coupling.reads if isinstance(coupling, AbstractPlasticCoupling) else ()
+    if isinstance(texts, str):
+        raise TypeError(f"`{type(coupling).__name__}.reads` is a string. Write `({texts!r},)`.")
+    others = tuple(_read_by_rule(name, text, source, target, populations) for text in texts)
+    return Route(source, target, reads, compares, feeds, behind, False, relayed, compared, others)
 
 
 def _behind(model: AbstractModel, names: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:

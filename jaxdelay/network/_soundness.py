@@ -1,5 +1,6 @@
 """Refuses projections whose parts are each in order, but would give a wrong result together."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 
@@ -10,9 +11,15 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdelay._base import Module, is_traced, parameter_names, replace
-from jaxdelay.couplings import AbstractCoupling, Coupling, Sine, Wire
+from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling, Sine, Wire
 from jaxdelay.models import AbstractModel
-from jaxdelay.network._model_checks import check_rule, check_settings, variables_behind
+from jaxdelay.network._model_checks import (
+    check_plastic_coupling,
+    check_rule,
+    check_settings,
+    seen_by_drift,
+    variables_behind,
+)
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import Route
@@ -28,6 +35,8 @@ def check_projection(
     check_settings(projection.coupling)
     if isinstance(projection.coupling, AbstractPlasticSynapse):
         check_rule(projection.coupling)
+    if isinstance(projection.coupling, AbstractPlasticCoupling):
+        check_plastic_coupling(projection.coupling)
     check_values(name, projection, route, populations)
 
 
@@ -36,11 +45,28 @@ def check_values(
 ) -> None:
     """Checks what `set` can change of a projection and of its ends, as far as it is concrete."""
     source, target = populations[route.source].model, populations[route.target].model
+    coupling = projection.coupling
     if route.is_spiking:
         _check_weights(name, projection, route.feeds[0], target)
-    elif not isinstance(projection.coupling, Wire):
+    elif not isinstance(coupling, Wire):
         for pair in zip(route.reads, route.compares, strict=True):
-            _check_periodic(name, projection.coupling, (source, target), pair)
+            _check_periodic(name, coupling, (source, target), pair, _input_from_one_edge)
+    if isinstance(coupling, AbstractPlasticCoupling):
+        _check_bounds(name, projection)
+        for variable in (*coupling.initial, "weight"):
+            slope, pair = functools.partial(_slope, variable), (route.reads[0], route.compares[0])
+            _check_periodic(name, coupling, (source, target), pair, slope)
+
+
+def _check_bounds(name: str, projection: Projection) -> None:
+    weights, bounds = projection.edges.weights, projection.coupling.bounds.get("weight")
+    if bounds in (None, (None, None)) or is_traced(weights):
+        return
+    if (outside := weights[~np.isclose(weights, np.clip(weights, *bounds), 1e-6, 0)]).size:
+        raise ValueError(
+            f"A weight of {name!r} is {outside[0]:g}, beyond the `bounds` of {bounds} that "
+            f"`{type(projection.coupling).__name__}` keeps. Start within them, or widen them."
+        )
 
 
 def _check_weights(name: str, projection: Projection, onto: str, target: AbstractModel) -> None:
@@ -67,9 +93,13 @@ def _check_weights(name: str, projection: Projection, onto: str, target: Abstrac
 
 
 def _check_periodic(
-    name: str, coupling: Coupling, models: tuple[AbstractModel, ...], quantities: tuple[str, ...]
+    name: str,
+    coupling: Coupling,
+    models: tuple[AbstractModel, ...],
+    quantities: tuple[str, ...],
+    effect: Callable[..., Array],
 ) -> None:
-    """A phase jumps by 2 pi when it is wrapped, which must not change the target's input."""
+    """A phase jumps by 2 pi when it is wrapped, which must not change an edge's `effect`."""
     ends = list(zip(models, quantities, strict=True))
     wrapped = [
         [v for v in variables_behind(model, quantity) if v in model.phases] if model.phases else []
@@ -85,7 +115,7 @@ def _check_periodic(
             state = {v: rng.uniform(0, 2 * math.pi, _TRIALS) for v in model.variables}
             state = {v: x + 2 * math.pi * (turned == (end, v)) for v, x in state.items()}
             values.append(_tried(model, _quantity(quantity), state))
-        return _tried(coupling, _input_from_one_edge, *values)
+        return _tried(coupling, effect, *values)
 
     with jax.ensure_compile_time_eval():
         if is_traced(found := response(None)):
@@ -119,6 +149,12 @@ def _input_from_one_edge(coupling: Coupling, source: Array, target: Array) -> Ar
     if isinstance(coupling, AbstractCoupling):
         return coupling.receive(jax.tree.map(lambda x: weight * x, coupling.send(source)), target)
     return coupling.post(weight * coupling.pre(source, target))
+
+
+def _slope(variable: str, coupling: AbstractPlasticCoupling, source: Array, target: Array) -> Array:
+    state = dict.fromkeys(seen_by_drift(coupling), jnp.asarray(0.7))
+    slopes = coupling.drift(state | {"source": source, "target": target})
+    return jnp.asarray(slopes.get(variable, 0.0))
 
 
 def _tried(part: Module, function: Callable[..., Array], *trials: object) -> Array:

@@ -37,7 +37,7 @@ class State(PlainModule):
     """A network at one instant. Get one from `Network.init` or `Run.state`.
 
     `state["theta"]` is the present value of a variable, as [node], or as [edge] for a variable
-    of plastic synapses such as `state["stdp.weight"]`.
+    of plastic edges such as `state["stdp.weight"]`.
 
     Attributes:
         variables: The present values, by population and variable.

@@ -7,6 +7,7 @@ from typing import final
 import jax
 
 from jaxdelay._base import Labels, replace, whole_steps
+from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.monitors import AbstractPool, AbstractSelectingMonitor, Monitor, Signal
 from jaxdelay.network._model_checks import check_settings
 from jaxdelay.network._names import find
@@ -47,7 +48,7 @@ def watch(
         spikes = ("spikes",) * isinstance(model, AbstractNeuron)
         quantities[owner] = (*model.variables, *model.inputs, *population._derived, *spikes)
     for owner, projection in projections.items():
-        if isinstance(projection.coupling, AbstractPlasticSynapse):
+        if isinstance(projection.coupling, AbstractPlasticSynapse | AbstractPlasticCoupling):
             quantities[owner] = (*projection.coupling.initial, "weight")
     owner, quantity = find("quantity to monitor", source.variable, quantities)
     if owner in populations:

@@ -72,7 +72,7 @@ class Part(PlainModule):
     def own_state(self, whole: State) -> State:
         """Its share of the system's state."""
         plan = self.plan
-        owners = {*plan.parts.models, *plan.spike_links, *map(MonitorMemory.owner, plan.watches)}
+        owners = {*plan.parts.models, *plan.routes, *map(MonitorMemory.owner, plan.watches)}
         variables, past, memory = (
             {owner: x for owner, x in items.items() if owner in owners}
             for items in (whole.variables, whole.past, whole.memory)

@@ -30,7 +30,7 @@ def state_as_data(net: Network, state: State) -> dict[str, PyTree]:
         if _belongs(memory, blank.get(owner)):
             paths = flat(blank[owner])
             kept[owner] = {path: x for path, x in flat(memory).items() if path in paths}
-        elif isinstance(memory, SpikeMemory) and (memory.synapses or np.any(memory.queue)):
+        elif memory.variables or (isinstance(memory, SpikeMemory) and np.any(memory.queue)):
             raise ValueError(
                 f"`state` holds spikes in flight or plastic synapses of {owner!r}, for which the "
                 f"network has no place. {_REMEDY}"

@@ -28,6 +28,7 @@ def test_each_targets_weights_add_up_to_its_total(sign):
     np.testing.assert_allclose(state["learning.weight"], expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_the_scaled_weights():
     net = network()
     state = net.init().normalise(net, "learning", total=0.5)

@@ -53,6 +53,8 @@ class FusedEngine:
     def supports(self, plan: Plan, example: Example) -> str | None:
         if any(issubclass(model.kind, AbstractStepper) for model in plan.parts.models.values()):
             return "it cannot run a step over whole arrays. Use 'xla'."
+        if plan.orders:
+            return "it has no kernel for plastic couplings. Use 'xla'."
         if any(not issubclass(kind, AbstractStimulus) for kind in plan.code.closures):
             return "a part closes over a traced value. Make that value a field of the part."
         if reason := why_unsupported(plan, self.platform):

@@ -16,12 +16,14 @@ from jaxdelay.engines._signals import send
 from jaxdelay.engines._step import observe, speaking, step
 from jaxdelay.engines.xla._batching import Function
 from jaxdelay.engines.xla._lanes import scan_in_lanes
+from jaxdelay.engines.xla._learning import Learning
 from jaxdelay.engines.xla._lines import HEARD, PairwiseLine, Reads, Relay, Ring, SplitLine
 from jaxdelay.engines.xla._spikes import Flight, SpikeLines, SpikeStep
 from jaxdelay.engines.xla._synapses import Moment
 from jaxdelay.engines.xla._turns import Body, Scanned
 from jaxdelay.lowering import Link, Plan
 from jaxdelay.monitors import AbstractInstantMonitor
+from jaxdelay.network import CouplingMemory, Fields
 from jaxdelay.synapses import takes_every_step
 
 # Below so many synapses, looking at them all is faster than finding those that have an event.
@@ -66,6 +68,7 @@ class XlaEngine:
             link.count * link.channels * (8 if link.pairwise else 2 if plan.spiking else 1)
             for link in plan.links.values()
         )
+        edges += 16 * sum(plan.links[name].count for name in plan.orders)
         edges += 16 * sum(s.size for n, s in plan.parts.synapses.items() if n not in by_events)
         edges += sum(
             len(watch.signal.labels) // watch.sample_steps
@@ -84,11 +87,12 @@ class _Scan:
         # The others send what is known only within the step, which therefore holds their rings.
         self.early = {n: line for n, line in self.split.items() if not plan.links[n].is_relayed}
         self.pairwise = {name: PairwiseLine(plan, name) for name, link in links if link.pairwise}
+        self.learning = {name: Learning(plan, name) for name in plan.orders}
 
     def run(self, carry: Carry, transit: Transit, block: Block) -> tuple[Carry, Transit, Taken]:
         plan = self.plan
         spike_lines = SpikeLines(plan, self._by_events, transit)
-        of_synapses = [name for name, w in plan.watches.items() if w.owner in plan.spike_links]
+        of_edges = [name for name, w in plan.watches.items() if w.owner in plan.routes]
 
         def speak(loop: PyTree, scanned: PyTree) -> Signals:
             ((carry, _, _), _), ((_, _, flags, past_row, _), _, _) = loop, scanned
@@ -103,10 +107,17 @@ class _Scan:
             now, index, flags, past_row, feed_row = turn
             feeds = self._with_draws(_read(block.feeds, feed_row), block, index)
             spikes = SpikeStep(spike_lines, flight, Moment(feed_row, index, {}, {}), block.keys)
-            wires = _Wires(self, dict(rings), now, sums, spikes)
+            wires = _Wires(self, dict(rings), now, sums, spikes, carry.learnt)
             past = _read(block.past, past_row)
-            carry, taken = step(plan, plan.parts, carry, past, feeds, flags, wires)
-            return (carry, wires.rings, spikes.flight), taken
+
+            def learn(inputs: Fields) -> dict[str, CouplingMemory]:
+                return {
+                    name: rule.step(carry, inputs, wires.rings[name], now[name], flags.advancing)
+                    for name, rule in self.learning.items()
+                }
+
+            after, taken = step(plan, plan.parts, carry, past, feeds, flags, wires, learn)
+            return (after, wires.rings, spikes.flight), taken
 
         def listen(loop: PyTree, scanned: PyTree, sums: Signals) -> PyTree:
             ((carry, rings, flight), buffers), (turn, rows, ahead) = loop, scanned
@@ -114,8 +125,8 @@ class _Scan:
             samples, memories = dict(buffers.samples), dict(carry.monitors)
             for name, sample in taken.samples.items():
                 samples[name] = _write(rows.samples[name], samples[name], sample)
-            for name in of_synapses:
-                look = functools.partial(self._look, name, spike_lines, flight, ahead)
+            for name in of_edges:
+                look = functools.partial(self._look, name, spike_lines, flight, carry, ahead)
                 memories[name], samples[name] = look(memories[name], samples[name])
             buffers = Taken(
                 {
@@ -141,10 +152,10 @@ class _Scan:
         turns = clocks, block.steps, block.flags, block.past_rows, block.feed_rows
         counts = Taken(dict(block.kept), dict(block.slots))  # type: ignore[arg-type]
         rows = Taken(block.kept_rows, block.sample_rows)  # type: ignore[arg-type]
-        # Synapses are looked at once a turn has changed them, on behalf of the next turn.
+        # Edges are looked at once a turn has changed them, on behalf of the next turn.
         ahead = jax.tree.map(lambda x: jnp.roll(x, -1), (times, block.flags, block.sample_rows))
         _, shapes = jax.eval_shape(take_turn, *start, _read(turns, 0), silence)
-        for name in of_synapses:
+        for name in of_edges:
             value, flags = jnp.zeros(plan.parts.monitors[name].size), _read(block.flags, 0)
             show = functools.partial(observe, plan, plan.parts, name)
             _, shapes.samples[name] = jax.eval_shape(show, carry.monitors[name], value, flags)
@@ -184,14 +195,21 @@ class _Scan:
         }
 
     def _look(
-        self, name: str, lines: SpikeLines, flight: Flight, turn: PyTree, *memory_and_buffer: PyTree
+        self,
+        name: str,
+        lines: SpikeLines,
+        flight: Flight,
+        carry: Carry,
+        turn: PyTree,
+        *memory_and_buffer: PyTree,
     ) -> tuple[PyTree, PyTree]:
-        """Shows synapses to their monitor, but only in the turns in which that matters."""
+        """Shows edges to their monitor, but only in the turns in which that matters."""
         plan, (time, flags, rows) = self.plan, turn
         owner, quantity = plan.watches[name].owner, plan.watches[name].quantity
 
         def record(memory: PyTree, buffer: PyTree) -> tuple[PyTree, PyTree]:
-            value = lines.present(flight, owner, time)[quantity]
+            learnt = carry.learnt.get(owner)
+            value = (learnt.values if learnt else lines.present(flight, owner, time))[quantity]
             memory, sample = observe(plan, plan.parts, name, memory, value, flags)
             return memory, _write(rows[name], buffer, sample)
 
@@ -233,9 +251,11 @@ class _Wires:
         now: dict[str, Array],
         sums: Signals,
         spikes: SpikeStep,
+        learnt: dict[str, CouplingMemory],
     ) -> None:
         self.outputs, self.early, self.deliver = spikes.outputs, spikes.early, spikes.deliver
         self._engine, self.rings, self._now, self._sums = engine, rings, now, dict(sums)
+        self._learnt = learnt
 
     def exchange(self, index: int, sent: Signals, own: Signals) -> Signals:
         engine, plan, heard = self._engine, self._engine.plan, {}
@@ -245,7 +265,11 @@ class _Wires:
                 now, fraction = self._now[name], plan.exchanges[index]
                 ring = self.rings[name].write(now, values) if is_first else self.rings[name]
                 self.rings[name] = ring
-                heard[name] = engine.pairwise[name].total(ring, now, fraction, values, own[name])
+                learnt = self._learnt.get(name)
+                weights = learnt.values["weight"] if learnt else None
+                heard[name] = engine.pairwise[name].total(
+                    ring, now, fraction, values, own[name], weights
+                )
                 continue
             line = engine.split[name]
             if is_first and name not in engine.early:

@@ -183,9 +183,18 @@ class PairwiseLine:
         columns = [incoming.arrange(values) for values in (edges.sources, edges.targets, lags)]
         taps = [incoming.arrange(tap, pad_with_zeros=True) for tap in weights]
         self._tables = list(zip(*columns, *taps, strict=True))
+        self._given = incoming.arrange(plan.orders[name].given) if self._link.is_plastic else []
 
-    def total(self, ring: Ring, now: Array, fraction: float, sent: Values, own: Values) -> Values:
-        """The whole sum, `fraction` of a step after `now`."""
+    def total(
+        self,
+        ring: Ring,
+        now: Array,
+        fraction: float,
+        sent: Values,
+        own: Values,
+        learnt: Array | None,
+    ) -> Values:
+        """The whole sum, `fraction` of a step after `now`, with any weights that are `learnt`."""
 
         def terms(each: dict[str, Array], sources: Array, targets: Array) -> Array:
             return self._link.terms(self._coupling.module(each), sources, targets)
@@ -202,4 +211,8 @@ class PairwiseLine:
                     total = total + share * weight[..., None] * term
             return total
 
-        return self._incoming.sum([table(*columns) for columns in self._tables])
+        tables = [table(*columns) for columns in self._tables]
+        if learnt is not None:
+            pairs = zip(tables, self._given, strict=True)
+            tables = [terms * take(learnt, edges)[..., None] for terms, edges in pairs]
+        return self._incoming.sum(tables)

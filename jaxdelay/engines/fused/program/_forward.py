@@ -92,7 +92,7 @@ class Forward:
         """What the kernel made, as pytrees."""
         transit, samples = self._queues.results(plan, transit, made.queues)
         monitors = {name: before.monitors[name] for name in samples}
-        carry, taken = Carry({}, {}, monitors, {}, {}), Taken({}, samples)
+        carry, taken = Carry({}, {}, monitors, {}, {}, {}), Taken({}, samples)
         for group, results in zip(self._groups, made.groups, strict=True):
             fields = itertools.chain(carry, taken), itertools.chain(*group.results(results))
             for whole, part in zip(*fields, strict=True):

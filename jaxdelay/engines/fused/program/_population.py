@@ -121,6 +121,7 @@ class PopulationGroup:
             monitors={name: carry.monitors[name] for name in self._watches},
             delayed=delayed,
             drive=self._own(carry.drive),
+            learnt={},
         )
         return own, memory.errors
 
