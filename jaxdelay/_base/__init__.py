@@ -24,6 +24,7 @@ from jaxdelay._base._spreading import (
     on_the_host,
     onto,
     spread,
+    without_empty_inputs,
 )
 from jaxdelay._base._summary import Summary, counted, summarised, value_range
 from jaxdelay._base._tracing import (
@@ -116,4 +117,5 @@ __all__ = [
     "value_range",
     "whole_steps",
     "with_node_parameters",
+    "without_empty_inputs",
 ]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import multihost_utils
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
@@ -72,7 +73,7 @@ def spread(function: Callable[..., PyTree], mesh: Mesh | None) -> Callable[..., 
         count = len(jax.tree.leaves(batches)[0])
         rows = np.minimum(np.arange(count + -count % line.size), count - 1)
         run = jax.shard_map(
-            gathered,
+            without_empty_inputs(gathered),
             mesh=line,
             in_specs=(PartitionSpec(), PartitionSpec(AXIS)),
             out_specs=PartitionSpec(),
@@ -82,3 +83,20 @@ def spread(function: Callable[..., PyTree], mesh: Mesh | None) -> Callable[..., 
         return jax.tree.map(lambda x: x[:count], results)
 
     return on_mesh
+
+
+def without_empty_inputs(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """`function`, with its empty arguments and constants made on the spot.
+
+    XLA crashes in JAX 0.11 when it compiles a `shard_map` that reads an empty array from outside.
+    """
+
+    def fresh(array: PyTree) -> PyTree:
+        return array if np.size(array) else jnp.zeros(array.shape, array.dtype)
+
+    def call(*args: PyTree) -> PyTree:
+        program, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+        run = jaxpr_as_fun(ClosedJaxpr(program.jaxpr, list(map(fresh, program.consts))))
+        return jax.tree.structure(shapes).unflatten(run(*map(fresh, jax.tree.leaves(args))))
+
+    return call

@@ -22,18 +22,23 @@ from jaxdelay.network import State
 
 
 class Job(NamedTuple):
-    """A plan with all else that decides how it runs, but for how long."""
+    """A plan with all else that decides how it runs, but for how long.
+
+    Attributes:
+        hears_traced: Whether it is a part of a traced job, whose other parts may send it gradients.
+    """
 
     plan: Plan
     state: State
     feeds: Feeds
     engine: EngineName
     platform: str
+    hears_traced: bool = False
 
     @property
     def is_traced(self) -> bool:
         """Whether it runs inside a transformation."""
-        return is_traced((self.plan, self.state, self.feeds)) or is_tracing()
+        return self.hears_traced or is_traced((self.plan, self.state, self.feeds)) or is_tracing()
 
 
 class Prepared(NamedTuple):

@@ -20,7 +20,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jax.tree_util import GetAttrKey, KeyPath
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxdelay._base import AXIS, compiled, is_traced, on_the_host, onto
+from jaxdelay._base import AXIS, compiled, is_traced, on_the_host, onto, without_empty_inputs
 from jaxdelay.engines import (
     Feeds,
     Records,
@@ -129,7 +129,7 @@ def _run(args: _Arguments, layout: _Layout, span: Span, is_concrete: bool) -> tu
         whole: PyTree = PartitionSpec()
         slots: PyTree = specs_of(args.parts), specs_of(args.states), specs_of(args.feeds)
         return jax.shard_map(
-            functools.partial(on_each_device, windows),
+            without_empty_inputs(functools.partial(on_each_device, windows)),
             mesh=layout.mesh,
             in_specs=(_Arguments._make([*slots, whole, whole, whole]),),
             out_specs=PartitionSpec(AXIS) if is_concrete else whole,

@@ -67,7 +67,8 @@ class Part(PlainModule):
     def job(self, whole: Job) -> Job:
         """Its share of a job, with one step of feeds that shows their structure."""
         feeds = self.with_blank_inputs(self.own_feeds(whole.feeds))
-        return whole._replace(plan=self.plan, state=self.own_state(whole.state), feeds=feeds)
+        state = self.own_state(whole.state)
+        return Job(self.plan, state, feeds, whole.engine, whole.platform, whole.is_traced)
 
     def own_state(self, whole: State) -> State:
         """Its share of the system's state."""

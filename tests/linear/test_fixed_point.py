@@ -98,7 +98,7 @@ def test_a_run_stays_at_the_fixed_point(wong_wang):
     ],
 )
 def test_each_model_has_a_point_at_which_a_step_changes_nothing(connectome, name):
-    model = getattr(jd.models, name)()
+    model = getattr(jd.models, name)(**{"Ks": -0.1} if name == "Epileptor" else {})
     coupling = jd.couplings.Custom(lambda source, target: jnp.tanh(source - target / 2), gain=0.01)
     net = jd.Network.from_connectome(connectome, model, coupling, dt=0.01, monitors={})
     rest = fixed_point(net)

@@ -183,7 +183,7 @@ for name in ("fit", "sweep", "run"):
 @pytest.mark.slow
 def test_a_job_has_the_same_digests_in_another_process_on_another_device_and_engine(tmp_path):
     here = Path(__file__).parent
-    paths = os.pathsep.join(map(str, (here, here.parents[1])))
+    paths = os.pathsep.join(map(str, (here, *sys.path)))
 
     def printed(number, engine):
         (folder := tmp_path / number).mkdir()

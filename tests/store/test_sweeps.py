@@ -163,7 +163,7 @@ print(call().values[-1, -1])
 @pytest.mark.skipif(sys.platform == "win32", reason="It limits the size of files.")
 def test_a_disk_that_fills_while_the_pieces_are_joined_loses_nothing(tmp_path):
     here = Path(__file__).parent
-    paths = {"PYTHONPATH": os.pathsep.join(map(str, (here, here.parents[1])))}
+    paths = {"PYTHONPATH": os.pathsep.join(map(str, (here, *sys.path)))}
     command = [sys.executable, "-c", ON_A_FULL_DISK, tmp_path / "s.nc"]
     printed = subprocess.check_output(command, env=os.environ | paths, text=True)
     assert printed.split() == ["True", "True", str(7.0 * 49_999)]
