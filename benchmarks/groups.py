@@ -166,8 +166,63 @@ def undelayed(steps: int) -> tuple[Run, Run]:
     return run(0 * lengths), run(lengths)
 
 
+def surface(steps: int, side: int = 128, regions: int = 76) -> tuple[Run, Run]:
+    """A sheet of 16,384 vertices with 48 neighbours each, and delayed tracts: fused, and xla."""
+    rng, size, reach = np.random.default_rng(0), side * side, range(-4, 5)
+    x, y = np.divmod(nodes := np.arange(size), side)
+    moves = [(a, b) for a, b in itertools.product(reach, reach) if 0 < a * a + b * b <= 16]
+    near = np.concatenate([(x + a) % side * side + (y + b) % side for a, b in moves])
+    edges = {
+        ("cortex", "cortex"): jd.Edges(near, np.tile(nodes, len(moves)), 1 / len(moves), 0.0),
+        ("cortex", "mean"): jd.Edges(nodes, nodes * regions // size, regions / size, 0.0),
+        ("mean", "mean"): _random_edges(rng, regions, regions * regions, 50.0),
+        ("mean", "cortex"): jd.Edges(nodes * regions // size, nodes, 1.0, 0.0),
+    }
+    net = jd.Network(
+        {
+            "cortex": jd.Population(jd.models.Generic2dOscillator(), size, noise=0.001),
+            "mean": jd.Population(jd.models.Linear(), regions),
+        },
+        {
+            f"{a} to {b}": jd.Projection(a, b, own, jd.couplings.Linear(0.1))
+            for (a, b), own in edges.items()
+        },
+        {},
+        dt=_DT,
+    )
+
+    def run(engine: Engine) -> Run:
+        return lambda: jd.simulate(net, steps // 4 * _DT, key=_KEY, engine=engine).state["V"]
+
+    return run("fused"), run("xla")
+
+
+def cohort(steps: int, size: int = 100) -> tuple[Run, Run]:
+    """The gradient of BOLD for every weight of many subjects at once: fused, and xla."""
+    rng, batch = np.random.default_rng(0), 2 if jax.default_backend() == "cpu" else 32
+    weights = jnp.asarray(rng.random((batch, size, size)) / size)
+    net = jd.Network.from_connectome(
+        jd.Connectome(weights[0], rng.uniform(10, 150, (size, size))),
+        jd.models.ReducedWongWang(),
+        jd.couplings.Linear(0.5),
+        noise=0.005,
+        dt=1.0,
+        monitors={"bold": jd.monitors.Bold("S", steps / 4)},
+    )
+
+    def run(engine: Engine) -> Run:
+        def loss(weights: Array) -> Array:
+            changed = net.set(weights=weights)
+            return jd.simulate(changed, steps, key=_KEY, engine=engine)["bold"].values.var()
+
+        return functools.partial(jax.jit(jax.vmap(jax.grad(loss))), weights)
+
+    return run("fused"), run("xla")
+
+
 # Each job, and whether its two runs give one result.
-_JOBS = {beside: True, projections: True, pairwise: True, graded: True, undelayed: False}
+_JOBS = dict.fromkeys([beside, projections, pairwise, graded, surface, cohort], True)
+_JOBS[undelayed] = False
 
 
 def main() -> None:

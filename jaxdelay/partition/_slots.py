@@ -59,7 +59,8 @@ class Slots:
             for index, (path, leaf) in sorted(enumerate(leaves), key=lambda x: -x[1][1].size):
                 group = kind_of(path), jax.dtypes.canonicalize_dtype(leaf.dtype)
                 keys[index] = key = (*group, ranks[group])
-                sizes[key] = max(sizes.get(key, 0), leaf.size)
+                # An empty array must not enter or leave `shard_map`: see `without_empty_inputs`.
+                sizes[key] = max(sizes.get(key, 1), leaf.size)
                 ranks[group] += 1
             chosen.append([(keys[index], leaf.shape) for index, (_, leaf) in enumerate(leaves)])
         numbers = {key: number for number, key in enumerate(sizes)}
@@ -112,7 +113,7 @@ class Slots:
 
     def _leaves(self, device: int, tree: PyTree) -> list[Numbers | None]:
         leaves = zip(self.places[device], jax.tree.leaves(tree), strict=True)
-        filled = {slot: leaf for (slot, _), leaf in leaves}
+        filled = {slot: leaf for (slot, _), leaf in leaves if leaf.size}
         return [filled.get(slot) for slot in range(len(self.slots))]
 
 

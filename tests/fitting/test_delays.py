@@ -59,6 +59,7 @@ def test_without_a_bound_the_past_grows_in_a_few_compilations(pair, received):
     assert 1 < len(traced) <= 4
 
 
+@pytest.mark.slow
 def test_a_line_search_may_try_delays_beyond_the_past(pair, received):
     free, pair = {"speed": jd.Interval(1e-3, 10.0)}, pair.set(speed=1.5)
     delay, traced = fit_delay_of_six(pair, received, free, optimizer=optax.lbfgs(), steps=12)

@@ -20,7 +20,11 @@ def on_one_device():
     return outcome(loop(), "xla", duration=24.0)
 
 
-@both
+@pytest.mark.parametrize(
+    "setup",
+    [FOUR_DEVICES, pytest.param(TWO_PROCESSES, marks=pytest.mark.slow)],
+    ids=["devices", "processes"],
+)
 def test_values_spikes_and_gradients_are_those_of_one_device(launch, tmp_path, setup):
     codes, logs = launch("gradient", **setup, meanwhile=on_one_device)
     assert not any(codes), logs

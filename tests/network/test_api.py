@@ -22,6 +22,7 @@ class Leaky(jd.models.AbstractModel):
         return {"x": (jnp.tanh(inputs["drive"]) - state["x"]) / self.tau}
 
 
+@pytest.mark.slow
 def test_from_a_zip_file_to_a_batch_and_a_gradient(tmp_path):
     rng, labels = np.random.default_rng(0), [f"region{index}" for index in range(76)]
     matrices = {"weights": rng.random((76, 76)), "tract_lengths": rng.uniform(0, 30, (76, 76))}

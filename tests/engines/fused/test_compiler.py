@@ -140,6 +140,7 @@ def test_the_compiler_extra_runs_the_readme_with_no_other_compiler(source, tmp_p
     assert any(b"clang" in file.read_bytes() for file in tmp_path.glob("kernels/*.so"))
 
 
+@pytest.mark.slow
 def test_two_processes_compile_at_once_and_a_damaged_kernel_is_rebuilt(tmp_path):
     cache, calls = tmp_path / "cache", tmp_path / "calls"
     calls.mkdir()

@@ -116,18 +116,22 @@ struct Spikes : Delivery {
     });
   }
 
+  // The packs of all groups are shared out as one row, so that the threads meet once.
   void take_window(int first) {
-    each_group([&](auto g) {
-      using G = decltype(g);
-      const int start = window_start(g, first), end = Min(start + window, steps + 1);
-      const int least = Max(LEAST_SHARED_PACKS / window, 2);
-      if constexpr (IN_WINDOWS<G>)
-        groups.pool.share(groups.nodes[G::INDEX].packs, least, [&](int begin, int last, int) {
-          for (; begin < last; begin += TILE)
+    int offsets[GROUPS + 1] = {};
+    FOR(g, GROUPS) offsets[g + 1] = offsets[g] + groups.nodes[g].packs;
+    const int least = Max(LEAST_SHARED_PACKS / window, 2);
+    groups.pool.share(offsets[GROUPS], least, [&](int from, int to, int) {
+      each_group([&](auto g) {
+        using G = decltype(g);
+        const int start = this->window_start(g, first), end = Min(start + window, steps + 1);
+        const int offset = offsets[G::INDEX], last = Min(to, offsets[G::INDEX + 1]) - offset;
+        if constexpr (IN_WINDOWS<G>)
+          for (int begin = Max(from - offset, 0); begin < last; begin += TILE)
             for (int step = Max(start, -REPLAYED); step < end; step++)
-              take_step<typename G::Turn, IS_SOURCE[G::INDEX]>(G::INDEX, G::COLUMN, step, begin,
-                                                               Min(begin + TILE, last));
-        });
+              this->template take_step<typename G::Turn, IS_SOURCE[G::INDEX]>(
+                  G::INDEX, G::COLUMN, step, begin, Min(begin + TILE, last));
+      });
     });
     FOR(q, QUEUES)
       for (int step = Max(first, 0); step < Min(first + window, steps); step++) unmark(q, step);
