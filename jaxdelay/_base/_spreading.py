@@ -97,6 +97,7 @@ def without_empty_inputs(function: Callable[..., PyTree]) -> Callable[..., PyTre
     def call(*args: PyTree) -> PyTree:
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
         run = jaxpr_as_fun(ClosedJaxpr(program.jaxpr, list(map(fresh, program.consts))))
-        return jax.tree.structure(shapes).unflatten(run(*map(fresh, jax.tree.leaves(args))))
+        results = run(*map(fresh, jax.tree.leaves(args)))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return call
