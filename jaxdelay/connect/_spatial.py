@@ -33,9 +33,12 @@ def by_distance(
     """Joins each pair at most once, with a `probability` that depends on its distance.
 
     Args:
-        sources, targets: The position of each node, as [node, axis] or as [node].
-        probability, weights, delays: Each a number, or a function of an array of distances, such
-            as `lambda d: np.exp(-d / 0.2)`.
+        sources: The position of each source, as [node, axis] or as [node].
+        targets: That of each target.
+        probability: A number, or a function of an array of distances, such as
+            `lambda d: np.exp(-d / 0.2)`.
+        weights: Likewise a number or a function.
+        delays: Likewise, in ms.
         radius: No longer edge is made. With it, time follows the near pairs, and otherwise all.
         box: The length of each axis, if space wraps round. Distances take the shorter way.
         key: Needed unless each probability is 0 or 1.
