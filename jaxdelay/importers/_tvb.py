@@ -16,7 +16,7 @@ from jaxdelay.importers._tvb_nodes import population_of
 from jaxdelay.importers._tvb_objects import Tvb, by_variable, kind_of, look_up, refuse
 from jaxdelay.importers._tvb_surface import local_projections, region_map, regions_of
 from jaxdelay.models import Relay
-from jaxdelay.monitors import AbstractPool, Signal
+from jaxdelay.monitors import AbstractPool, Signal, source_of
 from jaxdelay.network import MonitorMemory, Network, Population, Projection, State
 
 # The populations, the projections and the past.
@@ -141,7 +141,7 @@ def _history(sim: Tvb) -> dict[str, np.ndarray]:
 def _gathered(memory: PyTree, item: Carried, signal: Signal) -> PyTree:
     """A fresh monitor's `memory`, once it has seen what TVB's monitor has."""
     monitor = item.monitor
-    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    source = source_of(monitor)
     if item.values is not None and len(item.values):
         nodes, _ = lax.scan(
             lambda kept, row: (source.update(kept, row, signal), None), memory.nodes, item.values

@@ -7,6 +7,7 @@ from jaxdelay.monitors._base import (
     AbstractSelectingMonitor as AbstractSelectingMonitor,
     Monitor as Monitor,
     Signal,
+    source_of as source_of,
 )
 from jaxdelay.monitors._bold import Balloon as Balloon, Bold
 from jaxdelay.monitors._counts import PopulationRate, SpikeCount

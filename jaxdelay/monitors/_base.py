@@ -175,3 +175,8 @@ class AbstractPool(PlainModule):
 
 
 Monitor = AbstractMonitor | AbstractPool
+
+
+def source_of(monitor: Monitor) -> AbstractMonitor:
+    """The monitor that watches the nodes: a pool's source, or else `monitor` itself."""
+    return monitor.source if isinstance(monitor, AbstractPool) else monitor

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from jaxdelay._base import array_module, is_traced, refusing, replace
 from jaxdelay.couplings import AbstractPlasticCoupling
-from jaxdelay.monitors import AbstractPool
+from jaxdelay.monitors import source_of
 from jaxdelay.network._bounds import confine
 from jaxdelay.network._coupling_memory import CouplingMemory
 from jaxdelay.network._description import AbstractNetwork
@@ -156,7 +156,7 @@ def _retimed(net: AbstractNetwork, watches: Mapping[str, Watch], state: State) -
     for name, watch in watches.items():
         monitor, kept = net.monitors[name], memory.get(owner := MonitorMemory.owner(name))
         if isinstance(kept, MonitorMemory) and kept.belongs_to(monitor, watch):
-            source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+            source = source_of(monitor)
             nodes = source.retimed(kept.nodes, ratio)
             if nodes is None and step % watch.emit_steps:
                 raise ValueError(

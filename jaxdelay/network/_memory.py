@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from jaxdelay._base import PlainModule, parameter_names, replace
-from jaxdelay.monitors import AbstractPool, Monitor
+from jaxdelay.monitors import AbstractPool, Monitor, source_of
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._population import Population
 from jaxdelay.network._watches import Watch
@@ -121,7 +121,7 @@ class MonitorMemory(AbstractMemory):
         """What is `kept` if that belongs to such a monitor, or else a fresh start."""
         if kept is not None and kept.belongs_to(monitor, watch):
             return kept
-        source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+        source = source_of(monitor)
         signal, node = watch.signal, first_node(source)
         start, size = node.start(signal), len(signal.labels)
 
@@ -141,7 +141,7 @@ class MonitorMemory(AbstractMemory):
 
 def _identity(monitor: Monitor, watch: Watch) -> str:
     shapes = [leaf.shape for leaf in jax.tree.leaves(monitor) if getattr(leaf, "ndim", 0) > 1]
-    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    source = source_of(monitor)
     start = first_node(source).start(watch.signal)
     layout = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(start)]
     return repr((watch.owner, watch.quantity, _settings(monitor), shapes, layout))

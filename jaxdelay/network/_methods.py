@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 from jaxdelay._base import own_methods
 from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling
 from jaxdelay.models import AbstractModel
-from jaxdelay.monitors import AbstractPool, Monitor, Signal
+from jaxdelay.monitors import AbstractPool, Monitor, Signal, source_of
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._model_checks import first_node, seen_by_drift
 from jaxdelay.network._watches import Watch
@@ -125,7 +125,7 @@ def _synapse(synapse: AbstractSynapse, value: Array) -> PyTree:
 
 
 def _monitor(signal: Signal, monitor: Monitor, value: Array) -> PyTree:
-    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    source = source_of(monitor)
     node = first_node(source)
     start = node.start(signal)
     memory, sample = node.emit(node.update(_shifted(start, value), value, signal), signal)

@@ -8,7 +8,7 @@ import jax
 
 from jaxdelay._base import Labels, replace, whole_steps
 from jaxdelay.couplings import AbstractPlasticCoupling
-from jaxdelay.monitors import AbstractPool, AbstractSelectingMonitor, Monitor, Signal
+from jaxdelay.monitors import AbstractPool, AbstractSelectingMonitor, Monitor, Signal, source_of
 from jaxdelay.network._model_checks import check_settings
 from jaxdelay.network._names import find
 from jaxdelay.network._population import Population
@@ -41,7 +41,7 @@ def watch(
     """Checks a monitor's variable and periods."""
     if not isinstance(monitor, Monitor):
         raise TypeError(f"Monitor {name!r} is {monitor!r}. Pass one from `jaxdelay.monitors`.")
-    source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+    source = source_of(monitor)
     quantities = {}
     for owner, population in populations.items():
         model = population.model

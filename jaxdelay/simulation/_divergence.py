@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import is_traced
-from jaxdelay.monitors import AbstractPool
+from jaxdelay.monitors import source_of
 from jaxdelay.network import MonitorMemory, Network, State
 from jaxdelay.simulation._pieces import Course
 
@@ -39,7 +39,7 @@ def report_divergence(course: Course, end: State) -> None:
 def _report_monitors(course: Course, end: State) -> None:
     for name, watch in course.watches.items():
         monitor = course.net.monitors[name]
-        source = monitor.source if isinstance(monitor, AbstractPool) else monitor
+        source = source_of(monitor)
         memory: PyTree = end.memory[MonitorMemory.owner(name)]
         if not is_traced(memory) and (fault := source._fault(memory.nodes, watch.signal)):
             warnings.warn(f"Monitor {name!r} records NaN. {fault}", RuntimeWarning, stacklevel=4)
