@@ -86,15 +86,15 @@ def _one_triangle(role: Role) -> str:
 
 
 def _oriented(stored: Stored, other: Stored, role: Role, options: Options) -> Matrix:
-    """One of the two matrices as [target, source]. Without labels, it may lie as the other did."""
+    """One of the two matrices as [target, source]. With unnamed axes, it may lie like the other."""
     if stored.listed or stored.oriented:
         return stored.values
     transpose = options.transpose and (stored.rows, other.rows) != ("target", "source")
     matrix = matrices.as_floats(stored.values.T if transpose else stored.values, role)
-    if options.transpose is None and (stored if stored.labels else other).rows == "source":
+    if options.transpose is None and (stored.rows or other.rows) == "source":
         known = matrices.with_stored(matrix, np.nan_to_num(matrices.stored(matrix)))
         if (known != known.T).sum() and not (options.mirror and is_one_way(known)):
-            cause = "the name of an axis says" if stored.labels else "the table beside them does"
+            cause = "the name of an axis says" if stored.rows else "the table beside them does"
             raise ValueError(
                 f"the {role} may have a row for each source, as {cause}. Pass `transpose=True` "
                 "if so, or `transpose=False` if they have a row for each target."

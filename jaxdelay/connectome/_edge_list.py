@@ -29,14 +29,19 @@ MAX_DENSE_NODES = 2000
 MAX_EDGES = 100_000_000
 
 _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_QUANTITY = re.compile(r"[-+<>]?[.,]?\d[\d.,]*(e[-+]?\d+)? ?%?|" + "|".join(_TRUTHS))
+# How tracer studies grade a connection.
+_GRADE = r"(very )?(weak|strong|light|heavy|sparse|dense|low|high)|moderate|medium|absent|\+\++"
+_QUANTITY = re.compile("|".join([r"[-+<>]?[.,]?\d[\d.,]*(e[-+]?\d+)? ?%?", _GRADE, *_TRUTHS]))
 
 # Some rows of a table: their line numbers, if it has any, and their cells by column.
 Block: TypeAlias = tuple[Sequence[int], Mapping[int, Cells]]
 
 
 def _floats(cells: Cells, lines: Sequence[int]) -> np.ndarray:
-    return np.array(cells, dtype=np.float64)
+    try:
+        return np.array(cells, dtype=np.float64)
+    except ValueError as error:
+        raise ValueError(f"a weight or a length is no number ({error}). Replace it.") from error
 
 
 class EdgeList(NamedTuple):
@@ -174,7 +179,7 @@ def _gather(
 
 
 def _holds_quantities(cells: Cells) -> bool:
-    """Whether most of a sample of the cells are numbers, percentages or truth values."""
+    """Whether most of a sample of the cells are numbers, percentages, truth values or grades."""
     sample = [as_name(cell).lower() for cell in cells[:: len(cells) // 1000 + 1]]
     fits = [bool(_QUANTITY.fullmatch(text)) for text in sample if text not in BLANKS]
     return any(fits) and 2 * sum(fits) >= len(fits)

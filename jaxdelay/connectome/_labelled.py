@@ -6,6 +6,7 @@ from jaxdelay.connectome._labels import Names, matching, mismatch, only_counts, 
 from jaxdelay.connectome._options import End, Options, Stored, end_of
 
 TOTALS = ("total", "totals", "sum", "grand total", "all")
+_LEAST_SUMMARIES = 4
 
 
 def labelled(
@@ -30,9 +31,16 @@ def labelled(
 
 def without_totals(values: np.ndarray, names: Names, options: Options) -> tuple[np.ndarray, Names]:
     """Leaves out a last row that is called a total, and is one."""
-    if len(names) < 2 or names[-1].lower() not in TOTALS or names[-1] in (options.labels or ()):
+    if len(names) < 2 or names[-1] in (options.labels or ()):
         return values, names
     rest, last = np.nan_to_num(values[:-1]), np.nan_to_num(values[-1])
+    if names[-1].lower() not in TOTALS:
+        if _summarises(last, rest):
+            raise ValueError(
+                f"its {names[-1]!r} is the sum or the mean of the rest. Remove it or call it "
+                "'Total', or pass `labels=` with that name if it is a region."
+            )
+        return values, names
     # The margins of a pivot table are means by default, which leave out its empty cells.
     between = np.allclose(last, last.clip(rest.min(axis=0), rest.max(axis=0)))
     mean = names[-1].lower() != "sum" and between and ((last != 0) == rest.any(axis=0)).all()
@@ -42,6 +50,16 @@ def without_totals(values: np.ndarray, names: Names, options: Options) -> tuple[
             "pass `labels=` with that name if it is a region."
         )
     return values[:-1], names[:-1]
+
+
+def _summarises(last: np.ndarray, rest: np.ndarray) -> bool:
+    """Whether a row has the sums or means of others, in too many columns for it to be chance."""
+    if np.count_nonzero((last != rest).all(axis=0)) < _LEAST_SUMMARIES:
+        return False
+    sums, counts = rest.sum(axis=0), np.count_nonzero(rest, axis=0).clip(1)
+    # The corner may be empty, and a pivot table's means leave out its empty cells.
+    summaries = sums, sums / len(rest), sums / counts
+    return any(np.allclose(summary[:-1], last[:-1], 1e-3, 0) for summary in summaries)
 
 
 def _matched(

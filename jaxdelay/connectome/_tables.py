@@ -187,6 +187,11 @@ def _read_graph(graph: nx.Graph, options: Options) -> Found:
     index = {node: i for i, node in enumerate(graph)}
     defaults, directed = graph.graph.get("edge_default", {}), graph.is_directed()
     arcs = [(index[s], index[t], directed, defaults | data) for s, t, data in graph.edges.data()]
+    # NetworkX forgets from which end an undirected edge was listed. Where all stand twice, the
+    # second is taken to be from the other end.
+    if not directed and {graph.number_of_edges(s, t) for s, t in graph.edges() if s != t} == {2}:
+        arcs.sort(key=lambda arc: arc[0] == arc[1])
+        arcs[1::2] = [(t, s, directed, data) for s, t, _, data in arcs[1::2]]
     return read_arcs(tuple(map(as_name, labels)), arcs, options, tuple(map(as_name, graph)))
 
 

@@ -13,8 +13,19 @@ from typing import IO
 import numpy as np
 import scipy
 
-from jaxdelay.connectome import Found, Matrix, Names, Options, Stored, is_sparse, labels, reading
-from jaxdelay.readers import _files
+from jaxdelay.connectome import (
+    Found,
+    Matrix,
+    Names,
+    Options,
+    Stored,
+    as_name,
+    is_sparse,
+    labelled,
+    reading,
+)
+from jaxdelay.readers import _files, _hdf5
+from jaxdelay.readers._hdf5 import Axis
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MATLAB_HEADER_BYTES = 128
@@ -63,31 +74,10 @@ def _pickled(what: str) -> ValueError:
 
 
 def read_hdf5(file: IO[bytes], options: Options) -> Found:
-    return _from_arrays(_datasets(file, read=True), options)
-
-
-def _datasets(file: IO[bytes], read: bool) -> dict[str, np.ndarray]:
-    """Checks the size of an HDF5 file, and that it refers to no other, and may `read` it."""
-    import h5py
-
-    links: dict[str, object] = {}
-    with _files.parsing("an HDF5 or MATLAB 7.3 file"):
-        root = h5py.File(file, "r")
-        root.visititems_links(links.__setitem__)
-    with root:
-        items = {name: root[name] for name, to in links.items() if isinstance(to, h5py.HardLink)}
-        sets = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
-        if any(isinstance(to, h5py.ExternalLink) for to in links.values()) or any(
-            item.external or item.is_virtual for item in sets.values()
-        ):
-            raise ValueError("it refers to other files. Save all of its arrays in one.")
-        _files.check_bytes(sum(item.nbytes for item in sets.values() if item.shape))
-        with _files.parsing("an HDF5 file"):
-            return {
-                name: item[()].astype(bytes if h5py.check_string_dtype(item.dtype) else item.dtype)
-                for name, item in sets.items()
-                if read and item.shape
-            }
+    with _hdf5.datasets(file) as sets, _files.parsing("an HDF5 file"):
+        arrays = {name: _hdf5.values(item) for name, item in sets.items()}
+        axes = {name: _hdf5.axes(item) for name, item in sets.items() if item.ndim in (2, 3)}
+    return _from_arrays(arrays, options, axes)
 
 
 def read_mat(file: IO[bytes], options: Options) -> Found:
@@ -98,8 +88,11 @@ def mat_arrays(data: bytes, encoding: str | None = None) -> dict[str, Matrix]:
     if _HDF5_SIGNATURE in (data[:8], data[512:520]):
         import pymatreader
 
-        _datasets(io.BytesIO(data), read=False)
-        with tempfile.TemporaryDirectory() as folder, _files.parsing("a MATLAB 7.3 file"):
+        with (
+            _hdf5.datasets(io.BytesIO(data)),
+            tempfile.TemporaryDirectory() as folder,
+            _files.parsing("a MATLAB 7.3 file"),
+        ):
             # pymatreader takes only a path, and wants the version that MATLAB's header states.
             header = b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM"
             body = data if data.startswith(_HDF5_SIGNATURE) else data[512:]
@@ -150,7 +143,9 @@ def _unpacked_size(data: bytes) -> int:
     return size
 
 
-def _from_arrays(arrays: Mapping[str, Matrix], options: Options) -> Found:
+def _from_arrays(
+    arrays: Mapping[str, Matrix], options: Options, axes: Mapping[str, list[Axis]] | None = None
+) -> Found:
     """Sorts the arrays into matrices, labels and centres, and takes those that are asked for."""
     matrices, texts, places = {}, {}, {}
     for name, array in arrays.items():
@@ -183,7 +178,22 @@ def _from_arrays(arrays: Mapping[str, Matrix], options: Options) -> Found:
     for role, name in reading.choose(list(matrices), options).items():
         matrix = _one_matrix(name, matrices[name], role == "weights", options.subject)
         found[role] = Stored(matrix, _labels(texts, matrix.shape[0], options))
+        if axes:
+            stacked_last = len(set(matrices[name].shape[-2:])) > 1
+            rows, columns = axes[name][:2] if stacked_last else axes[name][-2:]
+            found[role] = _on_axes(found[role], rows, columns, options)
     return Found(found, names, next(reversed(places.values()), None))
+
+
+def _on_axes(stored: Stored, rows: Axis, columns: Axis, options: Options) -> Stored:
+    """The matrix as the names and labels of its axes place it."""
+    if not any((*rows, *columns)):
+        return stored
+    known = rows.labels or columns.labels or stored.labels or range(stored.values.shape[0])
+    down, across = (
+        tuple(_text(x, options) for x in axis.labels or known) for axis in (rows, columns)
+    )
+    return labelled(stored.values, down, across, (rows.name, columns.name), options)
 
 
 def _path(name: str) -> list[str]:
@@ -239,7 +249,5 @@ def _labels(texts: Mapping[str, Names], size: int, options: Options) -> Names | 
     return None
 
 
-def _text(value: str | bytes, options: Options) -> str:
-    return labels.tidy(
-        _files.decode(value, options.encoding) if isinstance(value, bytes) else value
-    )
+def _text(value: object, options: Options) -> str:
+    return as_name(_files.decode(value, options.encoding) if isinstance(value, bytes) else value)

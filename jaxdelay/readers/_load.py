@@ -37,7 +37,7 @@ _READERS: dict[str, Callable[[IO[bytes], Options], Found]] = {
     ".graphml": _graphs.read_graphml,
     ".gexf": _graphs.read_gexf,
     ".gml": _graphs.read_gml,
-    **dict.fromkeys([".h5", ".hdf5"], _arrays.read_hdf5),
+    **dict.fromkeys([".h5", ".hdf5", ".nc"], _arrays.read_hdf5),
     **dict.fromkeys([".xlsx", ".xlsm"], _text.read_excel),
     **dict.fromkeys([".parquet", ".pq", ".feather", ".arrow"], _columnar.read_columnar),
 }

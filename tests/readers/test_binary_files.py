@@ -1,6 +1,7 @@
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
@@ -133,6 +134,30 @@ def test_tvb_in_hdf5(tmp_path):
     conn = load_connectome(tmp_path / "tvb.h5", missing=5.0)
     assert_array_equal([conn.weights, conn.lengths, conn.centres], [WEIGHTS, LENGTHS, np.eye(3)])
     assert conn.labels == NAMES
+
+
+@pytest.mark.parametrize("dims", [("source", "target"), ("target", "source")])
+@pytest.mark.parametrize("subjects", [(), ("subject", ...), (..., "subject")])
+def test_the_axes_that_xarray_saves_place_the_matrix(tmp_path, dims, subjects):
+    table = xr.DataArray(WEIGHTS, {"target": list(NAMES), "source": list(NAMES)}).transpose(*dims)
+    if subjects:
+        table = table.expand_dims(subject=2).transpose(*subjects)
+    arguments = {"subject": 1} if subjects else {}
+    table.isel(source=[2, 0, 1]).to_netcdf(path := tmp_path / "w.nc", engine="h5netcdf")
+    assert_array_equal(load_connectome(path, 0.0, **arguments).select(NAMES).weights, WEIGHTS)
+    table.drop_vars(dims).to_netcdf(path, engine="h5netcdf")
+    assert_array_equal(load_connectome(path, 0.0, **arguments).weights, WEIGHTS)
+
+
+def test_the_names_of_hdf5_dimensions_set_the_direction(tmp_path):
+    with h5py.File(path := tmp_path / "w.h5", "w") as file:
+        file["weights"], file["lengths"], file["labels"] = WEIGHTS.T, LENGTHS.T, NAMES
+        file["weights"].dims[0].label, file["weights"].dims[1].label = "pre", "post"
+    with pytest.raises(ValueError, match="the lengths may have a row for each source"):
+        load_connectome(path)
+    conn = load_connectome(path, transpose=True)
+    assert conn.labels == NAMES
+    assert_array_equal([conn.weights, conn.lengths], [WEIGHTS, LENGTHS])
 
 
 @pytest.mark.parametrize("name", ["w.h5", "w.mat"])

@@ -94,6 +94,19 @@ def test_a_second_graph_is_not_dropped(write):
         load_connectome(write(text, "g.graphml"))
 
 
+@pytest.mark.parametrize("kind", ["gml", "graphml", "gexf"])
+def test_an_undirected_graph_that_lists_both_directions_needs_settling(tmp_path, kind):
+    weights, path = np.array([[5, 2, 0], [2, 0, 3], [0, 3, 0]]), tmp_path / f"g.{kind}"
+    graph = nx.MultiGraph()
+    graph.add_weighted_edges_from(
+        (s, t, int(weights[s, t])) for s, t in np.argwhere(weights).tolist()
+    )
+    getattr(nx, "write_" + kind)(graph, path)
+    with pytest.raises(ValueError, match=r"both of its ends.*`repeats='mean'`"):
+        load_connectome(path, 0.0, weights="weight")
+    assert_array_equal(load_connectome(path, 0.0, repeats="mean").weights, weights)
+
+
 def test_gml_with_repeated_edges_and_accents(write):
     text = """Creator "x"
     graph [ directed 1

@@ -63,13 +63,19 @@ def test_every_kind_of_table(saved, frame):
         EDGES.to_xarray(),
         xr.DataArray(SHUFFLED),
         xr.DataArray(SHUFFLED, dims=("target", "source")),
-        xr.DataArray(SHUFFLED, dims=("target", "source")).T,
     ],
 )
 def test_a_connectome_matches_tables_by_their_labels(table):
     centres = pd.DataFrame(np.eye(3), NAMES)
     conn = Connectome(table, 10 * SHUFFLED[::-1], centres=centres[::-1]).select(NAMES)
     assert_array_equal([conn.weights, conn.lengths, conn.centres], [WEIGHTS, 10 * WEIGHTS, centres])
+
+
+def test_each_table_is_turned_by_the_names_of_its_own_axes():
+    table = xr.DataArray(SHUFFLED, dims=("target", "source"))
+    for weights, lengths in [(table.T, 10 * table), (table, 10 * table.T)]:
+        conn = Connectome(weights, lengths).select(NAMES)
+        assert_array_equal([conn.weights, conn.lengths], [WEIGHTS, 10 * WEIGHTS])
 
 
 def test_lengths_in_a_table_follow_the_labels_of_an_array():
@@ -200,9 +206,10 @@ def test_a_row_for_each_source_is_followed_or_asked_about(saved, reset):
     assert_array_equal(conn.select(NAMES).weights, WEIGHTS)
 
 
-def test_a_matrix_without_labels_beside_a_row_for_each_source_needs_settling():
+def test_a_matrix_with_unnamed_axes_beside_a_row_for_each_source_needs_settling():
     frame = pivot(WEIGHTS, "source", "target")
-    for weights, lengths in [(frame, frame.to_numpy()), (frame.to_numpy(), frame)]:
+    bare, unnamed = frame.to_numpy(), frame.rename_axis(index=None, columns=None)
+    for weights, lengths in [(frame, bare), (bare, frame), (frame, unnamed), (unnamed, frame)]:
         with pytest.raises(ValueError, match=r"`transpose=True`.*`transpose=False`"):
             Connectome(weights, lengths)
     for lengths, transpose in [(WEIGHTS.T, True), (WEIGHTS, False)]:
@@ -218,6 +225,32 @@ def test_the_margins_of_a_pivot_table_are_no_region(saved, name, function):
     conn = load_connectome(saved(frame), 0.0)
     assert sorted(conn.labels) == sorted(NAMES)
     assert_array_equal(conn.select(NAMES).weights, WEIGHTS)
+
+
+@pytest.mark.parametrize("function", ["mean", "sum"])
+def test_margins_under_another_name_are_asked_about(saved, function):
+    weights, names = np.random.default_rng(0).integers(9, size=(5, 5)), list("abcde")
+    source = saved(pivot(weights, names=names, aggfunc=function, margins=True, margins_name="Ges."))
+    with pytest.raises(ValueError, match=r"'Ges.' is the sum or the mean.*`labels=`"):
+        load_connectome(source, 0.0)
+    assert load_connectome(source, 0.0, labels=[*names, "Ges."]).size == 6
+
+
+@pytest.mark.parametrize("weights", [np.ones((6, 6)), 1 - np.eye(6), np.eye(6)[::-1], np.tri(6)])
+def test_the_last_region_of_a_regular_network_is_no_margin(weights):
+    frame = pd.DataFrame(weights, list("abcdef"), list("abcdef"))
+    assert_array_equal(load_connectome(frame, 0.0, mirror=False).weights, weights)
+
+
+@pytest.mark.parametrize("grades", [["strong", "Weak", "absent", "moderate"], ["++", "+++"] * 2])
+def test_graded_connections_do_not_count_one_each_unasked(saved, grades):
+    source = saved(EDGES[["from", "to"]].assign(grade=grades))
+    with pytest.raises(ValueError, match=r"\['grade'\].*`weights=1.0`"):
+        load_connectome(source, 0.0)
+    with pytest.raises(ValueError, match="number"):
+        load_connectome(source, 0.0, weights="grade")
+    kept = load_connectome(source, 0.0, weights=1.0, where={"grade": grades[:2]})
+    assert kept.weights.sum() == sum(grade in grades[:2] for grade in grades)
 
 
 def test_a_region_that_is_called_like_a_total_needs_settling(saved):
