@@ -63,9 +63,8 @@ struct Delivery : Queues {
       const Ring& ring = rings[feeder.queue];
       const int late = first_late(feeder, 0), size = feeder.slots * ring.columns;
       for (int first = 0; first < size; first += PACK)
-        if (const int count = Min(PACK, size - first);
-            has_any(feeder.buffers[CONTENT] + first, count))
-          for (int k = first; k < first + count; k++) {
+        if (size - first < PACK || has_any(feeder.buffers[CONTENT] + first))
+          for (int k = first; k < Min(first + PACK, size); k++) {
             const double amount = ring.rounded(feeder.content(k));
             (k < late ? ring.sums[k] : feeder.late[k - late]) += amount;
             marks[feeder.queue][k / PACK] = 1;
@@ -102,15 +101,8 @@ struct Delivery : Queues {
     }
   }
 
-  static INLINE bool has_any(const real* values, int count) {
-    int any = 0;
-#pragma omp simd reduction(| : any)
-    FOR(k, count) any |= values[k] != 0;
-    return any;
-  }
-
-  // The same for a whole pack, without comparing floats. So -0 counts too.
-  static INLINE bool has_bits(const real* pack) {
+  // Whether a pack has a value other than zero. It looks at the bits, so -0 counts too.
+  static INLINE bool has_any(const real* pack) {
     Size any = 0, bits;
     EACH(k, PACK * sizeof(real) / 8) memcpy(&bits, (char*)pack + 8 * k, 8), any |= bits;
     return any;
@@ -188,7 +180,7 @@ struct Delivery : Queues {
   __attribute__((noinline)) void list_fired(int g, int slot, int step, int begin, int end) {
     const Nodes& sources = groups.nodes[g];
     for (int first = begin * PACK; first < end * PACK; first += PACK)
-      if (const real* spikes = &sources.node(first)[slot]; has_bits(spikes))
+      if (const real* spikes = &sources.node(first)[slot]; has_any(spikes))
         FOR(lane, Min(PACK, sources.count - first))
           if (spikes[lane] != 0) list(g, {first + lane, step, spikes[lane]});
   }
