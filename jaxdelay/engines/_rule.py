@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxdelay.lowering import Nodewise, draws_of
 from jaxdelay.models import Values
 from jaxdelay.network import SINCE
-from jaxdelay.synapses import AbstractPlasticSynapse, bounds_of, defines
+from jaxdelay.synapses import AbstractPlasticSynapse, bounds_of, clipped, defines
 
 EdgeValues = dict[str, Float[Array, " edge"]]
 
@@ -96,7 +96,7 @@ class Rule(NamedTuple):
 
     def _bounded(self, changes: EdgeValues) -> EdgeValues:
         bounds = bounds_of(self.synapse.kind)
-        return {x: jnp.clip(new, *bounds[x]) if x in bounds else new for x, new in changes.items()}
+        return {x: clipped(new, *bounds[x]) if x in bounds else new for x, new in changes.items()}
 
     def _seen(self, occasion: Occasion, event: Array | int) -> EdgeValues:
         """Each `event` that an edge has within a step draws with a key of its own."""

@@ -5,6 +5,7 @@ from jaxdelay.synapses._base import (
     AbstractSynapse as AbstractSynapse,
     Static,
     bounds_of as bounds_of,
+    clipped as clipped,
     defines as defines,
     reads_at_arrival as reads_at_arrival,
     takes_every_step as takes_every_step,

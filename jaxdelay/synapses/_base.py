@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar, final
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxdelay.models import Values
@@ -105,6 +106,12 @@ def bounds_of(kind: type) -> Mapping[str, tuple[float | None, float | None]]:
     """The `bounds` that a kind of synapse declares. A field of that name is not meant."""
     bounds = getattr(kind, "bounds", None)
     return bounds if isinstance(bounds, Mapping) else {}
+
+
+def clipped(value: Array, low: ArrayLike | None, high: ArrayLike | None) -> Array:
+    """Like `jnp.clip`, which would halve the gradient of a value on a limit at every event."""
+    value = value if low is None else jnp.where(value < low, low, value)
+    return value if high is None else jnp.where(value > high, high, value)
 
 
 def takes_every_step(kind: type) -> bool:

@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike
 
 from jaxdelay._base import array_module, as_numbers, check_between, is_traced
 from jaxdelay.models import Values
-from jaxdelay.synapses._base import AbstractPlasticSynapse
+from jaxdelay.synapses._base import AbstractPlasticSynapse, clipped
 
 
 @final
@@ -69,4 +69,4 @@ class STDP(AbstractPlasticSynapse):
         low, high = self._weight_range()
         # A weight that was put beyond a limit moves back by its changes, and does not jump.
         low, high = jnp.where(weight < low, weight, low), jnp.where(weight > high, weight, high)
-        return jnp.clip(weight + jnp.where(self.w_max < self.w_min, -gain, gain), low, high)
+        return clipped(weight + jnp.where(self.w_max < self.w_min, -gain, gain), low, high)

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -30,6 +31,25 @@ def test_inhibitory_stdp_acts_on_the_magnitude(weight):
 def test_a_weight_put_beyond_a_limit_does_not_jump_to_it():
     np.testing.assert_allclose(changed(STDP(), 2.5), [2.4895, 2.5], rtol=1e-6)
     np.testing.assert_allclose(changed(STDP(), -0.4), [-0.4, -0.39], rtol=1e-6)
+
+
+class Bounded(jd.synapses.AbstractPlasticSynapse):
+    initial, learns, bounds = {}, True, {"weight": (0.0, 1.0)}
+
+    def on_pre(self, state):
+        return {"weight": state["weight"]}, state["weight"]
+
+
+@pytest.mark.parametrize("rule", [STDP(), Bounded()], ids=["stdp", "bounds"])
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+def test_a_weight_that_stays_on_a_limit_keeps_its_gradient(counting, rule, weight):
+    source = jd.neurons.SpikeTimes([1.0, 2.0, 3.0], [0, 0, 0])
+    net = counting(jd.Edges([0], [0], weight), source, synapse=rule)
+
+    def received(weights):
+        return jd.simulate(net.set(weights=weights), 5.0, engine="xla")["v"].values[-1, 0]
+
+    np.testing.assert_allclose(jax.grad(received)(jnp.array([weight])), [3], rtol=1e-5)
 
 
 def test_a_rule_keeps_its_bounds(counting, engine):
