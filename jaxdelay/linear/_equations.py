@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxdelay._base import Numbers, arguments_read, array_module, replace
-from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling
+from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling, Wire
 from jaxdelay.linear._filters import mean_force
 from jaxdelay.linear._matrix import DelayMatrix
 from jaxdelay.lowering import Nodewise, split_delays
@@ -203,6 +203,9 @@ class Equations:
             if projection.interpolation == "nearest":
                 dt, most = self.net.dt, longest_lag(projection.max_delay, self.net.dt)
                 delays = split_delays(delays, dt, "nearest", most).steps * dt
+            if isinstance(projection.coupling, Wire):
+                # It holds the value that is due at the end of a step through all of that step.
+                delays = delays - self.net.dt / 2
             if is_read:
                 blocks.append(
                     block(by_far[name], self._heard(name), projection.edges.targets, delays)

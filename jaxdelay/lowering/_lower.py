@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from jaxdelay._base import assembled, on_the_host, replace
+from jaxdelay._base import assembled, on_the_host, refusing, replace
 from jaxdelay.couplings import Wire
 from jaxdelay.lowering._cache import cached_with
 from jaxdelay.lowering._continuous import SortedEdges, Taps, lower_edges, order_of_edges, strengths
@@ -90,9 +90,21 @@ def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: Stat
         parts.couplings[name],
         parts.strengths[name],
     ) = _lowered(projection, name, route, shape, net.dt, past, plan.code)
+    if plan.links[name].is_wire and set(route.reads) & set(
+        net.populations[route.source].model.phases
+    ):
+        plan.taps[name] = _on_whole_steps(name, plan.taps[name])
     if plan.links[name].is_plastic:
         order = order_of_edges(projection.edges.sources, projection.edges.targets, shape)
         plan.orders[name] = order._replace(given=if_learnt_from(order.given, name, net, state))
+
+
+def _on_whole_steps(name: str, taps: Taps) -> Taps:
+    message = (
+        f"{name!r} carries a phase, which cannot be interpolated where it wraps. Give its links "
+        "delays of whole steps, or use a phase that is not wrapped, as in `Kuramoto(wrap=False)`."
+    )
+    return refusing(taps, (taps.weights[1:] != 0).any(), message)
 
 
 @cached_with

@@ -147,3 +147,20 @@ def test_second_derivatives_are_refused(linear):
 def test_nearest_delays_are_rounded_as_in_a_run(linear):
     roots = linearise(linear(-0.3, 2.4, dt=1.0, interpolation="nearest")).roots(2)
     assert_same_roots(roots, lambert([[-0.3]], 2.0, 0.0, 2))
+
+
+def test_a_link_between_modules_acts_as_it_does_in_a_run():
+    def module(name):
+        net = jd.Network({"n": jd.Population(jd.models.Linear(gamma=-0.05), 1)}, dt=0.5)
+        return jd.modules.Module(net, inputs={f"/{name}/i": "drive"}, outputs={f"/{name}/o": "x"})
+
+    links = {
+        "there": jd.modules.Pattern("/a/o", "/b/i", weights=0.2, delays=1.5),
+        "back": jd.modules.Pattern("/b/o", "/a/i", weights=-0.2, delays=1.5),
+    }
+    system = jd.modules.connect({name: module(name) for name in "ab"}, links)
+    run = jd.simulate(system, 500.0, state=system.init(initial={"a/n.x": 1.0}), engine="xla")
+    radius = np.hypot(*(run[f"{name}/x"].values[:, 0] for name in "ab"))
+    growth = np.log(radius[-1] / radius[199]) / 400
+    assert growth < 0  # it would be 0.006 with the whole 1.5 ms
+    assert linearise(system).roots(1)[0].real == pytest.approx(growth, abs=1e-4)

@@ -145,3 +145,20 @@ def test_a_step_must_return_every_variable():
 
     with pytest.raises(ValueError, match=r"Short.step` gives \{'x': \(2,\)\}"):
         jd.Population(Short(), 3)
+
+
+def test_a_wrapped_phase_is_not_interpolated_on_a_link():
+    def heard(delay, wrap=True):
+        clock = Module(alone(jd.models.Kuramoto(1 / DT, wrap=wrap), 1), outputs={"/a": "theta"})
+        modules = {"a": clock, "b": Module(alone(Leaky(), 1), inputs={"/b": "drive"})}
+        system = connect(modules, {"p": Pattern("/a", "/b", delays=3 * DT)}, {"b": Sample("/b")})
+        start = system.init(initial={"theta": 0.0})
+        run = jd.simulate(system.set({"p.delays": delay}), 15 * DT, state=start, engine="xla")
+        return run["b"].values[4:, 0]
+
+    np.testing.assert_allclose(np.diff(heard(2 * DT)) % (2 * np.pi), 1, atol=1e-5)
+    np.testing.assert_allclose(np.diff(heard(2.5 * DT, wrap=False)), 1, atol=1e-5)
+    with pytest.raises(ValueError, match=r"'p' carries a phase.*wrap=False"):
+        heard(2.5 * DT)
+    with pytest.raises(RuntimeError, match="'p' carries a phase"):
+        jax.block_until_ready(jax.jit(heard)(2.5 * DT))
