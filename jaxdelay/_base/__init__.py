@@ -37,6 +37,7 @@ from jaxdelay._base._tracing import (
     callbacks,
     fingerprint,
     inner_programs,
+    inputs_read,
     is_eager,
 )
 from jaxdelay._base._values import (
@@ -54,6 +55,7 @@ from jaxdelay._base._values import (
     latest_rows,
     on_host,
     parameter_names,
+    plain_refusals,
     refusing,
     replace,
     unknown,
@@ -101,6 +103,7 @@ __all__ = [
     "host_bytes",
     "in_words",
     "inner_programs",
+    "inputs_read",
     "is_eager",
     "is_traced",
     "latest_rows",
@@ -114,6 +117,7 @@ __all__ = [
     "operations",
     "own_methods",
     "parameter_names",
+    "plain_refusals",
     "progress_bar",
     "rechecked",
     "refusing",

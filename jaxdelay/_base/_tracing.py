@@ -35,7 +35,11 @@ def is_eager() -> bool:
 
 def arguments_read(function: Callable[..., PyTree], *args: PyTree) -> PyTree:
     """`args` with a bool in place of each leaf: whether the result may depend on it."""
-    jaxpr = jax.make_jaxpr(function)(*args).jaxpr
+    return inputs_read(jax.make_jaxpr(function)(*args).jaxpr, args)
+
+
+def inputs_read(jaxpr: Jaxpr, args: PyTree) -> PyTree:
+    """The same for a program that was traced with `args`."""
     needed = {var for var in jaxpr.outvars if not isinstance(var, Literal)}
     for equation in reversed(jaxpr.eqns):
         if needed.intersection(equation.outvars):

@@ -1,11 +1,13 @@
 """Checks on the numbers that users pass, whether concrete or traced."""
 
+import contextlib
 import dataclasses
 import difflib
 import functools
 import math
 import numbers
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -140,6 +142,17 @@ def refusing(values: PyTree, is_bad: Numbers, message: str) -> PyTree:
     if np.any(is_bad):
         raise ValueError(message)
     return values
+
+
+@contextlib.contextmanager
+def plain_refusals() -> Iterator[None]:
+    """Raises the error that a traced value has caused without the report that JAX wraps it in."""
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if found := re.search(r"EquinoxRuntimeError: (.+)", str(error)):
+            raise ValueError(found[1]) from None
+        raise
 
 
 def latest_rows(rows: jax.Array, count: int) -> jax.Array:

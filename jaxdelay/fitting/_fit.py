@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
-from jaxdelay._base import as_count, as_path
+from jaxdelay._base import as_count, as_path, plain_refusals
 from jaxdelay.fitting._advice import concerns
 from jaxdelay.fitting._constraints import Free
 from jaxdelay.fitting._data import as_data, batches
@@ -137,7 +137,8 @@ def fit(
     _warn_of_stuck_entries(problem)
     stops = None if callback is None else lambda fits: _is_true(callback(as_given(fits)))
     try:
-        status = loop.run(steps, batch, stops, shows_bar=progress)
+        with plain_refusals():
+            status = loop.run(steps, batch, stops, shows_bar=progress)
     except KeyboardInterrupt:
         status = "interrupted"
     return as_given(_conclude(loop.histories, status, key))

@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
-from jaxdelay._base import AXIS
+from jaxdelay._base import AXIS, inputs_read, plain_refusals
 from jaxdelay.simulation import Study
 from jaxdelay.store import Job, nudged
 from jaxdelay.sweeping._batches import compile_batch
@@ -115,8 +115,9 @@ class Runs:
 
         def evaluate(runs: np.ndarray, nudge: float = 0.0) -> Batch:
             args = self._arguments(np.pad(runs, (0, size - len(runs)), "edge"))
-            results = program(constants, self._key, *nudged(args, nudge), ties.sides(args[0]))
-            *arrays, diverged = (np.asarray(x)[: len(runs)] for x in results)
+            with plain_refusals():
+                results = program(constants, self._key, *nudged(args, nudge), ties.sides(args[0]))
+                *arrays, diverged = (np.asarray(x)[: len(runs)] for x in results)
             return Batch(arrays, diverged)
 
         return evaluate, size
@@ -156,7 +157,12 @@ class Runs:
         axes = [] if self._mesh is None else [(AXIS, self._mesh.size)]
         trace = jax.make_jaxpr(one_run, axis_env=axes, return_shape=True)
         sides = Ties(self._space.nets[index], self._space).blank()
-        traced, (shapes, _) = trace(self._key, *self._example, sides)
+        traced, (shapes, _) = trace(*(args := (self._key, *self._example, sides)))
+        if (self._space.repeats or 1) > 1 and not inputs_read(traced.jaxpr, args)[0]:
+            raise ValueError(
+                "`fn` does not use its key, so all `repeats` would be the same. Pass the key on, "
+                "also beside a state, as in `simulate(net, duration, state=state, key=key)`."
+            )
         if index == 0:
             self.layouts, self.outputs = layouts, shapes
         elif _types(shapes) != _types(self.outputs) or not all(

@@ -226,3 +226,27 @@ def test_bad_input_is_refused_before_the_function_is_traced(arguments, message):
 def test_an_unfit_function_is_refused(fn, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jd.sweep(fn, NET, {"gain": [1.0]})
+
+
+def test_repeats_from_a_state_need_the_key_too():
+    noisy = NET.set(noise=1.0)
+    rest = noisy.init(key=KEY)
+
+    def end(net, key):
+        return jd.simulate(net, 5.0, state=rest, key=key).state["x"][0]
+
+    with pytest.raises(ValueError, match="does not use its key"):
+        jd.sweep(lambda net, key: end(net, None), noisy, {"gain": [1.0]}, repeats=3, key=KEY)
+    assert len(np.unique(jd.sweep(end, noisy, {"gain": [1.0]}, repeats=3, key=KEY))) == 3
+
+
+def test_an_error_that_only_the_run_can_find_is_a_plain_one():
+    rest = NET.init()
+
+    def end(net):
+        return jd.simulate(net, 5.0, state=rest).state["x"][1]
+
+    with pytest.raises(ValueError, match=r"^[^\n]*pad[^\n]*$"):
+        jd.sweep(end, NET, {"speed": [3.0, 1.0]})
+    with pytest.raises(ValueError, match=r"^[^\n]*pad[^\n]*$"):
+        jd.fit(lambda net: end(net.set(speed=net.get("speed") / 3)), NET, ["speed"], steps=1)
