@@ -18,6 +18,10 @@ from jax.tree_util import PyTreeDef
 from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
 
+from jaxdelay._base._constants import on_device
+from jaxdelay._base._hardware import default_device
+from jaxdelay._base._tracing import is_eager
+
 MOST_PROGRAMS = 100
 # JAX keys its caches on this. Sweeps and fits set it, so that a user's own `jit` is traced afresh.
 # The programs here are keyed on their code already, and would else pile up a trace for each value.
@@ -49,6 +53,8 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     @functools.wraps(function)
     def call(*args: PyTree) -> Result:
         arrays, frame = _split(args)
+        if is_eager() and default_device().platform != "cpu":
+            arrays = on_device(arrays)
         with trace_context(None):
             results, shape = _program(function, frame)(arrays)
         return shape.filled(results)

@@ -20,7 +20,7 @@ def report_divergence(course: Course, end: State) -> None:
     _report_monitors(course, end)
     # Synapses can be too many to look at after every run, and soon pass their NaN on to a neuron.
     variables = jax.tree.leaves(end.variables)
-    if is_traced(variables) or all(np.isfinite(values).all() for values in variables):
+    if is_traced(variables) or all(np.isfinite(x).all() for x in jax.device_get(variables)):
         return
     if start := _not_finite(course.state):
         found = (
