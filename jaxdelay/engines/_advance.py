@@ -32,7 +32,7 @@ class EngineBlocks:
 
     def __init__(self, plan: Plan, engine: Engine, state: State, feeds: Feeds) -> None:
         self.plan, self._state = plan, state
-        self.periods = {name: watch.record_steps for name, watch in plan.watches.items()}
+        self.cadences = {name: watch.cadence for name, watch in plan.watches.items()}
         self._keys = noise_keys(plan, state, feeds)
         self._runnable = engine.prepare(plan, Example.of(state, feeds))
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from jaxdelay._base import replace
 from jaxdelay.lowering import Plan
-from jaxdelay.network import MonitorMemory, State
+from jaxdelay.network import Cadence, MonitorMemory, State
 
 Records = dict[str, Array]
 
@@ -39,11 +39,11 @@ class Blocks(Protocol):
     """Takes the blocks of a run, on one engine or on several. Its memory can be any pytree.
 
     Attributes:
-        periods: The steps between the rows of each array of records.
+        cadences: When each array of records gets a row.
     """
 
     @property
-    def periods(self) -> Mapping[str, int]: ...
+    def cadences(self) -> Mapping[str, Cadence]: ...
 
     def block_length(self, steps: int, stretch: int) -> int:
         """The steps of a block within a `stretch` of a run of `steps`. It changes no value."""
@@ -116,9 +116,9 @@ class _Loop:
 
         blank = jax.tree.map(lambda x: jax.ShapeDtypeStruct((length, *x.shape[1:]), x.dtype), feeds)
         shapes = jax.eval_shape(lambda *args: self._advance(*args, length), memory, first, blank)[1]
-        # One spare row takes the last record of a block when it means nothing.
+        # Two spare rows take the last records of a block when they mean nothing.
         buffers = {
-            name: jnp.zeros((count + 1, *shapes[name].shape[1:]), shapes[name].dtype)
+            name: jnp.zeros((count + 2, *shapes[name].shape[1:]), shapes[name].dtype)
             for name, count in counts.items()
         }
         progress = _Progress(memory, first, buffers)
@@ -133,14 +133,15 @@ class _Loop:
             progress = _repeat(take_stretch, stretch, steps, progress, feeds)
         else:
             progress = take_blocks(steps, progress, feeds)
-        return progress.memory, {name: buffer[:-1] for name, buffer in progress.buffers.items()}
+        return progress.memory, {name: buffer[:-2] for name, buffer in progress.buffers.items()}
 
     def _block(self, first: Array, length: int, progress: _Progress, feeds: PyTree) -> _Progress:
         memory, step, buffers = progress
         memory, records = self._advance(memory, step, feeds, length)
         filled = {}
         for name, buffer in buffers.items():
-            row = step // (every := self._blocks.periods[name]) - first // every
+            cadence = self._blocks.cadences[name]
+            row = cadence.count(step) - cadence.count(first)
             filled[name] = lax.dynamic_update_slice_in_dim(buffer, records[name], row, 0)
         return _Progress(memory, step + length, filled)
 

@@ -39,18 +39,21 @@ def records_of_block(
     if monitor is None:
         return pooled, records
 
-    ratio = watch.record_steps // every
+    cadence = watch.cadence
+    counts = cadence.count(jnp.append(numbers[:1] - 1, numbers) * every)
+    is_due, rows = is_real & (jnp.diff(counts) > 0), counts[1:] - counts[0] - 1
 
     def gather(loop: PyTree, scanned: PyTree) -> tuple[PyTree, None]:
-        (memory, reports), (record, number, is_real) = loop, scanned
+        (memory, reports), (record, is_real, is_due, row, lateness) = loop, scanned
         memory = lax.cond(is_real, monitor.update, lambda memory, _: memory, memory, record)
-        row = number // ratio - start // watch.record_steps - 1
-        is_due = is_real & (number % ratio == 0)
         reports = lax.cond(
-            is_due, lambda: reports.at[row].set(monitor.report(memory)), lambda: reports
+            is_due,
+            lambda: reports.at[row].set(monitor._report_late(memory, lateness)),
+            lambda: reports,
         )
         return (memory, reports), None
 
     report = jax.eval_shape(lambda memory: monitor.report(memory), pooled)
-    reports = jnp.zeros((-(-length // watch.record_steps), *report.shape), report.dtype)
-    return lax.scan(gather, (pooled, reports), (records, numbers, is_real))[0]
+    reports = jnp.zeros((cadence.most_in(length), *report.shape), report.dtype)
+    scanned = records, is_real, is_due, rows, cadence.lateness(numbers * every)
+    return lax.scan(gather, (pooled, reports), scanned)[0]

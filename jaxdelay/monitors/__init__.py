@@ -27,7 +27,7 @@ from jaxdelay.monitors._sample import (
     Sample,
 )
 from jaxdelay.monitors._spatial_average import SpatialAverage as SpatialAverage
-from jaxdelay.monitors._spikes import Spikes, raster_bits as raster_bits
+from jaxdelay.monitors._spikes import Spikes
 
 __all__ = [
     "AbstractMonitor",

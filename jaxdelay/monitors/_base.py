@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import final
+from typing import ClassVar, final
 
 import equinox as eqx
 import numpy as np
@@ -136,6 +136,8 @@ class AbstractPool(PlainModule):
 
     source: AbstractMonitor
     period: float = eqx.field(static=True, converter=functools.partial(as_time, "period"))
+    # A report is labelled with the time of the report that came so many before it.
+    _lag: ClassVar[int] = 0
 
     def __check_init__(self) -> None:
         if not isinstance(self.source, AbstractMonitor):
@@ -169,9 +171,13 @@ class AbstractPool(PlainModule):
         self.source._check(signal)
 
     @property
-    def _batch(self) -> tuple[int, int] | None:
-        """If a report holds several samples: how many, and by how many their times lag."""
-        return None
+    def _records(self) -> int:
+        """How many reports it makes in a `period`, at even times."""
+        return 1
+
+    def _report_late(self, memory: PyTree, lateness: Array) -> Array:
+        """The report that fell due so many records of the source before the newest, under one."""
+        return self.report(memory)
 
 
 Monitor = AbstractMonitor | AbstractPool

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from jaxdelay._base import as_numbers, as_time, check_between, check_scalars, is_traced
 from jaxdelay.monitors._average import Average
 from jaxdelay.monitors._base import AbstractPool, Signal
+from jaxdelay.stimuli import Nodes
 
 _BIN = 4.0
 
@@ -41,6 +42,7 @@ class KernelBold(AbstractPool):
         tau_f: The feedback of flow in s².
         k_1: A factor in the scale of the signal.
         V_0: The resting blood volume fraction, which also scales the signal.
+        nodes: The indices, labels or IDs of the nodes to record, by default all.
     """
 
     length: float = eqx.field(static=True)
@@ -59,8 +61,9 @@ class KernelBold(AbstractPool):
         tau_f: float = 0.4,
         k_1: float = 5.6,
         V_0: float = 0.02,
+        nodes: Nodes | None = None,
     ) -> None:
-        self.source, self.period = Average(variable, _BIN), period
+        self.source, self.period = Average(variable, _BIN, nodes=nodes), period
         self.length = as_time("KernelBold.length", length)
         self.tau_s, self.tau_f, self.k_1, self.V_0 = tau_s, tau_f, k_1, V_0
 

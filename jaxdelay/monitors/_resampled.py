@@ -6,7 +6,6 @@ from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -17,7 +16,8 @@ from jaxdelay.monitors._base import AbstractMonitor, AbstractPool, Signal
 _REACH = 18
 # The middle of its slope, as a share of the rate, and the shape of its Kaiser window.
 _CUTOFF, _KAISER = 0.445, 5.9
-_LONGEST_BATCH = 10_000.0
+# The ratio of the two rates is kept as a fraction of whole numbers up to this.
+_LARGEST_TERM = 2**29
 
 # The row of the newest record, or -1 before the first, and the latest records.
 Ring = tuple[Int[Array, ""], Float[Array, "record ..."]]
@@ -30,8 +30,7 @@ class Resampled(AbstractPool):
     A filter without phase shift keeps frequencies up to 0.39 `rate` to within 0.2 %, and takes
     those above half the `rate` down by 60 dB. It reads 18 samples ahead, so a run's samples start
     and end that much before the run does, as their `times` say. Before its first record the
-    source counts as constant. Samples are handed over whenever one falls on a record of the source:
-    every 62.5 ms for 256 Hz from records of 0.1 ms. A continued run goes on without a gap.
+    source counts as constant. A continued run goes on without a gap.
 
     Args:
         source: A monitor with a short `period`, at best `dt`, such as `Sample("x", 0.1)` or a
@@ -40,6 +39,7 @@ class Resampled(AbstractPool):
     """
 
     rate: float = eqx.field(static=True)
+    _lag = _REACH
 
     def __init__(self, source: AbstractMonitor, rate: float) -> None:
         if not isinstance(source, AbstractMonitor) or source.period is None:
@@ -53,13 +53,8 @@ class Resampled(AbstractPool):
                 f"{1000 / source.period:g}."
             )
         self.source, self.rate = source, float(rate)
-        ratio = _records_per_sample(source.period, self.rate)
-        self.period = ratio.numerator * source.period
-        if ratio.denominator > 1 and self.period > max(_LONGEST_BATCH, 100_000 / rate):
-            raise ValueError(
-                f"Samples at {rate!r} Hz fall on records of {source.period:g} ms only every "
-                f"{self.period / 1000:g} s. Round `rate` to fewer digits."
-            )
+        # The time after which a sample falls on a record of the source again.
+        self.period = _records_per_sample(source.period, self.rate).numerator * source.period
 
     def _check(self, signal: Signal) -> None:
         super()._check(signal)
@@ -70,8 +65,7 @@ class Resampled(AbstractPool):
             )
 
     def start(self, record: Array) -> Ring:
-        ratio = self._ratio
-        rows = ratio.numerator + math.ceil(2 * _REACH * ratio) + 1
+        rows = math.ceil(2 * _REACH * self._ratio) + 2
         return jnp.int32(-1), jnp.zeros((rows, *record.shape))
 
     def update(self, memory: Ring, record: Array) -> Ring:
@@ -80,26 +74,18 @@ class Resampled(AbstractPool):
         newest = (newest + 1) % len(ring)
         return newest, lax.dynamic_update_index_in_dim(ring, record, newest, 0)
 
-    def report(self, memory: Ring) -> Float[Array, "sample ..."]:
+    def report(self, memory: Ring) -> Array:
+        return self._report_late(memory, jnp.zeros(()))
+
+    def _report_late(self, memory: Ring, lateness: Array) -> Array:
         newest, ring = memory
-        ratio, ordered = self._ratio, jnp.roll(ring, -newest - 1, axis=0)
-        # The last sample lies `_REACH` samples before the newest record.
-        ages = np.arange(ratio.denominator)[::-1] + _REACH
-        centres = len(ring) - 1 - ages * float(ratio)
-        width = math.ceil(2 * _REACH * ratio) + 1
-        firsts = np.minimum(np.ceil(centres - _REACH * float(ratio)), len(ring) - width)
-        taps = _low_pass((firsts[:, None] + np.arange(width) - centres[:, None]) / float(ratio))
-
-        def sample(window: tuple[Array, Array]) -> Array:
-            first, weights = window
-            records = lax.dynamic_slice_in_dim(ordered, first, width)
-            return (weights.reshape(-1, *[1] * (ring.ndim - 1)) * records).sum(axis=0)
-
-        return lax.map(sample, (firsts.astype(np.int32), jnp.asarray(taps, float)))
+        ages = (newest - jnp.arange(len(ring), dtype=jnp.int32)) % len(ring)
+        taps = _low_pass((ages.astype(float) - lateness) / float(self._ratio) - _REACH)
+        return (taps.reshape(-1, *[1] * (ring.ndim - 1)) * ring).sum(axis=0)
 
     @property
-    def _batch(self) -> tuple[int, int]:
-        return self._ratio.denominator, _REACH
+    def _records(self) -> int:
+        return self._ratio.denominator
 
     @property
     def _ratio(self) -> Fraction:
@@ -107,12 +93,13 @@ class Resampled(AbstractPool):
 
 
 def _records_per_sample(period: float, rate: float) -> Fraction:
-    return Fraction(1000 / (period * rate)).limit_denominator(10**6)
+    ratio = Fraction(1000 / (period * rate))
+    return ratio.limit_denominator(min(10**6, max(_LARGEST_TERM // math.ceil(ratio), 1)))
 
 
-def _low_pass(offsets: Float[np.ndarray, "sample tap"]) -> Float[np.ndarray, "sample tap"]:
-    """A windowed sinc at `offsets` from each sample, in samples, which adds up to 1."""
+def _low_pass(offsets: Float[Array, " tap"]) -> Float[Array, " tap"]:
+    """A windowed sinc at `offsets` from a sample, in samples, which adds up to 1."""
     inside = 1 - (offsets / _REACH) ** 2
-    window = np.where(inside < 0, 0, np.i0(_KAISER * np.sqrt(abs(inside))))
-    taps = np.sinc(2 * _CUTOFF * offsets) * window
-    return taps / taps.sum(axis=1, keepdims=True)
+    window = jnp.where(inside < 0, 0, jnp.i0(_KAISER * jnp.sqrt(abs(inside))))
+    taps = jnp.sinc(2 * _CUTOFF * offsets) * window
+    return taps / taps.sum()

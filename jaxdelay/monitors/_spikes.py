@@ -1,25 +1,30 @@
 """The record of every spike."""
 
+import dataclasses
 from typing import final
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdelay.monitors._base import Axes, Signal
+from jaxdelay._base import Labels
+from jaxdelay.monitors._base import AbstractSelectingMonitor, Axes, Signal
 from jaxdelay.monitors._sample import AbstractInstantMonitor
+from jaxdelay.stimuli import Nodes
 
 
 @final
-class Spikes(AbstractInstantMonitor):
-    """Records every spike of a population, as a `SpikeRecording`. It has no gradient.
+class Spikes(AbstractInstantMonitor, AbstractSelectingMonitor):
+    """Records every spike of a population, or of its `nodes`, as a `SpikeRecording`.
 
-    A source that fires several times in a step is listed as often, if that is under 65,535 times.
+    Chosen nodes are numbered anew from 0, and keep their labels. It has no gradient. A source
+    that fires several times in a step is listed as often, if that is under 65,535 times.
     """
 
-    def __init__(self, population: str) -> None:
-        self.variable, self.period = f"{population}.spikes", None
+    def __init__(self, population: str, *, nodes: Nodes | None = None) -> None:
+        self.variable, self.period, self.nodes = f"{population}.spikes", None, nodes
 
     def combine(self, samples: Array, signal: Signal) -> Array:
+        samples = super().combine(samples, signal)
         if signal._can_repeat:
             return jnp.clip(jnp.ceil(samples), 0, 2**16 - 1).astype(jnp.uint16)
         return jnp.packbits(samples > 0)
@@ -27,7 +32,10 @@ class Spikes(AbstractInstantMonitor):
     def axes(self, signal: Signal) -> Axes:
         return {}
 
+    def _listed(self, signal: Signal) -> Signal:
+        """`signal` for the nodes that it records."""
+        return dataclasses.replace(signal, labels=Labels(super().axes(signal)["node"] or ()))
 
-def raster_bits(signal: Signal) -> int:
-    """The size of what `Spikes` records in a step."""
-    return len(signal.labels) * (16 if signal._can_repeat else 1)
+    def _raster_bits(self, signal: Signal) -> int:
+        """The size of what it records in a step."""
+        return len(self.nodes or signal.labels) * (16 if signal._can_repeat else 1)

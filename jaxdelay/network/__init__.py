@@ -1,6 +1,7 @@
 """The description of a network, and its state."""
 
 from jaxdelay.network._bounds import confine, confine_compensated
+from jaxdelay.network._cadence import Cadence as Cadence
 from jaxdelay.network._code import Code, code_of
 from jaxdelay.network._continuing import fitted_state
 from jaxdelay.network._coupling_memory import CouplingMemory

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from jaxdelay._base import Need, float_bytes
-from jaxdelay.monitors import AbstractPool, Spikes, raster_bits
+from jaxdelay.monitors import Spikes
 from jaxdelay.network._delays import longest_lag, queue_slots
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._watches import Watch
@@ -61,12 +61,10 @@ def record_bytes(net: AbstractNetwork, watches: Mapping[str, Watch]) -> dict[str
     for name, watch in watches.items():
         monitor = net.monitors[name]
         if isinstance(monitor, Spikes):
-            sizes[name] = -(-raster_bits(watch.signal) // 8)
+            sizes[name] = -(-monitor._raster_bits(watch.signal) // 8)
         else:
             axes = monitor.axes(watch.signal).values()
             sizes[name] = math.prod(len(x) for x in axes if x is not None) * float_bytes()
-            if isinstance(monitor, AbstractPool) and monitor._batch is not None:
-                sizes[name] *= monitor._batch[0]
     return sizes
 
 

@@ -29,7 +29,7 @@ def of_network(net: AbstractNetwork) -> Summary:
     for name, watch in net._watches().items():
         words = (
             f"{type(net.monitors[name]).__name__} of {watch.owner}.{watch.quantity} "
-            f"every {watch.record_steps * net.dt:g} ms"
+            f"every {watch.cadence.steps * net.dt / watch.cadence.records:g} ms"
         )
         rows.append(("monitor", name, words))
     return Summary(f"Network with dt = {net.dt:g} ms and {type(net.solver).__name__}", rows)

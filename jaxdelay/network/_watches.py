@@ -16,6 +16,7 @@ from jaxdelay.monitors import (
     Spikes,
     source_of,
 )
+from jaxdelay.network._cadence import Cadence
 from jaxdelay.network._model_checks import check_settings
 from jaxdelay.network._names import find
 from jaxdelay.network._population import Population
@@ -28,14 +29,14 @@ from jaxdelay.synapses import AbstractPlasticSynapse
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Watch:
-    """What a monitor watches, and the steps between its `emit`s, samples and records."""
+    """What a monitor watches, and the steps between its `emit`s and its samples, and its records."""
 
     owner: str
     quantity: str
     signal: Signal
     emit_steps: int
     sample_steps: int
-    record_steps: int
+    cadence: Cadence
 
 
 def watch(
@@ -82,7 +83,8 @@ def watch(
                 f"The `period` of {name!r} is {longer * dt:g} ms, but it is fed every "
                 f"{shorter * dt:g} ms. Use a multiple of that."
             )
-    return Watch(owner, quantity, signal, emit, sample, record)
+    records = monitor._records if isinstance(monitor, AbstractPool) else 1
+    return Watch(owner, quantity, signal, emit, sample, Cadence(record, records, sample))
 
 
 def with_indices(monitor: Monitor, signal: Signal) -> Monitor:

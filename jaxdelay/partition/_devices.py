@@ -31,7 +31,7 @@ from jaxdelay.engines import (
     run_span,
 )
 from jaxdelay.lowering import Plan
-from jaxdelay.network import State
+from jaxdelay.network import Cadence, State
 from jaxdelay.partition._exchange import Channel, Exchange
 from jaxdelay.partition._host import Host, Windows
 from jaxdelay.partition._part import Part, Shares, joined, share_out
@@ -117,8 +117,8 @@ def _run(args: _Arguments, layout: _Layout, span: Span, is_concrete: bool) -> tu
         parts, memory, feeds = as_opaque(own)
         devices = _Devices(layout, parts, feeds, (args.key, step), windows)
         found.append(devices.record_slots(memory))
-        by_period = {devices.every[name]: count for name, count in span.records.items()}
-        counts = {slot: by_period[period] for slot, period in devices.periods.items()}
+        by_cadence = {devices.every[name]: count for name, count in span.records.items()}
+        counts = {slot: by_cadence[cadence] for slot, cadence in devices.cadences.items()}
         memory, rows = run_span(devices, memory, step, (), span._replace(records=counts))
         results = memory, [rows[slot] for slot in counts]
         if is_concrete:
@@ -159,15 +159,15 @@ class _Devices:
         self._layout, self._channels, self._windows = layout, layout.channels, windows
         self._parts, self._feeds, (self._key, self._first) = parts, feeds, start
         self._count = layout.mesh.size
-        self.every: dict[str, int] = {}
+        self.every: dict[str, Cadence] = {}
         self._longest: list[Callable[[int, int], int]] = []
 
     def record_slots(self, memory: list[Array]) -> Slots:
-        """Finds the slots of one row of the records. Those of one slot have one period."""
+        """Finds the slots of one row of the records. Those of one slot have one cadence."""
 
         def row(device: int, memory: list[Array]) -> Records:
             host, states = self._host(device, memory)
-            self.every |= host.periods
+            self.every |= host.cadences
             self._longest.append(host.block_length)
             feeds = jax.tree.map(
                 lambda rows: jnp.zeros((1, *rows.shape[1:])), self._own_feeds(device)
@@ -178,7 +178,7 @@ class _Devices:
 
         rows = [jax.eval_shape(functools.partial(row, k), memory) for k in range(self._count)]
         self._records = Slots.of(rows, lambda path: self.every[path[0].key])
-        self.periods = {str(k): int(slot.kind) for k, slot in enumerate(self._records.slots)}  # type: ignore[call-overload]
+        self.cadences: PyTree = {str(k): slot.kind for k, slot in enumerate(self._records.slots)}
         return self._records
 
     def block_length(self, steps: int, stretch: int) -> int:
@@ -221,7 +221,7 @@ class _Devices:
         own = {slot: rows.reshape(len(rows), -1) for (slot, _), rows in places}
         packed = {}
         for k, slot in enumerate(self._records.slots):
-            rows = own.get(k, jnp.zeros((-(-length // self.periods[str(k)]), 0), slot.dtype))
+            rows = own.get(k, jnp.zeros((self.cadences[str(k)].most_in(length), 0), slot.dtype))
             packed[str(k)] = jnp.pad(rows, ((0, 0), (0, slot.size - rows.shape[1])))
         return packed
 

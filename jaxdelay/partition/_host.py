@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from jaxdelay._base import replace
 from jaxdelay.engines import EngineBlocks, Feeds, Records, add_fields
 from jaxdelay.lowering import Plan
-from jaxdelay.network import State
+from jaxdelay.network import Cadence, State
 from jaxdelay.partition._crossing import Rows
 from jaxdelay.partition._part import Part, Shares, tap
 
@@ -37,7 +37,7 @@ class Host:
         self, parts: list[Part], shares: Shares, key: PRNGKeyArray | None, windows: Windows
     ) -> None:
         self._parts, self._windows, self._blocks = parts, windows, []
-        self.periods: dict[str, int] = {}
+        self.cadences: dict[str, Cadence] = {}
         for part, state, feeds in zip(parts, *shares, strict=True):
             engine, other = part.engines
             engine = other if other and windows.is_differentiated else engine
@@ -45,7 +45,7 @@ class Host:
             example = replace(state, key=key, memory=memory), part.with_blank_inputs(feeds)
             self._blocks.append(EngineBlocks(part.plan, engine, *example))
             watches = part.plan.watches.items()
-            self.periods |= {n: w.record_steps for n, w in watches if n != tap(w.owner)}
+            self.cadences |= {n: w.cadence for n, w in watches if n != tap(w.owner)}
 
     def block_length(self, steps: int, stretch: int) -> int:
         own = (blocks.longest(steps) for blocks in self._blocks)
@@ -80,7 +80,7 @@ class Host:
                 else:
                     sent[name] = outlet.shown(part.plan, state, length)
             after.append(state)
-            records |= {name: rows for name, rows in recorded.items() if name in self.periods}
+            records |= {name: rows for name, rows in recorded.items() if name in self.cadences}
         return self.receive(after, sent), records, sent
 
     def receive(self, states: list[State], sent: Mapping[str, Rows]) -> list[State]:

@@ -99,12 +99,13 @@ def count_records(watches: Mapping[str, Watch], start: Numbers, steps: int) -> d
     """How many records each monitor makes in the `steps` from `start`."""
     counts = {}
     for name, watch in watches.items():
-        every = watch.record_steps
+        every, count = watch.cadence.steps, watch.cadence.count
         if is_traced(start) and steps % every:
             raise ValueError(
                 f"The state is traced, so the number of records of {name!r} is only known if "
                 f"`duration` is a multiple of its period, {every * watch.signal.dt:g} ms. "
                 "Make it one."
             )
-        counts[name] = (steps + (0 if is_traced(start) else int(start) % every)) // every
+        first = 0 if is_traced(start) else int(start)
+        counts[name] = int(count(first + steps) - count(first))
     return counts

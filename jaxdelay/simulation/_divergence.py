@@ -49,7 +49,7 @@ def _report_monitors(course: Course, end: State) -> None:
 def _first_bad(course: Course, end: State) -> State:
     """Runs again in stretches, and the first bad one step by step, so healthy runs pay nothing."""
     state, done, last = course.state, 0, int(end.step) - int(course.state.step)
-    periods = [watch.record_steps for watch in course.watches.values()]
+    periods = [watch.cadence.steps for watch in course.watches.values()]
     stretch = math.isqrt(last)
     # Stretches that hold equally many records compile once.
     unit = max((every for every in periods if every <= 2 * stretch), default=1)

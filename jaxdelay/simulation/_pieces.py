@@ -12,7 +12,7 @@ from jaxtyping import PyTree
 
 from jaxdelay._base import Need, progress_bar, replace
 from jaxdelay.engines import Feeds, Job, after_transient, even_length, rows_of
-from jaxdelay.monitors import Spikes, raster_bits
+from jaxdelay.monitors import Spikes
 from jaxdelay.network import Network, State, Watch, record_bytes, record_needs
 from jaxdelay.simulation._checks import count_records
 from jaxdelay.simulation._results import Run
@@ -93,19 +93,23 @@ class Course(NamedTuple):
     def piece_length(self, *, is_watched: bool) -> int:
         """The steps in a piece: a multiple of the periods if it can be, which compiles once."""
         watches, monitors = self.watches, self.net.monitors
-        spiking = [w for name, w in watches.items() if isinstance(monitors[name], Spikes)]
-        length = _RASTER_BITS // max(sum(raster_bits(watch.signal) for watch in spiking), 1)
+        spiking = [
+            (x, watches[name].signal) for name, x in monitors.items() if isinstance(x, Spikes)
+        ]
+        length = _RASTER_BITS // max(sum(x._raster_bits(signal) for x, signal in spiking), 1)
         length = min(length, int(_MOST_SECONDS / self.seconds_per_step))
         if is_watched:
             sizes = record_bytes(self.net, watches)
-            per_step = sum(sizes[name] / watch.record_steps for name, watch in watches.items())
+            per_step = sum(
+                sizes[n] * w.cadence.records / w.cadence.steps for n, w in watches.items()
+            )
             most = int(_MOST_BYTES / max(per_step, 1))
             length = min(length, most, max(-(-self.total // _PIECES), _LEAST_STEPS))
         return self._rounded(length)
 
     def _rounded(self, length: int) -> int:
         unit = 1
-        for every in sorted(watch.record_steps for watch in self.watches.values()):
+        for every in sorted(watch.cadence.steps for watch in self.watches.values()):
             unit = math.lcm(unit, every) if math.lcm(unit, every) <= length else unit
         common, most = math.gcd(self.skipped, self.steps), max(length // unit, 1)
         if common % unit or common < most * unit:

@@ -32,7 +32,7 @@ def confirm(course: Course, journal: store.Journal, pieces: Iterable[Piece], sta
     It runs for one piece, or until every monitor has a record, or until the stored work ends.
     """
     done, length = journal.note["done"], course.piece_length(is_watched=True)
-    periods = [watch.record_steps for watch in course.watches.values()]
+    periods = [-(-w.cadence.steps // w.cadence.records) for w in course.watches.values()]
     part = _until(course, min(course.skipped + max([length, *periods]), done) if periods else done)
     first = _until(course, min(course.skipped + length, done))
     counts = {name: min(max(first.counts[name], 1), n) for name, n in part.counts.items()}

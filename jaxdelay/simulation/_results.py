@@ -47,8 +47,6 @@ class Recording(PlainModule):
     _origin: float = eqx.field(static=True, repr=False)
     _before: Numbers = eqx.field(repr=False)
     _axes: tuple[tuple[str, Labels | None], ...] = eqx.field(static=True, repr=False)
-    # How many samples each record of the engine's holds.
-    _batch: int = eqx.field(default=1, static=True, repr=False)
 
     @property
     def times(self) -> Numbers:
@@ -194,20 +192,19 @@ def recording(
     origin: float,
 ) -> Recording | SpikeRecording:
     """Labels the `records` that a monitor made in the `steps` from step `start`."""
-    signal, every = watch.signal, watch.record_steps
+    signal, cadence = watch.signal, watch.cadence
     if isinstance(monitor, Spikes):
-        return spike_recording(name, signal, records, start, steps, origin)
-    axes, (batch, lag) = monitor.axes(signal).items(), (1, 0)
-    if isinstance(monitor, AbstractPool) and monitor._batch:
-        batch, lag = monitor._batch
-        records = records.reshape(len(records) * batch, *records.shape[2:])
+        return spike_recording(name, monitor._listed(signal), records, start, steps, origin)
+    axes, lag = (
+        monitor.axes(signal).items(),
+        monitor._lag if isinstance(monitor, AbstractPool) else 0,
+    )
     return assembled(
         Recording,
         values=records,
         name=name,
-        period=every * signal.dt / batch,
+        period=cadence.steps * signal.dt / cadence.records,
         _origin=origin,
-        _before=start // every * batch - lag,
-        _batch=batch,
+        _before=cadence.count(start) - lag,
         _axes=tuple((axis, x if x is None else Labels(x)) for axis, x in axes),
     )

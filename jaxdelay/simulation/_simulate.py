@@ -167,7 +167,7 @@ def _prepared(net: Network, job: Job) -> Prepared:
 def _check_memory(net: Network, watches: Mapping[str, Watch], steps: int) -> None:
     """Spikes count only under `jit`. Elsewhere their raster is never held whole."""
     counts = {
-        name: steps // watch.record_steps
+        name: int(watch.cadence.count(steps))
         for name, watch in watches.items()
         if not isinstance(net.monitors[name], Spikes) or is_traced(net) or is_tracing()
     }

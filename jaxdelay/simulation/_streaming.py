@@ -32,7 +32,7 @@ def streamed(course: Course, file: str | os.PathLike[str], *, progress: bool) ->
         "draws": course.feeds.draws,
         "transient": course.skipped,
         "duration": course.steps,
-        "monitors": {name: watch.record_steps for name, watch in course.watches.items()},
+        "monitors": {name: watch.cadence.steps for name, watch in course.watches.items()},
     }
     job = store.Job([course.net], settings, {"state": course.state}, {"net.code": program})
     journal = store.Journal(path, "run", job)
@@ -116,7 +116,7 @@ def _layout(
             times = store.Variable(f"{name}_spike_time", sizes, np.dtype(float), _MS, True)
             variables += [store.Variable(name, sizes, np.dtype(np.int32)), times]
             continue
-        sizes, own = item._layout(counts[name] * item._batch, f"{name}_")
+        sizes, own = item._layout(counts[name], f"{name}_")
         coords |= own
         variables.append(store.Variable(name, sizes, item.values.dtype))
     return variables, coords

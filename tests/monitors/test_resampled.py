@@ -5,6 +5,7 @@ import pytest
 
 import jaxdelay as jd
 from jaxdelay.monitors import Resampled, Sample
+from jaxdelay.network import Cadence
 
 TONES = np.array([0.0, 10.0, 99.0, 129.0, 246.0, 4000.0])
 
@@ -37,12 +38,39 @@ def test_256_hz_keeps_its_band_and_aliases_nothing(x64):
     np.testing.assert_allclose(np.append(first["eeg"].times, second.times), whole.times)
 
 
+@pytest.mark.parametrize(("rate", "period"), [(600.614990234375, 0.1), (173.61, 0.5), (1500, 0.5)])
+def test_any_rate_gives_every_sample_of_a_short_run(x64, engine, rate, period):
+    tones = np.array([0.05, 0.35]) * rate
+    monitors = {"eeg": Resampled(Sample("x", period), rate)}
+    net = jd.Network({"cells": jd.Population(Tones(tones), 2)}, {}, monitors, dt=0.1)
+    first = jd.simulate(net, 900.3, engine=engine)
+    eeg = jd.simulate(net, 900.3, state=first.state, engine=engine)["eeg"]
+    numbers = np.arange(int(0.9 * rate), int(1.8005 * rate)) + 1
+    np.testing.assert_allclose(eeg.times, (numbers - 18) * 1000 / rate, 1e-11)
+    expected = np.cos(2e-3 * np.pi * np.outer(eeg.times, tones))
+    np.testing.assert_allclose(eeg.values, expected, atol=2e-3)
+
+
+def test_a_cadence_counts_alike_on_the_host_and_in_int32():
+    rng = np.random.default_rng(0)
+    steps = np.append(rng.integers(2**31, size=200), [0, 2**31 - 1]).astype(np.int32)
+    for cycle, records, grain in [(625, 16, 1), (2**29 - 1, 999_983, 3), (7, 6, 5)]:
+        cadence = Cadence(cycle * grain, records, grain)
+        exact = [divmod(step // grain * records, cycle) for step in steps.tolist()]
+        counts, rests = np.transpose(exact)
+        np.testing.assert_array_equal(jax.jit(cadence.count)(steps), counts)
+        np.testing.assert_array_equal(cadence.count(steps), counts)
+        np.testing.assert_allclose(jax.jit(cadence.lateness)(steps), rests / records, 1e-6)
+        for length in rng.integers(1, 3000, 20).tolist():
+            held = cadence.count(steps // 2 + length) - cadence.count(steps // 2)
+            assert set((cadence.most_in(length) - held).tolist()) <= {0, 1, 2}
+
+
 @pytest.mark.parametrize(
     ("source", "rate", "message"),
     [
         ("x", 256, "monitor with a `period`"),
         (Sample("theta", 10.0), 256, "at most the source's 100"),
-        (Sample("theta", 0.1), 600.61499, "fewer digits"),
         (Sample("theta", 0.1), 256, "wrapped phase"),
     ],
 )
