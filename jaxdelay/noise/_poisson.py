@@ -22,6 +22,12 @@ _MEANS = {
     40: 12.69642153677502,
 }
 _MOST_TERMS, _LARGE_MEAN = 64, 26.0
+# Two polynomials in r, highest power first. The normal quantile for a tail of exp(-r² / 2) is r
+# less their ratio, which was fitted to within 1e-8 for tails from the smallest draw to a half.
+_SHORTFALL = (
+    (0.001040443918, 0.349630187, 4.553696014, 11.10774153, 3.276580537),
+    (0.0691801595, 1.472917473, 6.300932278, 6.341478614, 1.0),
+)
 
 
 @final
@@ -87,10 +93,9 @@ def _by_expansion(mean: Array, draw: Array) -> Array:
 
 
 def _normal_above(chance: Array) -> Array:
-    """What a standard normal number exceeds with this `chance`: a rough guess, refined twice."""
+    """What a standard normal number exceeds with this `chance`. `erfc` would not be vectorised."""
     lesser = jnp.maximum(jnp.minimum(chance, 1 - chance), _SMALLEST_DRAW)
     reach = jnp.sqrt(-2 * jnp.log(lesser))
-    w = reach - (2.30753 + 0.27061 * reach) / (1 + reach * (0.99229 + 0.04481 * reach))
-    for _ in range(2):
-        w += (lax.erfc(w * 0.5**0.5) / 2 - lesser) * (2 * jnp.pi) ** 0.5 * jnp.exp(w * w / 2)
+    above, below = (jnp.polyval(jnp.array(terms), reach) for terms in _SHORTFALL)
+    w = reach - above / below
     return jnp.where(chance < 0.5, w, -w)

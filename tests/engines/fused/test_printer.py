@@ -9,6 +9,7 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy
 from jax import lax
 
 import jaxdelay as jd
@@ -351,6 +352,8 @@ def test_the_tables_above_hold_every_operation():
 
 
 POLYNOMIALS = {
+    "erf": (lax.erf, scipy.special.erf),
+    "erfc": (lax.erfc, scipy.special.erfc),
     "sin": (jnp.sin, np.sin),
     "cos": (jnp.cos, np.cos),
     "exp": (jnp.exp, np.exp),

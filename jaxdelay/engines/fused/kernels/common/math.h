@@ -30,10 +30,10 @@ INLINE unsigned to_bits(float x) { return SameBits<unsigned>(x); }
 #define BOTH(Name, name) DOUBLE(Name, name) SINGLE(Name, name)
 // clang-format off
 BOTH(Abs, fabs) BOTH(Ceil, ceil) BOTH(Floor, floor) BOTH(Rint, rint) BOTH(Round, round)
-BOTH(Sqrt, sqrt) BOTH(Cbrt, cbrt) BOTH(Exp2, exp2) BOTH(Erf, erf) BOTH(Erfc, erfc)
+BOTH(Sqrt, sqrt) BOTH(Cbrt, cbrt) BOTH(Exp2, exp2)
 BOTH(Tan, tan) BOTH(Asin, asin) BOTH(Acos, acos) BOTH(Atan, atan)
 BOTH(Sinh, sinh) BOTH(Cosh, cosh) BOTH(Asinh, asinh) BOTH(Acosh, acosh) BOTH(Atanh, atanh)
-DOUBLE(Sin, sin) DOUBLE(Cos, cos) DOUBLE(Tanh, tanh)
+DOUBLE(Sin, sin) DOUBLE(Cos, cos) DOUBLE(Tanh, tanh) DOUBLE(Erf, erf) DOUBLE(Erfc, erfc)
 DOUBLE(Log, log) DOUBLE(Log1p, log1p);
 // clang-format on
 INLINE double Pow(double x, double y) { return LIBM(pow)(x, y); }
@@ -131,6 +131,11 @@ template <class T>
 INLINE T Min(T a, T b) {
   return (a < b) | (a != a) ? a : b;
 }
+// With a constant, the choices above would become branches.
+INLINE float Max(float a, float b) { return Blend((a > b) | (a != a), a, b); }
+INLINE float Min(float a, float b) { return Blend((a < b) | (a != a), a, b); }
+INLINE double Max(double a, double b) { return Blend((a > b) | (a != a), a, b); }
+INLINE double Min(double a, double b) { return Blend((a < b) | (a != a), a, b); }
 template <class T>
 INLINE T Sign(T x) {
   return x > 0 ? T(1) : x < 0 ? T(-1) : x;
@@ -168,7 +173,8 @@ INLINE float Cos(float x) { return wave(x, 1); }
 
 #ifdef __CUDACC__
 // clang-format off
-BOTH(Exp, exp) BOTH(Expm1, expm1) SINGLE(Log, log) SINGLE(Log1p, log1p) SINGLE(Tanh, tanh);
+BOTH(Exp, exp) BOTH(Expm1, expm1) SINGLE(Log, log) SINGLE(Log1p, log1p) SINGLE(Tanh, tanh)
+SINGLE(Erf, erf) SINGLE(Erfc, erfc);
 // clang-format on
 INLINE float Pow(float x, float y) { return powf(x, y); }
 #else
@@ -237,6 +243,24 @@ INLINE float Log1p(float x) {
 INLINE float Tanh(float x) {
   const float e = Expm1(2 * Min(Abs(x), 10.f));
   return __builtin_copysignf(e / (e + 2), x);
+}
+
+// The coefficients here and in Erf are least-squares fits. Beyond 10.1 the result underflows.
+INLINE float Erfc(float x) {
+  const float size = Min(Abs(x), 10.1f), square = size * size, t = 2 / (2 + size);
+  const float fitted =
+      polynomial(t - .5f, 0.510791356f, 0.687160942f, 0.558943407f, 0.145742425f, -0.172037034f,
+                 -0.102935417f, 0.0975543798f, 0.0461808958f, -0.0684438918f, 0.0132263082f);
+  // The last factor makes up for the rounding of the square.
+  const float rough = Exp(-square) * (t * fitted);
+  const float tail = Fma(rough, Fma(-size, size, square), rough);
+  return Blend(x < 0, 2 - tail, tail);
+}
+
+INLINE float Erf(float x) {
+  const float near = x * polynomial(x * x, 1.12837917f, -0.376126288f, 0.112836121f, -0.0268547951f,
+                                    0.00519002684f, -0.000802410613f, 7.89734314e-05f);
+  return Blend(Abs(x) < 1, near, __builtin_copysignf(1 - Erfc(Abs(x)), x));
 }
 
 INLINE float Pow(float x, float y) {
