@@ -14,9 +14,7 @@ from jaxdelay.monitors import AbstractPool, Monitor, source_of
 from jaxdelay.network._model_checks import first_node
 from jaxdelay.network._population import Population
 from jaxdelay.network._watches import Watch
-from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper, SpikeTimes
-
-_LONG_AGO = 1e30
+from jaxdelay.neurons import LONG_AGO, AbstractNeuron, AbstractSource, AbstractStepper, SpikeTimes
 
 
 class AbstractMemory(PlainModule):
@@ -74,7 +72,7 @@ class PopulationMemory(AbstractMemory):
         spikes = since = None
         if isinstance(model, AbstractNeuron):
             fresh = old.spikes is None
-            spikes, since = _for_each((0.0, _LONG_AGO), size) if fresh else (old.spikes, old.since)
+            spikes, since = _for_each((0.0, LONG_AGO), size) if fresh else (old.spikes, old.since)
         passed = None
         if isinstance(model, SpikeTimes):
             passed = _for_each(-1.0, size) if old.passed is None else old.passed

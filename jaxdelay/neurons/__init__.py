@@ -1,7 +1,12 @@
 """What a node does if it spikes."""
 
 from jaxdelay.neurons._adex import AdEx
-from jaxdelay.neurons._base import AbstractNeuron, AbstractSource, Spiking as Spiking
+from jaxdelay.neurons._base import (
+    LONG_AGO as LONG_AGO,
+    AbstractNeuron,
+    AbstractSource,
+    Spiking as Spiking,
+)
 from jaxdelay.neurons._dropout import Dropout
 from jaxdelay.neurons._hodgkin_huxley import HodgkinHuxley
 from jaxdelay.neurons._izhikevich import Izhikevich

@@ -12,6 +12,9 @@ from jaxdelay.models import AbstractModel, Values
 from jaxdelay.neurons._methods import AbstractMethod, Euler, Exact
 from jaxdelay.neurons._surrogates import AbstractSurrogate, FastSigmoid
 
+# The steps since the spike of a neuron that has had none.
+LONG_AGO = 1e30
+
 
 class AbstractNeuron(AbstractModel):
     """A model that spikes, written for one neuron. It owns its step, and ignores the solver.
@@ -112,16 +115,17 @@ class AbstractNeuron(AbstractModel):
     def _refractoriness(self, state: Values, since: Array, dt: float) -> tuple[Array, Array]:
         """Whether the neuron is refractory `since` steps after a spike, and the count to keep.
 
-        A negative count marks a neuron that only `stays_refractory` holds back.
+        A negative count marks a neuron that only `stays_refractory` holds back. Once that lets it
+        go, its spike counts as `LONG_AGO`.
         """
         # The small margins keep times that are meant to lie on the grid from being rounded down.
         waited, steps = jnp.floor(since + 1e-3), jnp.floor(self.refractory / dt + 1e-3)
         if type(self).stays_refractory is AbstractNeuron.stays_refractory:
             return waited < steps, since
-        last = jnp.maximum(steps, 1)
-        is_tested = (since < 0) | (waited == last)
+        # A change of `dt` scales the count, but leaves one of long ago far above this.
+        is_tested = (since < 0) | ((waited >= steps) & (since < LONG_AGO**0.5))
         stays = is_tested & self.stays_refractory(state)
-        count = jnp.where(stays, -2.0, jnp.where(is_tested, last, since))
+        count = jnp.where(stays, -2.0, jnp.where(is_tested, LONG_AGO, since))
         return stays | (~is_tested & (waited < steps)), count
 
 

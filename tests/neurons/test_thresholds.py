@@ -59,3 +59,16 @@ def test_adex_without_a_slope_has_a_hard_threshold():
     interval = 281 / 30 * np.log(1 / (1 - 20.2 * 30 / 700))
     for index in range(2):
         np.testing.assert_allclose(np.diff(spikes.times[spikes.indices == index]), interval, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("refractory", "change"), [(0.0, {"dt": 0.05}), (0.0, {"dt": 0.5}), (1.0, {"refractory": 0.0})]
+)
+@pytest.mark.parametrize("split", [0.6, 1.0])
+def test_a_change_between_runs_lets_no_held_neuron_fire(refractory, change, split):
+    """It fires in the step that ends at 0.6 ms, and is above its threshold until 2.6 ms."""
+    cells = {"c": jd.Population(Wave(refractory=refractory), 1)}
+    net = jd.Network(cells, {}, {"s": jd.monitors.Spikes("c")})
+    first = jd.simulate(net, split, engine="xla")
+    second = jd.simulate(net.set(change), 4.0, state=first.state, engine="xla")
+    assert (first["s"].counts, second["s"].counts) == (1, 0)
