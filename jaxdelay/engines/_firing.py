@@ -32,6 +32,11 @@ class Queues(Protocol):
         """Takes each population's spikes and values, and then from the other projections."""
 
 
+def synaptic_inputs(plan: Plan, queues: Queues) -> Fields:
+    """What the `output` of synapses adds to the inputs of their targets in this step."""
+    return _by_target(plan, queues.outputs(), 1)
+
+
 def fire(
     plan: Plan,
     parts: Parts,
@@ -43,7 +48,6 @@ def fire(
     queues: Queues,
 ) -> tuple[Fields, dict[str, PopulationMemory]]:
     """Steps the spiking populations of `variables`. The others only take what arrives."""
-    inputs = add_fields(inputs, _by_target(plan, queues.outputs(), 1))
     early = _by_target(plan, queues.early())
     variables, memory, spikes, neurons = dict(variables), dict(memory), {}, {}
     for owner in plan.spiking:

@@ -50,7 +50,7 @@ def noise_keys(plan: Plan, state: State, feeds: Feeds) -> NoiseKeys:
 
 
 def driven_inputs(plan: Plan, inputs: Fields) -> list[tuple[str, str]]:
-    """The inputs that data or stimuli add into, and that a monitor might see."""
+    """The inputs that data, stimuli or synapses add into, and that a monitor might see."""
     models = {owner: model.first for owner, model in plan.parts.models.items()}
     watched = {
         watch.owner
@@ -62,4 +62,6 @@ def driven_inputs(plan: Plan, inputs: Fields) -> list[tuple[str, str]]:
         watched |= {owner for link in plan.links.values() for owner, _ in link.needs}
     driven = {(drive.owner, drive.onto) for drive in plan.stimuli.values()}
     driven |= {(owner, name) for owner in inputs for name in inputs[owner]}
+    routes = [link.route for link in plan.spike_links.values()]
+    driven |= {(route.target, name) for route in routes for name in route.feeds[1:]}
     return sorted((o, name) for o, name in driven if o in watched and name in models[o].inputs)

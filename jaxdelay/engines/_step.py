@@ -22,7 +22,7 @@ from jaxdelay._base import replace
 from jaxdelay.engines._carry import Carry, Feeds, Flag, Flags, Taken
 from jaxdelay.engines._coupling import Contributions, Sums
 from jaxdelay.engines._fields import add_fields, complete_inputs
-from jaxdelay.engines._firing import Queues, fire, moved
+from jaxdelay.engines._firing import Queues, fire, moved, synaptic_inputs
 from jaxdelay.engines._signals import quantities
 from jaxdelay.lowering import Parts, Plan
 from jaxdelay.models import AbstractModel, Values
@@ -71,7 +71,9 @@ def step(
     for owner in rates:
         model = parts.models[owner].first
         value[owner], memory[owner] = moved(model, start[owner], memory[owner], changes[owner])
-    value, memory = fire(plan, parts, value, memory, held, kicks, feeds.draws, wires)
+    synaptic = synaptic_inputs(plan, wires)
+    inputs, given = add_fields(held, synaptic), add_fields(given, synaptic)
+    value, memory = fire(plan, parts, value, memory, inputs, kicks, feeds.draws, wires)
 
     kept = {owner: {name: given[owner][name] for name in v} for owner, v in carry.drive.items()}
     before = start, carry.memory, carry.drive

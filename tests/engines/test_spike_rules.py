@@ -222,3 +222,23 @@ def test_a_rule_that_cannot_be_run_is_refused(changes, options, message):
 def test_a_rule_that_draws_needs_a_key():
     with pytest.raises(ValueError, match="need a `key`"):
         jd.simulate(network(Unreliable())[0], 1.0)
+
+
+def test_a_monitor_of_an_input_sees_the_output_of_synapses(engine):
+    class Ramp(jd.synapses.AbstractPlasticSynapse):
+        initial = {"x": 0.0}
+
+        def on_pre(self, state):
+            return {}, 0.0
+
+        def drift(self, state):
+            return {"x": 10.0}
+
+        def output(self, state):
+            return state["weight"] * state["x"]
+
+    cells = {"c": jd.Population(jd.neurons.LIF(), 2, stimuli=jd.stimuli.Pulse(0.5, 0.0, 9.0))}
+    link = {"p": jd.Projection("c", "c", jd.Edges([0, 1], [1, 1], [1.0, 2.0]), Ramp())}
+    net = jd.Network(cells, link, {"drive": jd.monitors.Sample("c.drive")})
+    drive = jd.simulate(net, 0.5, engine=engine)["drive"].values
+    np.testing.assert_allclose(drive, 0.5 + np.outer(np.arange(5), [0, 3]), 1e-6)
