@@ -81,10 +81,15 @@ def by_position(
     `probability`, `weights` and `delays` are each a number, or a function of those of some pairs,
     such as `lambda source, target: source[:, 0] < target[:, 0]`. The rest is as in `by_distance`.
     """
-    pre, post = _as_points("sources", sources), _as_points("targets", targets)
-    pre, post = pre.reshape(np.shape(sources)), post.reshape(np.shape(targets))
+    pre, post = _as_coordinates("sources", sources), _as_coordinates("targets", targets)
     pairs, values = _all_pairs(len(pre), len(post)), (probability, weights, delays)
     return _joined(pairs, lambda i, j: (pre[i], post[j]), values, key, self_connections)
+
+
+def _as_coordinates(name: str, positions: ArrayLike) -> np.ndarray:
+    """Whole numbers stay whole, so that they can index a table and long IDs stay exact."""
+    points, given = _as_points(name, positions), np.asarray(positions)
+    return given.astype(np.int64) if given.dtype.kind in "iu" else points.reshape(given.shape)
 
 
 def _as_points(name: str, positions: ArrayLike) -> Points:

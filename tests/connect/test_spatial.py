@@ -72,3 +72,11 @@ def test_no_pair_need_be_near():
 def test_mistakes(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_whole_coordinates_stay_whole():
+    ids, kinds = 720575940600000000 + np.arange(6), np.uint8([0, 0, 1, 1, 1, 1])
+    assert len(connect.by_position(ids, ids, lambda s, t: s == t).sources) == 6
+    table = np.array([[0, 1], [0, 0]])
+    edges = connect.by_position(kinds, kinds, lambda s, t: table[s, t], weights=lambda s, t: s - t)
+    np.testing.assert_array_equal(edges.weights, np.full(8, -1))
