@@ -1,6 +1,7 @@
 """The model, noise and stimulus of a TVB simulator, as a population."""
 
 import dataclasses
+import inspect
 from collections.abc import Iterable
 
 import numpy as np
@@ -100,10 +101,11 @@ def _stimuli(sim: Tvb) -> dict[str, TvbWaveform]:
     remedy = "Sample it yourself, for a `stimuli.Sampled`."
     look_up("stimulus", sim.stimulus, {"StimuliRegion": None, "StimuliSurface": None}, remedy)
     temporal = sim.stimulus.temporal
-    look_up("stimulus equation", temporal, WAVEFORMS, remedy)
+    used = inspect.signature(look_up("stimulus equation", temporal, WAVEFORMS, remedy)).parameters
     constants = tuple(
         (name, shared_value(f"stimulus.temporal.{name}", value))
         for name, value in sorted(temporal.parameters.items())
+        if name in used
     )
     weights: PyTree = node_values(
         "stimulus.weight", sim.stimulus.spatial_pattern, sim.number_of_nodes
