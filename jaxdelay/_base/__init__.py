@@ -1,7 +1,7 @@
 """Arrays, checks, errors, progress and hardware. Nothing here knows of networks."""
 
 from jaxdelay._base._atomic import as_path, remove_drafts, replacing
-from jaxdelay._base._by_label import by_label, matrix_by_label
+from jaxdelay._base._by_label import by_label, columns_by_label, has_labels, matrix_by_label
 from jaxdelay._base._compensated import add_compensated, advance_compensated, error_of
 from jaxdelay._base._conversions import forget_conversions
 from jaxdelay._base._hardware import default_device, host_bytes, usable_cores
@@ -15,6 +15,7 @@ from jaxdelay._base._settings import (
     check_between,
     check_scalars,
     flag_field,
+    matrix_field,
     number_field,
     rechecked,
     time_field,
@@ -90,6 +91,7 @@ __all__ = [
     "check_fits",
     "check_scalars",
     "chunks",
+    "columns_by_label",
     "compiled",
     "copies",
     "counted",
@@ -100,6 +102,7 @@ __all__ = [
     "flag_field",
     "float_bytes",
     "forget_conversions",
+    "has_labels",
     "host_bytes",
     "in_words",
     "inner_programs",
@@ -110,6 +113,7 @@ __all__ = [
     "least",
     "line_of",
     "matrix_by_label",
+    "matrix_field",
     "number_field",
     "on_host",
     "on_the_host",

@@ -5,7 +5,9 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
+from jaxtyping import PyTree
 
+from jaxdelay._base._by_label import has_labels
 from jaxdelay._base._values import Module, Numbers, as_numbers, as_time, is_traced
 
 
@@ -16,6 +18,16 @@ def number_field(name: str, *, optional: bool = False, **options: Any) -> Any:
         return None if optional and value is None else as_numbers(name, value)
 
     return eqx.field(converter=convert, **options)
+
+
+def matrix_field(name: str) -> Any:
+    """A matrix with a column for each node. A table keeps its labels, for a network to match."""
+
+    def convert(value: PyTree) -> PyTree:
+        numbers = as_numbers(name, value)
+        return value.copy() if has_labels(value) else numbers
+
+    return eqx.field(converter=convert, kw_only=True)
 
 
 def time_field(name: str, *, optional: bool = False, **options: Any) -> Any:

@@ -15,6 +15,7 @@ from jaxdelay._base import (
     as_node_values,
     as_numbers,
     as_time,
+    by_label,
     is_traced,
     replace,
 )
@@ -72,7 +73,8 @@ def tune_inhibition(
             "`tune_inhibition` needs a network of one population, whose model is "
             "`ReducedWongWangExcInh` or `DecoBalancedExcInh`. Tune others with `fit`."
         )
-    target = np.broadcast_to(as_node_values("rate", rate, nodes.size), nodes.size)
+    rate = as_node_values("rate", by_label(rate, nodes._labels), nodes.size)
+    target = np.broadcast_to(rate, nodes.size)
     if target.min() <= 0 or as_numbers("tolerance", tolerance) <= 0:
         raise ValueError("`rate` and `tolerance` must be above 0. Pass a rate in Hz, such as 3.0.")
     settling = max(round(as_time("duration", duration) / 2 / net.dt), 1) * net.dt

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from jaxdelay._base import as_numbers, as_time, check_between, check_scalars, is_traced
 from jaxdelay.monitors._average import Average
 from jaxdelay.monitors._base import AbstractPool, Signal
-from jaxdelay.stimuli import Nodes
+from jaxdelay.stimuli import Nodes, as_nodes
 
 _BIN = 4.0
 
@@ -63,7 +63,7 @@ class KernelBold(AbstractPool):
         V_0: float = 0.02,
         nodes: Nodes | None = None,
     ) -> None:
-        self.source, self.period = Average(variable, _BIN, nodes=nodes), period
+        self.source, self.period = Average(variable, _BIN, nodes=as_nodes(nodes)), period
         self.length = as_time("KernelBold.length", length)
         self.tau_s, self.tau_f, self.k_1, self.V_0 = tau_s, tau_f, k_1, V_0
 

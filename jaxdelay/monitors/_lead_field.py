@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import final
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxdelay._base import flag_field, number_field
+from jaxdelay._base import flag_field, matrix_field
 from jaxdelay.monitors._average import AbstractAveragingMonitor
 from jaxdelay.monitors._base import Axes, Signal
-from jaxdelay.monitors._sums import steady_sum
+from jaxdelay.monitors._sums import steady_product, steady_sum
 
 
 def _as_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
@@ -29,7 +30,7 @@ class LeadField(AbstractAveragingMonitor):
         labels: A name for each sensor.
     """
 
-    matrix: Float[Array, "sensor node"] = number_field("LeadField.matrix", kw_only=True)
+    matrix: Float[Array, "sensor node"] = matrix_field("LeadField.matrix")
     average_reference: bool = flag_field("LeadField.average_reference", False)
     labels: tuple[str, ...] | None = eqx.field(
         default=None, static=True, kw_only=True, converter=_as_labels
@@ -51,7 +52,7 @@ class LeadField(AbstractAveragingMonitor):
             )
 
     def combine(self, samples: tuple[Array, ...], signal: Signal) -> Array:
-        sensors = steady_sum(self.matrix * self.means(samples, signal)[None])
+        sensors = steady_product(jnp.asarray(self.matrix), self.means(samples, signal))
         return sensors - steady_sum(sensors) / len(sensors) if self.average_reference else sensors
 
     def axes(self, signal: Signal) -> Axes:

@@ -2,11 +2,13 @@
 
 from typing import final
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdelay._base import number_field
+from jaxdelay._base import matrix_field
 from jaxdelay.monitors._base import Axes, Signal
 from jaxdelay.monitors._sample import AbstractInstantMonitor
+from jaxdelay.monitors._sums import steady_product
 
 
 @final
@@ -17,10 +19,10 @@ class SpatialAverage(AbstractInstantMonitor):
         matrix: The share of each node in each mean, as [group, node].
     """
 
-    matrix: Float[Array, "group node"] = number_field("SpatialAverage.matrix", kw_only=True)
+    matrix: Float[Array, "group node"] = matrix_field("SpatialAverage.matrix")
 
     def combine(self, samples: Array, signal: Signal) -> Array:
-        return (self.matrix * samples[None]).sum(axis=1)
+        return steady_product(jnp.asarray(self.matrix), samples)
 
     def axes(self, signal: Signal) -> Axes:
         return {"group": None}

@@ -9,7 +9,7 @@ from jaxtyping import Array
 from jaxdelay._base import Labels
 from jaxdelay.monitors._base import AbstractSelectingMonitor, Axes, Signal
 from jaxdelay.monitors._sample import AbstractInstantMonitor
-from jaxdelay.stimuli import Nodes
+from jaxdelay.stimuli import Nodes, as_nodes
 
 
 @final
@@ -21,7 +21,7 @@ class Spikes(AbstractInstantMonitor, AbstractSelectingMonitor):
     """
 
     def __init__(self, population: str, *, nodes: Nodes | None = None) -> None:
-        self.variable, self.period, self.nodes = f"{population}.spikes", None, nodes
+        self.variable, self.period, self.nodes = f"{population}.spikes", None, as_nodes(nodes)
 
     def combine(self, samples: Array, signal: Signal) -> Array:
         samples = super().combine(samples, signal)

@@ -14,6 +14,7 @@ from jaxdelay._base import (
     as_numbers,
     by_label,
     check_fits,
+    columns_by_label,
     compiled,
     on_the_host,
     replace,
@@ -161,7 +162,8 @@ def _given(
                 f"{name!r} is in both `initial` and `past`. The last row of a past is the initial "
                 "value, so leave it out of `initial`."
             )
-        given[at], size = as_numbers(f"past[{name!r}]", value), net.populations[at[0]].size
+        size = len(labels := net.populations[at[0]]._labels)
+        given[at] = as_numbers(f"past[{name!r}]", columns_by_label(value, labels))
         if given[at].shape[1:] != (size,) or not len(given[at]):
             raise ValueError(
                 f"`past[{name!r}]` has shape {given[at].shape}. Pass [time, node]: (rows, {size})."

@@ -31,7 +31,7 @@ from jaxdelay.network._initial import initial_state
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import route
-from jaxdelay.network._soundness import check_projection
+from jaxdelay.network._soundness import check_can_be_silenced, check_projection
 from jaxdelay.network._state import State
 from jaxdelay.network._summaries import of_network
 from jaxdelay.network._surfaces import (
@@ -41,7 +41,7 @@ from jaxdelay.network._surfaces import (
     region_projections,
     region_relay,
 )
-from jaxdelay.network._watches import with_indices
+from jaxdelay.network._watches import without_labels
 from jaxdelay.neurons import sends_spikes
 from jaxdelay.solvers import AbstractSolver, Heun
 from jaxdelay.stimuli import AbstractStimulus, Nodes, node_indices
@@ -92,7 +92,7 @@ class Network(AbstractNetwork):
         monitors = _every_variable(populations) if monitors is None else monitors
         self.monitors = by_name("monitors", monitors, Monitor)
         for name, watch in self._watches().items():
-            self.monitors[name] = with_indices(self.monitors[name], watch.signal)
+            self.monitors[name] = without_labels(self.monitors[name], watch.signal)
 
     def __check_init__(self) -> None:
         stimuli = [name for population in self.populations.values() for name in population.stimuli]
@@ -238,11 +238,7 @@ class Network(AbstractNetwork):
             if ends.source != population or leads_down(ends):
                 continue
             edges, coupling = self.projections[name].edges, self.projections[name].coupling
-            if getattr(coupling, "learns", False):
-                raise ValueError(
-                    f"{name!r} learns, so its weights would not stay at 0. Hold the neurons back "
-                    "with a negative stimulus on these `nodes` instead."
-                )
+            check_can_be_silenced(name, coupling)
             xp = array_module(edges.weights)
             weights[f"{name}.weights"] = xp.where(is_silent[edges.sources], 0.0, edges.weights)
         return self.set(weights)

@@ -25,7 +25,7 @@ from jaxdelay.network._names import find
 from jaxdelay.network._population import Population, as_noise, as_stimulus, is_several
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._soundness import check_values
-from jaxdelay.network._watches import watch
+from jaxdelay.network._watches import in_order, watch
 from jaxdelay.neurons import SpikeTimes
 from jaxdelay.noise import AbstractNoise
 from jaxdelay.synapses import AbstractSynapse
@@ -104,6 +104,7 @@ def update(net: Net, values: Mapping[str, PyTree]) -> Net:
         elif owner in populations:
             populations[owner] = _update_population(populations[owner], items)
         elif owner in tunable_monitors(net):
+            items = in_order(items, net._watches()[owner].signal)
             monitors[owner] = _with_fields(monitors[owner], items)
             watch(owner, monitors[owner], populations, projections, net.dt)
         else:

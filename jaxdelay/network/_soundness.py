@@ -25,7 +25,7 @@ from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import Route
 from jaxdelay.network._surfaces import leads_down
-from jaxdelay.synapses import AbstractPlasticSynapse
+from jaxdelay.synapses import AbstractPlasticSynapse, AbstractSynapse
 
 _TRIALS = 32
 
@@ -75,6 +75,38 @@ def check_is_heard(net: AbstractNetwork, name: str, route: Route) -> None:
         is_traced(gain) or np.any(np.asarray(gain))
     ):
         target.check_coupling(feeds)
+
+
+def check_can_be_silenced(name: str, coupling: Coupling | AbstractSynapse) -> None:
+    """Refuses edges that would still be heard after their weights were set to 0."""
+    if getattr(coupling, "learns", False):
+        cause = "learns, so its weights would not stay at 0"
+    elif isinstance(coupling, AbstractPlasticSynapse) and _acts_without_weight(coupling):
+        cause = "has synapses that act with a weight of 0 too"
+    else:
+        return
+    raise ValueError(
+        f"{name!r} {cause}. Hold the neurons back with a negative stimulus on `nodes` instead."
+    )
+
+
+def _acts_without_weight(synapse: AbstractPlasticSynapse) -> bool:
+    """Tries a few arrivals, with some draws and some values of what the rule reads."""
+
+    def effects(rule: AbstractPlasticSynapse, seen: Array) -> Array:
+        state = {name: jnp.asarray(x, float) for name, x in {**rule.initial, "weight": 0}.items()}
+        total = jnp.zeros(())
+        for _ in range(3):
+            given = dict.fromkeys((*rule.reads, *rule.uniform, *rule.normal), seen)
+            changes, effect = rule.on_pre(state | given)
+            state |= changes
+            state |= {x: state[x] + 0.1 * slope for x, slope in rule.drift(state | given).items()}
+            total += abs(effect) + jnp.abs(rule.output(state))
+        return total
+
+    with jax.ensure_compile_time_eval():
+        found = _tried(synapse, effects, np.linspace(0, 1, _TRIALS + 2)[1:-1])
+    return not is_traced(found) and bool(np.any(np.asarray(found) > 0))
 
 
 def _check_bounds(name: str, projection: Projection) -> None:

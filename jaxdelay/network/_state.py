@@ -16,7 +16,9 @@ from jaxdelay._base import (
     array_module,
     as_node_values,
     as_time,
+    by_label,
     compiled,
+    has_labels,
     is_traced,
     on_host,
     replace,
@@ -73,6 +75,11 @@ class State(PlainModule):
         variables, memory = dict(self.variables), dict(self.memory)
         for name, value in {**(values or {}), **named}.items():
             owner, variable = self._find(name)
+            if has_labels(value):
+                raise ValueError(
+                    f"The values of {name!r} are labelled, but a state does not know its nodes' "
+                    "labels. Put them in the order of the population's, and pass `.to_numpy()`."
+                )
             old = self._named[owner][variable]
             new = jnp.asarray(as_node_values(name, value, old.shape[-1]), old.dtype)
             new = jnp.broadcast_to(new, old.shape)
@@ -108,8 +115,8 @@ class State(PlainModule):
                 f"The state has no weights for the {len(targets)} edges of {projection!r}. "
                 "Pass the network that it came from."
             )
-        size = net.populations[dict(net._route_items)[projection].target].size
-        total = as_node_values("total", total, size, minimum=0.0)
+        labels = net.populations[dict(net._route_items)[projection].target]._labels
+        total = as_node_values("total", by_label(total, labels), size := len(labels), minimum=0.0)
         scaled = _normalised(weights, targets, array_module(total).broadcast_to(total, (size,)))
         before: PyTree = self.memory[projection]
         # These are still the weights that were learnt from the network's.

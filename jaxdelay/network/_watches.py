@@ -5,8 +5,17 @@ from collections.abc import Container, Mapping
 from typing import final
 
 import jax
+from jaxtyping import PyTree
 
-from jaxdelay._base import Labels, replace, whole_steps
+from jaxdelay._base import (
+    Labels,
+    as_numbers,
+    by_label,
+    columns_by_label,
+    has_labels,
+    replace,
+    whole_steps,
+)
 from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.monitors import (
     AbstractPool,
@@ -29,7 +38,7 @@ from jaxdelay.synapses import AbstractPlasticSynapse
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Watch:
-    """What a monitor watches, and the steps between its `emit`s and its samples, and its records."""
+    """What a monitor watches, and the steps between its `emit`s and samples, and its cadence."""
 
     owner: str
     quantity: str
@@ -87,13 +96,25 @@ def watch(
     return Watch(owner, quantity, signal, emit, sample, Cadence(record, records, sample))
 
 
-def with_indices(monitor: Monitor, signal: Signal) -> Monitor:
-    """`monitor` with indices for its `nodes`, so that no run searches the labels again."""
+def without_labels(monitor: Monitor, signal: Signal) -> Monitor:
+    """`monitor` with indices for its `nodes`, and its labelled values in the nodes' order."""
     if isinstance(monitor, AbstractPool):
-        return replace(monitor, source=with_indices(monitor.source, signal))
+        return replace(monitor, source=without_labels(monitor.source, signal))
+    if tables := {name: x for name, x in vars(monitor).items() if has_labels(x)}:
+        monitor = replace(monitor, **in_order(tables, signal))
     if isinstance(monitor, AbstractSelectingMonitor) and monitor.nodes:
         return replace(monitor, nodes=tuple(monitor._indices(signal).tolist()))
     return monitor
+
+
+def in_order(values: Mapping[str, PyTree], signal: Signal) -> dict[str, PyTree]:
+    """Values for a monitor's fields, with an array in place of each labelled column or table."""
+    return {
+        name: as_numbers(name, by_label(columns_by_label(x, signal.labels), signal.labels))
+        if has_labels(x)
+        else x
+        for name, x in values.items()
+    }
 
 
 def for_program(watches: Mapping[str, Watch], populations: Container[str]) -> dict[str, Watch]:

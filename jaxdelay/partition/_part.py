@@ -13,7 +13,7 @@ from jaxdelay._base import Labels, PlainModule, assembled, compiled, replace
 from jaxdelay.engines import Engine, Feeds, Job, add_fields, engines_for
 from jaxdelay.lowering import Events, Grids, Nodewise, Plan, SpikeLink, bounds_above
 from jaxdelay.monitors import Sample, Signal
-from jaxdelay.network import MonitorMemory, PopulationMemory, State, Watch
+from jaxdelay.network import Cadence, MonitorMemory, PopulationMemory, State, Watch
 from jaxdelay.neurons import AbstractSource
 from jaxdelay.partition._crossing import GradedInlet, Heard, Inlet, Outlet, link_ends
 from jaxdelay.partition._links import ends, module_of
@@ -156,7 +156,9 @@ def _heard(outlet: Outlet, plan: Plan, state: State) -> Heard:
 
 def _add_tap(plan: Plan, owner: str) -> None:
     size, name = plan.size(owner), tap(owner)
-    plan.watches[name] = Watch(owner, "spikes", Signal(plan.dt, False, Labels(size)), 1, 1, 1)
+    plan.watches[name] = Watch(
+        owner, "spikes", Signal(plan.dt, False, Labels(size)), 1, 1, Cadence(1)
+    )
     plan.parts.monitors[name] = Nodewise.of(Sample(f"{owner}.spikes"), size)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
-from jaxdelay._base import Numbers, as_numbers, is_traced, on_host
+from jaxdelay._base import Numbers, as_numbers, columns_by_label, is_traced, on_host
 from jaxdelay.engines import Feeds
 from jaxdelay.lowering import draws_of
 from jaxdelay.network import Fields, Network, State, Watch, find
@@ -40,6 +40,7 @@ def checked_feeds(net: Network, steps: int, inputs: Data, draws: Data) -> Feeds:
             owner, item = find(kind, f"{name}.spikes" if is_source else name, names)
             if item in fields.get(owner, {}):
                 raise ValueError(f"`{argument}` has '{owner}.{item}' under two names. Keep one.")
+            rows = columns_by_label(rows, net.populations[owner]._labels)
             # A batch of spike trains is large, so each block makes floats of its own rows.
             is_kept = isinstance(rows, jax.core.Tracer) and rows.dtype.kind in "biu"
             values: PyTree = rows if is_kept else as_numbers(f"{argument}[{name!r}]", rows)

@@ -6,7 +6,7 @@ import pytest
 import jaxdelay as jd
 from jaxdelay import monitors
 from jaxdelay.monitors import Covariance, FunctionalConnectivity, LeadField, Sample
-from jaxdelay.monitors._sums import steady_sum
+from jaxdelay.monitors._sums import steady_product, steady_sum
 
 
 def network(**watched):
@@ -93,3 +93,19 @@ def test_sums_over_nodes_are_accurate_and_ignore_their_order(count):
     errors = abs(sums[0] - terms.sum(1, dtype=float)) / abs(terms).sum(1)
     assert errors.max() < 2e-7
     np.testing.assert_array_equal(slopes, count)
+
+
+@pytest.mark.parametrize("is_double", [False, True])
+@pytest.mark.parametrize("count", [1, 76, 3000])
+def test_a_lead_field_is_accurate_and_ignores_the_number_of_records(count, is_double):
+    rng, dtype = np.random.default_rng(count), np.float64 if is_double else np.float32
+    matrix = dtype(rng.normal(size=(3, count)) * np.c_[[1e-12, 1.0, 1e12]])
+    records = dtype(rng.normal(size=(40, count)) * rng.lognormal(size=count))
+    with jax.enable_x64(is_double):
+        products = jax.jit(jax.vmap(steady_product, (None, 0)))
+        sums = np.asarray(products(matrix, records))
+        np.testing.assert_array_equal(products(matrix, records[33:]), sums[33:])
+        slopes = jax.grad(lambda *args: steady_product(*args)[1], (0, 1))(matrix, records[0])
+    errors = abs(sums - np.longdouble(records) @ matrix.T) / (abs(records) @ abs(matrix.T))
+    assert errors.max() < 2 * np.finfo(dtype).eps
+    np.testing.assert_array_equal([slopes[0][1], slopes[1]], [records[0], matrix[1]])

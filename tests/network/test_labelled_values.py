@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 import jaxdelay as jd
+from jaxdelay.monitors import Bold, LeadField
 
 BRAIN = jd.Connectome(np.arange(1.0, 10).reshape(3, 3), 30.0, list("ABC"))
 COLUMN = pd.Series({"C": 3.0, "A": 1.0, "B": 2.0})
@@ -21,6 +22,26 @@ def pulse(weights, **options):
     return network(stimuli=jd.stimuli.Pulse(1.0, 0.0, 1.0, weights=weights, **options))
 
 
+def row(column):
+    return column.to_frame().T if isinstance(column, pd.Series) else column.expand_dims("time")
+
+
+def watched(monitor):
+    return network(monitors={"m": monitor})
+
+
+def driven(rows):
+    net = network(jd.models.Linear(gamma=0.0), gain=0.0)
+    start = net.init(initial={"x": 0.0})
+    return jd.simulate(net, 0.1, state=start, inputs={"drive": rows}, engine="xla").state["x"]
+
+
+def normalised(total):
+    brain = jd.Connectome(np.eye(3), labels=list("ABC"))
+    net = jd.Network.from_connectome(brain, jd.neurons.LIF(), jd.synapses.STDP(), delays=1.0)
+    return net.init().normalise(net, "edges", total=total)["edges.weight"]
+
+
 WAYS = {
     "model": lambda x: network(jd.models.Linear(gamma=x)).get("gamma"),
     "coupling": lambda x: network(gain=x).get("gain"),
@@ -31,13 +52,19 @@ WAYS = {
     "set gain": lambda x: network().set(gain=x).get("gain"),
     "set stimulus": lambda x: pulse(1.0).set({"stimulus.weights": x}).get("stimulus.weights"),
     "initial": lambda x: network().init(initial={"x": x})["x"],
+    "past": lambda x: network().init(past={"x": row(x)})["x"],
+    "inputs": lambda x: 10 * driven(row(x)),
+    "monitor": lambda x: watched(Bold("x", 10.0, tau_s=x)).get("m.tau_s"),
+    "set monitor": lambda x: watched(Bold("x", 10.0)).set({"m.tau_s": x}).get("m.tau_s"),
+    "lead field": lambda x: watched(LeadField("x", 1.0, matrix=row(x))).get("m.matrix")[0],
+    "total": normalised,
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("column", [COLUMN, xr.DataArray(COLUMN)], ids=["pandas", "xarray"])
 def test_values_go_by_label(way, column):
-    assert_array_equal(WAYS[way](column), [1, 2, 3])
+    np.testing.assert_allclose(WAYS[way](column), [1, 2, 3], 2e-7)
 
 
 def test_values_by_region_go_by_label_on_a_surface():
@@ -64,3 +91,18 @@ def test_the_numbers_of_rows_are_no_labels():
 def test_a_label_that_is_missing_is_named():
     with pytest.raises(ValueError, match="none for 'B'"):
         network().set(gamma=COLUMN.rename({"B": "b"}))
+
+
+def test_labels_that_fit_no_node_are_not_taken_by_position():
+    with pytest.raises(ValueError, match="as with 'c', but have none for 'A'"):
+        network().set(gamma=COLUMN.rename(str.lower))
+    ids = 720575940600000000 + np.arange(3)
+    with pytest.raises(ValueError, match="none for '720575940600000000'"):
+        network(gain=COLUMN.set_axis(ids / 1), brain=jd.Connectome(np.eye(3), 1.0, ids))
+
+
+def test_a_state_asks_for_labelled_values_to_be_put_in_order():
+    state = network().init()
+    with pytest.raises(ValueError, match=r"does not know.*to_numpy"):
+        state.set(x=COLUMN)
+    assert_array_equal(state.set(x=pd.Series([1.0, 2, 3]))["x"], [1, 2, 3])

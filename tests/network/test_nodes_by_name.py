@@ -21,6 +21,7 @@ def chain():
         stimuli=jd.stimuli.Pulse(40.0, 0.0, 100.0, nodes=IDS[:1]),
         monitors={
             "spikes": monitors.Spikes("nodes"),
+            "some": monitors.Spikes("nodes", nodes=IDS[[3, 1]]),
             "v": monitors.Sample("v"),
             "mean": monitors.Average("v", 5.0, nodes=[2, 0]),
             "rate": monitors.PopulationRate("nodes", 50.0, nodes=map(str, IDS[1:3])),
@@ -40,6 +41,24 @@ def test_stimuli_monitors_silencing_and_results_take_ids(chain):
     some = run["spikes"].select(nodes=IDS[[3, 1]])
     np.testing.assert_array_equal(some.counts, [0, 3])
     np.testing.assert_allclose(some.times, run["spikes"].times[::2] + 1.9)
+    assert run["some"].labels == some.labels
+    np.testing.assert_array_equal(run["some"].raster, some.raster)
+
+
+def test_silencing_is_refused_where_a_rule_would_ignore_it():
+    class Unweighted(jd.synapses.AbstractPlasticSynapse):
+        initial = {"x": 0.0}
+
+        def on_pre(self, state):
+            return {"x": state["x"] + 1}, state["x"]
+
+    def pair(synapse):
+        brain = jd.Connectome(np.eye(2, k=-1))
+        return jd.Network.from_connectome(brain, jd.neurons.LIF(), synapse, delays=1.0)
+
+    with pytest.raises(ValueError, match="act with a weight of 0"):
+        pair(Unweighted()).silence([0])
+    assert not pair(jd.synapses.TsodyksMarkram()).silence([0]).get("weights").any()
 
 
 def test_a_stimulus_keeps_its_nodes_when_its_weights_are_set(chain):

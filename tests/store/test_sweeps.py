@@ -178,8 +178,8 @@ def test_large_results_stay_on_the_disk(jobs, tmp_path, monkeypatch):
 
 
 def test_results_that_fit_neither_memory_nor_disk_are_refused(jobs, tmp_path, monkeypatch):
-    def wide(net):
-        return jnp.full(2**28, net.get("gain"))
+    def wide(net, key):
+        return jnp.full(2**28, net.get("gain") + jax.random.normal(key))
 
     call = functools.partial(sweep, wide, jobs.small(), GRID, repeats=10**5, key=KEY, batch_size=1)
     with pytest.raises(MemoryError, match=r"600000 runs would take 644 TB.*`store="):
