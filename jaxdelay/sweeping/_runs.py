@@ -12,6 +12,8 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxdelay import tuning
 from jaxdelay._base import AXIS, inputs_read, plain_refusals
+from jaxdelay.lowering import draws_of
+from jaxdelay.network import Network
 from jaxdelay.simulation import Study
 from jaxdelay.store import Job, nudged
 from jaxdelay.sweeping._batches import compile_batch
@@ -158,10 +160,11 @@ class Runs:
         trace = jax.make_jaxpr(one_run, axis_env=axes, return_shape=True)
         sides = Ties(self._space.nets[index], self._space).blank()
         traced, (shapes, _) = trace(*(args := (self._key, *self._example, sides)))
-        if (self._space.repeats or 1) > 1 and not inputs_read(traced.jaxpr, args)[0]:
+        is_repeated = (self._space.repeats or 1) > 1 and _is_random(self._space.nets[index])
+        if is_repeated and not inputs_read(traced.jaxpr, args)[0]:
             raise ValueError(
-                "`fn` does not use its key, so all `repeats` would be the same. Pass the key on, "
-                "also beside a state, as in `simulate(net, duration, state=state, key=key)`."
+                "`fn` does not use its key, so all `repeats` would have one noise. Pass the key "
+                "on, also beside a state, as in `simulate(net, duration, state=state, key=key)`."
             )
         if index == 0:
             self.layouts, self.outputs = layouts, shapes
@@ -175,6 +178,12 @@ class Runs:
                 "plain arrays of one shape, or sweep those networks one by one."
             )
         return traced
+
+
+def _is_random(net: Network) -> bool:
+    nodes, edges = net.populations.values(), net.projections.values()
+    has_noise = any(x._noise_by_variable() or getattr(x.model, "is_random", False) for x in nodes)
+    return has_noise or any(draws_of(type(x.coupling)) for x in edges)
 
 
 def _types(shapes: Sequence[jax.ShapeDtypeStruct]) -> list[tuple[tuple[int, ...], np.dtype]]:
