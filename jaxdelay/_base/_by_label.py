@@ -47,8 +47,10 @@ def _ordered(table: PyTree, labels: Sequence[str]) -> PyTree:
         return table
     places = {name: place for place, name in enumerate(names)}
     missing = [label for label in labels if label not in places]
-    # Whole numbers that label no node are taken for a numbering, such as an atlas's.
-    if _only_count(names) or (len(missing) == len(labels) and all(map(str.isdecimal, names))):
+    # Beside named nodes, whole numbers are taken for a numbering, such as an atlas's.
+    if _only_count(names) or (
+        all(map(str.isdecimal, names)) and not any(map(str.isdecimal, labels))
+    ):
         return table
     if not missing and len(places) == len(names):
         return table.iloc[np.array([places[label] for label in labels])]

@@ -176,7 +176,7 @@ class AbstractPool(PlainModule):
         return 1
 
     def _report_late(self, memory: PyTree, lateness: Array) -> Array:
-        """The report that fell due so many records of the source before the newest, under one."""
+        """The report that fell due a share `lateness` of the source's period ago."""
         return self.report(memory)
 
 

@@ -1,6 +1,8 @@
 """When a monitor makes its records, which need not be every so many steps."""
 
 import dataclasses
+import math
+from fractions import Fraction
 from typing import final
 
 import jax.numpy as jnp
@@ -37,7 +39,8 @@ class Cadence:
 
     def most_in(self, steps: int) -> int:
         """The most records that any stretch of `steps` can hold. It holds at most two fewer."""
-        return -(-(-(-steps // self.grain) * self.grain) * self.records // self.steps)
+        spanned = math.ceil(steps / self.grain) * self.grain
+        return math.ceil(Fraction(spanned * self.records, self.steps))
 
     def _divided(self, step: PyTree) -> tuple[PyTree, PyTree]:
         """`divmod(grains * records, grains in steps)`, whose product an int32 could not hold."""

@@ -97,8 +97,10 @@ def test_labels_that_fit_no_node_are_not_taken_by_position():
     with pytest.raises(ValueError, match="as with 'c', but have none for 'A'"):
         network().set(gamma=COLUMN.rename(str.lower))
     ids = 720575940600000000 + np.arange(3)
-    with pytest.raises(ValueError, match="none for '720575940600000000'"):
-        network(gain=COLUMN.set_axis(ids / 1), brain=jd.Connectome(np.eye(3), 1.0, ids))
+    for others in ids / 1, ids + 3:
+        with pytest.raises(ValueError, match="none for '720575940600000000'"):
+            network(gain=COLUMN.set_axis(others), brain=jd.Connectome(np.eye(3), 1.0, ids))
+    assert_array_equal(WAYS["model"](COLUMN.set_axis([2001, 2002, 2101])), [3, 1, 2])
 
 
 def test_a_state_asks_for_labelled_values_to_be_put_in_order():
