@@ -18,7 +18,7 @@ def matrix_by_label(matrix: PyTree, rows: Sequence[str], columns: Sequence[str])
     """A table with its rows and columns in these orders. Anything else stays as it is."""
     if not _is_labelled(matrix, 2):
         return matrix
-    return _ordered(_ordered(matrix, rows).T, columns).T
+    return columns_by_label(_ordered(matrix, rows), columns)
 
 
 def columns_by_label(matrix: PyTree, labels: Sequence[str]) -> PyTree:

@@ -90,9 +90,8 @@ def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: Stat
         parts.couplings[name],
         parts.strengths[name],
     ) = _lowered(projection, name, route, shape, net.dt, past, plan.code)
-    if plan.links[name].is_wire and set(route.reads) & set(
-        net.populations[route.source].model.phases
-    ):
+    phases = net.populations[route.source].model.phases
+    if plan.links[name].is_wire and set(route.reads) & set(phases):
         plan.taps[name] = _on_whole_steps(name, plan.taps[name])
     if plan.links[name].is_plastic:
         order = order_of_edges(projection.edges.sources, projection.edges.targets, shape)

@@ -104,8 +104,8 @@ def update(net: Net, values: Mapping[str, PyTree]) -> Net:
         elif owner in populations:
             populations[owner] = _update_population(populations[owner], items)
         elif owner in tunable_monitors(net):
-            items = in_order(items, net._watches()[owner].signal)
-            monitors[owner] = _with_fields(monitors[owner], items)
+            signal = watch(owner, monitors[owner], net.populations, net.projections, net.dt).signal
+            monitors[owner] = _with_fields(monitors[owner], items | in_order(items, signal))
             watch(owner, monitors[owner], populations, projections, net.dt)
         else:
             host, population = next(

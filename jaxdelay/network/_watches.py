@@ -38,14 +38,18 @@ from jaxdelay.synapses import AbstractPlasticSynapse
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Watch:
-    """What a monitor watches, and the steps between its `emit`s and samples, and its cadence."""
+    """What a monitor watches, the steps between its `emit`s, and when it records."""
 
     owner: str
     quantity: str
     signal: Signal
     emit_steps: int
-    sample_steps: int
     cadence: Cadence
+
+    @property
+    def sample_steps(self) -> int:
+        """The steps between its samples."""
+        return self.cadence.grain
 
 
 def watch(
@@ -93,27 +97,26 @@ def watch(
                 f"{shorter * dt:g} ms. Use a multiple of that."
             )
     records = monitor._records if isinstance(monitor, AbstractPool) else 1
-    return Watch(owner, quantity, signal, emit, sample, Cadence(record, records, sample))
+    return Watch(owner, quantity, signal, emit, Cadence(record, records, sample))
 
 
 def without_labels(monitor: Monitor, signal: Signal) -> Monitor:
     """`monitor` with indices for its `nodes`, and its labelled values in the nodes' order."""
     if isinstance(monitor, AbstractPool):
         return replace(monitor, source=without_labels(monitor.source, signal))
-    if tables := {name: x for name, x in vars(monitor).items() if has_labels(x)}:
-        monitor = replace(monitor, **in_order(tables, signal))
+    if arrays := in_order(vars(monitor), signal):
+        monitor = replace(monitor, **arrays)
     if isinstance(monitor, AbstractSelectingMonitor) and monitor.nodes:
         return replace(monitor, nodes=tuple(monitor._indices(signal).tolist()))
     return monitor
 
 
 def in_order(values: Mapping[str, PyTree], signal: Signal) -> dict[str, PyTree]:
-    """Values for a monitor's fields, with an array in place of each labelled column or table."""
+    """The labelled columns and tables among a monitor's fields, as arrays in the nodes' order."""
     return {
         name: as_numbers(name, by_label(columns_by_label(x, signal.labels), signal.labels))
-        if has_labels(x)
-        else x
         for name, x in values.items()
+        if has_labels(x)
     }
 
 

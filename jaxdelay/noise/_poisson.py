@@ -93,7 +93,7 @@ def _by_expansion(mean: Array, draw: Array) -> Array:
 
 
 def _normal_above(chance: Array) -> Array:
-    """What a standard normal number exceeds with this `chance`. `erfc` would not be vectorised."""
+    """What a standard normal number exceeds with this `chance`."""
     lesser = jnp.maximum(jnp.minimum(chance, 1 - chance), _SMALLEST_DRAW)
     reach = jnp.sqrt(-2 * jnp.log(lesser))
     above, below = (jnp.polyval(jnp.array(terms), reach) for terms in _SHORTFALL)

@@ -156,9 +156,7 @@ def _heard(outlet: Outlet, plan: Plan, state: State) -> Heard:
 
 def _add_tap(plan: Plan, owner: str) -> None:
     size, name = plan.size(owner), tap(owner)
-    plan.watches[name] = Watch(
-        owner, "spikes", Signal(plan.dt, False, Labels(size)), 1, 1, Cadence(1)
-    )
+    plan.watches[name] = Watch(owner, "spikes", Signal(plan.dt, False, Labels(size)), 1, Cadence(1))
     plan.parts.monitors[name] = Nodewise.of(Sample(f"{owner}.spikes"), size)
 
 

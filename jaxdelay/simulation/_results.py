@@ -195,10 +195,8 @@ def recording(
     signal, cadence = watch.signal, watch.cadence
     if isinstance(monitor, Spikes):
         return spike_recording(name, monitor._listed(signal), records, start, steps, origin)
-    axes, lag = (
-        monitor.axes(signal).items(),
-        monitor._lag if isinstance(monitor, AbstractPool) else 0,
-    )
+    axes = monitor.axes(signal).items()
+    lag = monitor._lag if isinstance(monitor, AbstractPool) else 0
     return assembled(
         Recording,
         values=records,
