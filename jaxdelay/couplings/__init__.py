@@ -10,6 +10,7 @@ from jaxdelay.couplings._custom import Custom
 from jaxdelay.couplings._linear import Difference, Linear
 from jaxdelay.couplings._saturating import HyperbolicTangent, Sigmoidal, SigmoidalJansenRit
 from jaxdelay.couplings._sine import Sine
+from jaxdelay.couplings._tvb_local import TvbLocal as TvbLocal, acting_on as acting_on
 from jaxdelay.couplings._wire import Wire as Wire
 
 __all__ = [

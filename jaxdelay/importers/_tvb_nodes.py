@@ -1,5 +1,6 @@
 """The model, noise and stimulus of a TVB simulator, as a population."""
 
+import copy
 import dataclasses
 import inspect
 from collections.abc import Iterable
@@ -37,6 +38,7 @@ def population_of(sim: Tvb, labels: Iterable[object] | None = None) -> Populatio
 
 def _model(sim: Tvb) -> models.AbstractModel:
     kind = look_up("model", sim.model, _MODELS, "Write others as a `models.AbstractModel`.")
+    _check_derived(sim.model)
     values: dict[str, object] = {}
     for field in dataclasses.fields(kind):
         name, title = field.name, f"{kind.__name__}.{field.name}"
@@ -56,6 +58,19 @@ def _model(sim: Tvb) -> models.AbstractModel:
     if theirs != list(model.variables):
         refuse(f"a `{kind.__name__}` with the variables {theirs}", "Keep TVB's number of modes.")
     return model
+
+
+def _check_derived(model: Tvb) -> None:
+    """Some of TVB's models run on numbers that `configure` has derived from their parameters."""
+    fresh = copy.deepcopy(model)
+    fresh.update_derived_parameters()
+    for name, value in vars(fresh).items():
+        is_numeric = isinstance(value, np.ndarray | float)
+        if is_numeric and not np.array_equal(np.ravel(value), np.ravel(getattr(model, name))):
+            refuse(
+                f"a `{kind_of(model)}` whose `{name}` stems from earlier parameters",
+                "Call `sim.model.update_derived_parameters()`, or TVB goes on with the old ones.",
+            )
 
 
 def _check_bounds(sim: Tvb, model: models.AbstractModel) -> None:

@@ -48,10 +48,10 @@ def local_projections(sim: Tvb, model: PyTree, nodes: RegionMap) -> dict[str, Pr
     strength, size = np.ravel(sim.surface.coupling_strength), len(nodes.regions)
     if strength.size not in (1, nodes.vertices):
         refuse(f"{strength.size} values of `coupling_strength`", "Give it one, or one a vertex.")
-    factors = np.pad(
+    scales = np.pad(
         strength, (0, size - strength.size), "edge" if strength.size == 1 else "constant"
     )
-    matrix = scipy.sparse.diags_array(factors) @ sim.surface.local_connectivity.matrix
+    matrix = scipy.sparse.diags_array(scales) @ sim.surface.local_connectivity.matrix
     edges = local_edges(matrix, nodes)
     kuramoto = couplings.Custom(_source, jnp.sin) if isinstance(model, models.Kuramoto) else None
     if kuramoto and not kind_of(sim.integrator).startswith("Euler"):
@@ -65,10 +65,10 @@ def local_projections(sim: Tvb, model: PyTree, nodes: RegionMap) -> dict[str, Pr
             f"nodes.{source}",
             f"nodes.{onto}",
             edges,
-            kuramoto or couplings.Linear(gain),
+            kuramoto or couplings.TvbLocal(1.0, factors),
             never_held=True,
         )
-        for n, (source, onto, gain) in enumerate(_local_terms(model), 1)
+        for n, (source, onto, factors) in enumerate(_local_terms(model), 1)
     }
 
 
@@ -76,29 +76,29 @@ def _source(source: Array, target: Array) -> Array:
     return source
 
 
-def _local_terms(model: PyTree) -> list[tuple[str, str, PyTree]]:
-    """What TVB's model sums over neighbours, where it adds that, and with what factor."""
+def _local_terms(model: PyTree) -> list[tuple[str, str, tuple[str, ...]]]:
+    """What TVB's model sums over neighbours, where it adds that, and times which parameters."""
     name = type(model).__name__
     match name:
         case "Generic2dOscillator":
-            return [("V", "V", model.d * model.tau)]
+            return [("V", "V", ("d", "tau"))]
         case "Epileptor" | "Epileptor2D":
-            return [("x1", "x1", model.tt)]
+            return [("x1", "x1", ("tt",))]
         case "EpileptorRestingState":
-            return [("x1", "x1", model.tt), ("x_rs", "x_rs", model.d_rs * model.tau_rs)]
+            return [("x1", "x1", ("tt",)), ("x_rs", "x_rs", ("d_rs", "tau_rs"))]
         case "WilsonCowan":
-            return [("E_plus_I", "drive_e", 1.0), ("E_plus_I", "drive_i", 1.0)]
+            return [("E_plus_I", "drive_e", ()), ("E_plus_I", "drive_i", ())]
         case "ReducedSetFitzHughNagumo" | "ReducedSetHindmarshRose":
-            gain = getattr(model, "tau", 1.0)
-            return [(f"xi_{k}", f"{v}_{k}", gain) for k in range(3) for v in ("xi", "alpha")]
+            rate = ("tau",) if hasattr(model, "tau") else ()
+            return [(f"xi_{k}", f"{v}_{k}", rate) for k in range(3) for v in ("xi", "alpha")]
         case "LarterBreakspear":
             if not np.all(model.C):
                 refuse("the local coupling of `LarterBreakspear` with C = 0", "Raise `C`.")
-            return [("rate", "drive", (1 - model.C) / model.C)]
+            return [("rate", "drive", ("_local_gain",))]
         case "ZerlautAdaptationFirstOrder" | "ZerlautAdaptationSecondOrder":
             if np.any(model.K_ext_i) or np.any(getattr(model, "S_i", 1) != 1):
                 refuse(f"the local coupling of this `{name}`", "Keep K_ext_i = 0 and S_i = 1.")
-    return [(model.outputs[0], model.inputs[0], 1.0)] if name in _LIKE_THE_TRACTS else []
+    return [(model.outputs[0], model.inputs[0], ())] if name in _LIKE_THE_TRACTS else []
 
 
 # These add the local sum to their first input. The models that are not named ignore it.

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxdelay._base import Numbers, arguments_read, array_module, replace
-from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling, Wire
+from jaxdelay.couplings import AbstractCoupling, AbstractPairwiseCoupling, Wire, acting_on
 from jaxdelay.linear._filters import mean_force
 from jaxdelay.linear._matrix import DelayMatrix
 from jaxdelay.lowering import Nodewise, split_delays
@@ -166,7 +166,8 @@ class Equations:
         senders = self._models[route.source].pick(jnp.asarray(edges.sources))
         sent = senders.map(quantities(*route.reads), sources, {})
         own = self._models[route.target].map(quantities(*route.compares), state, {})
-        coupling, inputs = Nodewise.of(projection.coupling, size), []
+        acting = acting_on(projection.coupling, self.net.populations[route.target].model)
+        coupling, inputs = Nodewise.of(acting, size), []
         for source, target in zip(sent.T, own.T, strict=True):
             terms = coupling.pick(jnp.asarray(edges.targets)).map(
                 _term, source, target[edges.targets]

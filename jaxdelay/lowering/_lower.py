@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from jaxdelay._base import assembled, on_the_host, refusing, replace
-from jaxdelay.couplings import Wire
+from jaxdelay.couplings import Wire, acting_on
 from jaxdelay.lowering._cache import cached_with
 from jaxdelay.lowering._continuous import SortedEdges, Taps, lower_edges, order_of_edges, strengths
 from jaxdelay.lowering._exchanges import with_exchanges
@@ -90,6 +90,9 @@ def _add_coupling(plan: Plan, name: str, route: Route, net: Network, state: Stat
         parts.couplings[name],
         parts.strengths[name],
     ) = _lowered(projection, name, route, shape, net.dt, past, plan.code)
+    acting = acting_on(projection.coupling, net.populations[route.target].model)
+    if acting is not projection.coupling:
+        parts.couplings[name] = Nodewise.of(acting, shape[0])
     phases = net.populations[route.source].model.phases
     if plan.links[name].is_wire and set(route.reads) & set(phases):
         plan.taps[name] = _on_whole_steps(name, plan.taps[name])

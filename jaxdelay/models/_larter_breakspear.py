@@ -88,6 +88,11 @@ class LarterBreakspear(AbstractModel):
     initial = {"V": (-0.4, 0.2), "W": (0.0, 0.5), "Z": (0.0, 0.2)}
     default_dt = 0.05
 
+    @property
+    def _local_gain(self) -> float:
+        """What makes a `drive` count as much as the node's own rate."""
+        return (1 - self.C) / self.C
+
     def drift(self, state: Values, inputs: Values) -> Values:
         V, W, Z, rate = state["V"], state["W"], state["Z"], self.derived(state, inputs)["rate"]
         excitation = self.aee * ((1 - self.C) * rate + self.C * inputs["drive"])

@@ -156,6 +156,37 @@ def test_so_are_the_stages_that_tvbs_kuramoto_mixes_up():
         from_tvb(sim)
 
 
+@pytest.mark.parametrize(
+    ("case", "parameters"),
+    [
+        ("surface at random", ("d", "tau")),
+        pytest.param("surface of LarterBreakspear", ("C",), marks=pytest.mark.slow),
+        pytest.param("surface of EpileptorRestingState", ("tt", "d_rs"), marks=pytest.mark.slow),
+        pytest.param("surface of ReducedSetFitzHughNagumo", ("tau",), marks=pytest.mark.slow),
+    ],
+)
+def test_the_local_coupling_follows_parameters_that_are_set_later(case, parameters, x64):
+    sim, expected = stored(case)
+    right = from_tvb(sim)[0]
+    for name in parameters:
+        setattr(sim.model, name, getattr(sim.model, name) / 2)
+    net, state = from_tvb(sim)
+    net = net.set({name: right.get(name) for name in parameters})
+    run = jd.simulate(net, STEPS * net.dt, state=state, draws=tvb_draws(sim, STEPS * net.dt))
+    assert_follows(sim, net, run, expected, 1e-9)
+
+
+@needs_tvb
+@pytest.mark.slow
+def test_parameters_that_tvb_itself_has_not_yet_heeded_are_refused(x64):
+    sim = build("ReducedSetFitzHughNagumo")
+    sim.model.mu = np.array([0.9])
+    with pytest.raises(ValueError, match="update_derived_parameters"):
+        from_tvb(sim)
+    sim.model.update_derived_parameters()
+    assert_follows(sim, *carry_on(sim, "fused"), outcome(sim), 1e-5)
+
+
 def test_only_a_simulator_is_taken():
     with pytest.raises(TypeError, match=r"dict.*Simulator"):
         from_tvb({})

@@ -284,7 +284,9 @@ def stand_in(node):
         case {"dict": items}:
             return {key: stand_in(item) for key, item in items.items()}
         case {"class": name, "fields": fields}:
-            part = type(name, (), {"__module__": "tvb"})()
+            part = type(
+                name, (), {"__module__": "tvb", "update_derived_parameters": lambda _: None}
+            )()
             vars(part).update(stand_in({"dict": fields}))
             return part
         case list():
