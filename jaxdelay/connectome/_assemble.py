@@ -5,6 +5,7 @@ import numpy as np
 from jaxdelay.connectome import _matrices as matrices
 from jaxdelay.connectome._labels import Names, matching, only_counts
 from jaxdelay.connectome._matrices import Matrix, is_one_way
+from jaxdelay.connectome._nodes import check_exact
 from jaxdelay.connectome._options import Options, Role, Stored
 from jaxdelay.connectome._tables import is_table, length_order, read_table
 
@@ -28,6 +29,8 @@ def join(
         apart: The lengths come from elsewhere than the weights, so they may not cover them.
     """
     labels, mirror = _labels(weights, lengths, options.labels), options.mirror
+    for label in labels or ():
+        check_exact(label)
     if options.transpose and all(m.listed or m.oriented for m in (weights, lengths or weights)):
         raise ValueError(
             "it names sources and targets, so its direction is known. Leave out `transpose`; "

@@ -29,6 +29,7 @@ MAX_DENSE_NODES = 2000
 MAX_EDGES = 100_000_000
 
 _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_ROW_NUMBERS = re.compile(r"(?i)id|Unnamed: .*|__index_level.*")
 # How tracer studies grade a connection.
 _GRADE = r"(very )?(weak|strong|light|heavy|sparse|dense|low|high)|moderate|medium|absent|\+\++"
 _QUANTITY = re.compile("|".join([r"[-+<>]?[.,]?\d[\d.,]*(e[-+]?\d+)? ?%?", _GRADE, *_TRUTHS]))
@@ -77,7 +78,7 @@ def read_edges(table: EdgeList, options: Options) -> Found:
     usable = {
         i: name
         for i, name in enumerate(others)
-        if name.lower() not in ("", "id") and not name.startswith(("Unnamed: ", "__index_level"))
+        if name in named.values() or (name and not _ROW_NUMBERS.fullmatch(name))
     }
     names = [
         name
@@ -87,7 +88,8 @@ def read_edges(table: EdgeList, options: Options) -> Found:
     chosen = {role: position(name, others) for role, name in choose(names, options, True).items()}
     # Before every edge counts 1, the other columns are searched for weights that look like text.
     unweighted = options.role not in chosen and options.weights is None
-    unread = [i for i, name in usable.items() if unweighted and name not in names]
+    searched = usable or {i: name for i, name in enumerate(others) if name and i > max(table.ends)}
+    unread = [i for i, name in searched.items() if unweighted and name not in names]
     nodes = Nodes()
     ends, values, stated = _gather(table, nodes, chosen, unread, options)
 
@@ -128,7 +130,9 @@ def _gather(
     parts: list[list[np.ndarray]] = [[] for _ in range(1 + len(roles))]
     count, stated, undirected = 0, False, []
     for lines, cells in table.blocks(sorted(i for i in needed if i is not None)):
-        if found := [table.columns[i] for i in unread if _holds_quantities(cells[i])]:
+        if found := [
+            table.columns[i] for i in unread if _holds_quantities(cells[i], table.columns[i])
+        ]:
             raise unclear_weights(found)
         ends = nodes.number(*(cells[i] for i in table.ends))
         if (count := count + len(ends)) > MAX_EDGES:
@@ -178,9 +182,12 @@ def _gather(
     return ends, dict(zip(roles, values, strict=True)), stated
 
 
-def _holds_quantities(cells: Cells) -> bool:
+def _holds_quantities(cells: Cells, name: str) -> bool:
     """Whether most of a sample of the cells are numbers, percentages, truth values or grades."""
     sample = [as_name(cell).lower() for cell in cells[:: len(cells) // 1000 + 1]]
+    # Numbers that repeat identify nothing: `groupby(...).count()` leaves counts under "id".
+    if _ROW_NUMBERS.fullmatch(name) and len(set(sample)) == len(sample):
+        return False
     fits = [bool(_QUANTITY.fullmatch(text)) for text in sample if text not in BLANKS]
     return any(fits) and 2 * sum(fits) >= len(fits)
 

@@ -1,5 +1,7 @@
 """A matrix with labels on both sides, from a file or from pandas."""
 
+import re
+
 import numpy as np
 
 from jaxdelay.connectome._labels import Names, matching, mismatch, only_counts, places
@@ -68,6 +70,9 @@ def _matched(
     """The square matrix and its labels. `pivot` says that an axis is called source or target."""
     if (order := matching(columns, rows)) is not None:
         return values[:, order], tuple(columns[i] for i in order)
+    # R makes a column's name fit for a variable, and leaves the row's name alone.
+    if columns == tuple(re.sub(r"\W", ".", re.sub(r"^(?=\d)", "X", row)) for row in rows):
+        return values, rows
     found = places(rows, columns)
     numbered = all(map(str.isdecimal, rows + columns))
     # A pivot table has no row for a node without input, and no column for one without output.
@@ -96,7 +101,7 @@ def _matched(
         raise ValueError(
             f"its {len(rows)} rows and {len(columns)} columns name {len(labels)} regions, so it is "
             "not square. If it is complete, pass the value of the cells that it leaves out, as in "
-            "`missing=0.0`."
+            "`missing=0.0`. For a list of edges, pass its source and target columns as `ends=`."
         )
     if numbered:
         labels = tuple(sorted(labels, key=int))

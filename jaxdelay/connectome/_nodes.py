@@ -28,6 +28,14 @@ def as_name(cell: object) -> str:
     return "" if cell is None or cell != cell else tidy(as_names([cell])[0])
 
 
+def check_exact(name: str) -> None:
+    if _ROUNDED.fullmatch(name):
+        raise ValueError(
+            f"the ID {name} was stored as a floating-point number, and has lost its last "
+            "digits. Export the table again, with the IDs as integers or text."
+        )
+
+
 class Nodes(dict[object, int]):
     """Numbers the cells by the first appearance of their names. An empty cell gets -1."""
 
@@ -45,12 +53,7 @@ class Nodes(dict[object, int]):
         return np.fromiter(map(self.__getitem__, cells.tolist()), np.int32)[codes].reshape(-1, 2)
 
     def __missing__(self, cell: object) -> int:
-        name = as_name(cell)
-        if _ROUNDED.fullmatch(name):
-            raise ValueError(
-                f"the ID {name} was stored as a floating-point number, and has lost its last "
-                "digits. Export the table again, with the IDs as integers or text."
-            )
+        check_exact(name := as_name(cell))
         self[cell] = self.names.setdefault(name, len(self.names)) if name else -1
         check_nodes(len(self.names))
         return self[cell]

@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
-from jaxdelay.connectome._labels import Names
+from jaxdelay.connectome._labels import Names, as_names, folded
 from jaxdelay.connectome._matrices import Matrix
 
 MAX_NODES = 1_000_000
@@ -21,6 +23,12 @@ _COUNTS = re.compile(r"(n|num|numberof)?(syn|synapses?|streamlines?)(counts?)?|c
 _LENGTHS = re.compile(
     r".*tractlengths?|(mean)?(edge|fiber|fibre)?(len|lengths?|distances?)(mean)?(mm)?"
 )
+_MILLIMETRES = {
+    **dict.fromkeys(("m", "metre"), 1e3),
+    **dict.fromkeys(("cm", "centimetre"), 10.0),
+    **dict.fromkeys(("um", "\u03bcm", "micron", "micrometre"), 1e-3),
+    **dict.fromkeys(("nm", "nanometre"), 1e-6),
+}
 # The first of these that fits a header wins, so that a neuron's ID goes before its type or index.
 # It covers neuPrint (`bodyId_pre`), CAVE (`pre_pt_root_id`) and FlyWire (`pre_root_id`).
 _ID = r"(body|bodyid|(pt)?rootid|synapticid)"
@@ -31,6 +39,7 @@ _ENDS = [
         f"(source|src|from|origin|pre|presynaptic){_NOUN}|{_NOUN}(source|from|pre)",
         f"(target|tgt|dst|dest|destination|to|post|postsynaptic){_NOUN}|{_NOUN}(target|to|post)",
     ),
+    (f"send(er|ing){_NOUN}", f"receiv(er|ing){_NOUN}"),
 ]
 
 
@@ -128,6 +137,13 @@ def is_measure(name: str) -> bool:
     return bool(role_of(name) or _COUNTS.fullmatch(plain(name)))
 
 
+def in_mm(values: PyTree, name: str, units: ArrayLike, options: Options) -> PyTree:
+    """Converts an array whose `units` are another length, unless it holds the weights."""
+    unit = folded(as_names(np.ravel(units)[:1])[0]).replace("meter", "metre").removesuffix("s")
+    is_weights = role_of(name) == "weights" or name == options.weights
+    return values if is_weights or unit not in _MILLIMETRES else values * _MILLIMETRES[unit]
+
+
 def holds_ids(name: str) -> bool:
     """Whether a column has the IDs of pre- or postsynaptic neurons, from electron microscopy."""
     return any(re.fullmatch(pattern, plain(name)) for pattern in _ENDS[0])
@@ -135,7 +151,7 @@ def holds_ids(name: str) -> bool:
 
 def end_of(name: str) -> End | None:
     """Which end of a connection an axis is named after. In `from/to`, the rows come first."""
-    first = re.split(r"[/\\]", name)[0]
+    first = re.sub(r"(?i)\brows?\b", "", re.split(r"[/\\]", name)[0])
     if any(re.fullmatch(source, _letters(first)) for source, _ in _ENDS):
         return "source"
     return "target" if any(re.fullmatch(target, _letters(first)) for _, target in _ENDS) else None

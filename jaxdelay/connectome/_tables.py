@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
@@ -24,11 +25,13 @@ from jaxdelay.connectome._nodes import as_name
 from jaxdelay.connectome._options import (
     Found,
     Options,
+    Role,
     Stored,
     check_nodes,
     choose,
     end_of,
     find_ends,
+    in_mm,
 )
 
 if TYPE_CHECKING:
@@ -36,7 +39,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-Table: TypeAlias = Union["pd.DataFrame", "xr.DataArray", "xr.Dataset", "nx.Graph"]
+Table: TypeAlias = Union["pd.DataFrame", "pd.Series", "xr.DataArray", "xr.Dataset", "nx.Graph"]
 
 _BLOCK_ROWS = 2**19
 
@@ -46,6 +49,8 @@ def is_graph(value: object) -> bool:
 
 
 def is_table(value: object) -> bool:
+    if _is(value, "pandas.Series"):
+        return value.index.nlevels > 1  # type: ignore[attr-defined]
     return _is(value, "pandas.DataFrame", "xarray.DataArray", "xarray.Dataset", "networkx.Graph")
 
 
@@ -53,12 +58,10 @@ def read_table(table: Table, options: Options) -> Found:
     """A list of edges if the columns or `ends` name a source and a target, or else a matrix."""
     if is_graph(table):
         return _read_graph(table, options)
-    if _is(table, "xarray.Dataset"):
-        frame = table.to_dataframe().reset_index(drop=len(table.sizes) == 1)
-    elif _is(table, "xarray.DataArray") and table.ndim != 2:
-        raise ValueError(f"it has the dimensions {table.dims}. Select one matrix, with two.")
-    else:
-        frame = table.to_pandas() if _is(table, "xarray.DataArray") else table
+    has_matrices = _is(table, "xarray.Dataset") and len(table.sizes) == 2
+    if has_matrices and not find_ends([*map(str, (*table.dims, *table.data_vars))], options.ends):
+        return _read_variables(table, options)
+    frame = _as_frame(table, options)
     if frame.index.nlevels > 1 and frame.columns.nlevels == 1:
         frame = frame.reset_index()
     columns = _names(frame.columns)
@@ -88,6 +91,29 @@ def read_table(table: Table, options: Options) -> Found:
         rows = columns
     values = to_dense(as_floats(frame.to_numpy(float, na_value=np.nan), options.role))
     return lone_matrix(labelled(values, rows, columns, axes, options), options)
+
+
+def _as_frame(table: Table, options: Options) -> pd.DataFrame:
+    if _is(table, "pandas.Series"):
+        return table.to_frame(table.name or "weight")
+    if _is(table, "xarray.Dataset"):
+        table = table.map(lambda x: in_mm(x, str(x.name), x.attrs.get("units", ""), options))
+        return table.to_dataframe().reset_index(drop=len(table.sizes) == 1)
+    if not _is(table, "xarray.DataArray"):
+        return table
+    if table.ndim != 2:
+        raise ValueError(f"it has the dimensions {table.dims}. Select one matrix, with two.")
+    return in_mm(table, options.role, table.attrs.get("units", ""), options).to_pandas()
+
+
+def _read_variables(dataset: Table, options: Options) -> Found:
+    """The matrices of a dataset whose dimensions do not say which is the source."""
+    names = [str(name) for name, x in dataset.data_vars.items() if x.ndim == 2]
+    found: dict[Role, Stored] = {}
+    for role, name in choose(names, options).items():
+        alone = dataclasses.replace(options, role=role, weights=None, lengths=None)
+        found |= read_table(dataset[name], alone).matrices
+    return Found(found, names)
 
 
 def _names(axis: pd.Index) -> Names:

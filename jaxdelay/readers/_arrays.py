@@ -75,7 +75,10 @@ def _pickled(what: str) -> ValueError:
 
 def read_hdf5(file: IO[bytes], options: Options) -> Found:
     with _hdf5.datasets(file) as sets, _files.parsing("an HDF5 file"):
-        arrays = {name: _hdf5.values(item) for name, item in sets.items()}
+        arrays = {
+            name: reading.in_mm(_hdf5.values(item), name, item.attrs.get("units", ""), options)
+            for name, item in sets.items()
+        }
         axes = {name: _hdf5.axes(item) for name, item in sets.items() if item.ndim in (2, 3)}
     return _from_arrays(arrays, options, axes)
 

@@ -27,10 +27,11 @@ MOST_TITLES = 100
 _SAMPLE_BYTES = 2**22
 _LONGEST_LINE = 2**24
 _NUMBER = re.compile(
-    r"[-+\u2212]?(([.,]?\d+(\.\d*|,\d+|[ '\xa0\u202f]\d{3})*+)(e[-+\u2212]?\d+)?|inf|infinity|nan)",
+    r"[-+\u2212]?(([.,]?\d+(\.\d*|,\d+|[ '\u2019\xa0\u202f]\d{3})*+)"
+    r"(e[-+\u2212]?\d+)?|inf|infinity|nan)",
     re.IGNORECASE,
 )
-_SPACED_GROUP = re.compile(r"(?<=\d)[ '](?=\d{3}(?!\d))")
+_SPACED_GROUP = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 # Numbers in which the mark could group thousands.
 _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
@@ -77,7 +78,9 @@ def split(file: IO[bytes], encoding: str | None) -> "Iterator[Text]":
     file.seek(0)
     encoding = encoding or encoding_of(sample + b"\n" * (len(sample) % 2))
     with io.TextIOWrapper(file, encoding) as text:
-        start = re.sub(r'"[^"]{0,200}"', "x", text.read(2**18))
+        start = text.read(2**18)
+        has_quoted_numbers = bool(re.match(r'.*\n("\d+".*\n){2}', start))
+        start = re.sub(r'"[^"]{0,200}"', "x", start)
         if re.search("[\1-\10]|^\0{4}", start):
             raise ValueError("it holds zero bytes or control codes, unlike text. Save it as CSV.")
         votes: collections.Counter[str] = collections.Counter()
@@ -90,16 +93,21 @@ def split(file: IO[bytes], encoding: str | None) -> "Iterator[Text]":
         lines = itertools.chain([next(lines, "").removeprefix("\ufeff")], lines)
         if separator == " ":
             lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-        yield Text(lines, separator)
+        yield Text(lines, separator, has_quoted_numbers=has_quoted_numbers)
 
 
 @dataclasses.dataclass
 class Text:
-    """The lines that are still to be read, after the `done` ones."""
+    """The lines that are still to be read, after the `done` ones.
+
+    Attributes:
+        has_quoted_numbers: Whether the rows under the first start with one, as R's row names do.
+    """
 
     lines: Iterator[str]
     separator: str
     done: int = 0
+    has_quoted_numbers: bool = False
 
     def __iter__(self) -> Iterator[Raw]:
         try:

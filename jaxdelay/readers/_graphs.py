@@ -34,6 +34,8 @@ def read_gml(file: IO[bytes], options: Options) -> Found:
     text = _files.decode(_files.read_all(file), options.encoding)
     # NetworkX takes only ASCII, and repeated edges only if the file announces them.
     text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1)
+    # It would also read igraph's 5e-05 as 5, for want of a decimal point.
+    text = re.sub(r'("[^"]*")|(\s[-+]?\d+)(?=[eE][-+]?\d)', lambda x: x[1] or f"{x[2]}.", text)
     with _files.parsing("GML"):
         graph = networkx.parse_gml(text.encode("ascii", "xmlcharrefreplace").decode(), label=None)
     return read_table(graph, options)

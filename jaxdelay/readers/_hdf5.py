@@ -13,6 +13,8 @@ from jaxdelay.readers import _files
 if TYPE_CHECKING:
     import h5py
 
+_CODING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
+
 
 class Axis(NamedTuple):
     """An axis of an array. Its name and its labels may be empty."""
@@ -42,9 +44,17 @@ def datasets(file: IO[bytes]) -> Iterator[dict[str, h5py.Dataset]]:
 
 
 def values(dataset: h5py.Dataset) -> np.ndarray:
+    """The numbers or the texts. netCDF may pack numbers into integers, and mark missing ones."""
     import h5py
 
-    return dataset[()].astype(bytes if h5py.check_string_dtype(dataset.dtype) else dataset.dtype)
+    if h5py.check_string_dtype(dataset.dtype):
+        return dataset[()].astype(bytes)
+    if not (coding := {x: np.ravel(dataset.attrs[x])[0] for x in _CODING if x in dataset.attrs}):
+        return dataset[()]
+    import xarray as xr
+
+    stored = xr.Dataset({"values": xr.DataArray(dataset[()], attrs=coding)})
+    return xr.decode_cf(stored)["values"].to_numpy()
 
 
 def axes(dataset: h5py.Dataset) -> list[Axis]:

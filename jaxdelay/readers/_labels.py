@@ -19,21 +19,29 @@ def read_labels(data: bytes, options: Options) -> Names:
     rows, separator = _rows(data, options)
     for i, row in enumerate(rows[:MOST_TITLES] if separator != " " else ()):
         if len(row.filled) > 1 and any(map(_NAME.fullmatch, row.cells)):
-            return _names(row, rows[i + 1 :], range(len(row.cells)))
-    headed = any(map(_NAME.fullmatch, rows[0].cells))
+            names = _names(row, rows[i + 1 :], range(len(row.cells)))
+            numbers = tuple(row.at(0) for row in rows[i + 1 :])
+            if numbers != names and labels.counting_order(numbers):
+                _check_rising(numbers)
+            return names
+    # R and pandas number the rows, and leave the cell above the numbers empty.
+    has_corner = not rows[0].cells[0] and rows[-1].at(0).isdecimal()
+    headed = has_corner or any(map(_NAME.fullmatch, rows[0].cells))
     lines = map(labels.tidy, _files.decode(data, options.encoding).split("\n"))
     whole = [line for line in lines if line and not line.startswith(("#", "```"))][headed:]
     if not (cells := [row.filled for row in rows[headed:]]):
         return ()
-    indexed = all(len(row) > 1 and row[0].isdecimal() for row in cells)
-    if indexed and any(int(a[0]) >= int(b[0]) for a, b in itertools.pairwise(cells)):
-        raise ValueError("its regions' numbers do not rise. Sort it, or pass a list as `labels`.")
+    # BrainNet Viewer puts a position, a colour and a size before each name.
+    if 2 < (leading := min(map(_leading_numbers, cells))) < min(map(len, cells)):
+        return tuple(" ".join(row[leading:]) for row in cells)
+    if indexed := all(len(row) > 1 and row[0].isdecimal() for row in cells):
+        _check_rising(row[0] for row in cells)
     if separator == " ":
         # A number after a name is a code or a coordinate, unless the name needs it: "Area 4".
         codes = min(_leading_numbers(row[:indexed:-1]) for row in cells)
-        names = [" ".join(row[indexed : len(row) - codes]) for row in cells]
+        names = tuple(" ".join(row[indexed : len(row) - codes]) for row in cells)
         if codes < 3 and (not indexed or len(set(names)) < len(names)):
-            names = [" ".join(row[indexed:]) for row in cells]
+            names = tuple(" ".join(row[indexed:]) for row in cells)
         return tuple(names if indexed or codes > 2 or '"' in whole[0] else whole)
     if len(cells) == 1:
         return tuple(cells[0])
@@ -79,6 +87,12 @@ def read_numbers(data: bytes, width: int | None = None) -> np.ndarray:
         if (count := len(row.filled)) != (width := width or count):
             raise ValueError(f"line {row.line} has {count} cells, not {width}. Correct it.")
     return _numbers([row.filled for row in rows], rows, Numbers(None, separator))
+
+
+def _check_rising(numbers: Iterable[str]) -> None:
+    """Otherwise the regions could be in the order of their numbers, or in that of the rows."""
+    if any(a >= b for a, b in itertools.pairwise(map(int, numbers))):
+        raise ValueError("its regions' numbers do not rise. Sort it, or pass a list as `labels`.")
 
 
 def _numbers(cells: list[list[str]], rows: list[Row], numbers: Numbers) -> np.ndarray:

@@ -84,9 +84,10 @@ def _read_rows(raw: Iterator[Raw], text: _cells.Text, options: Options) -> Found
         _files.check_bytes(size := size + sum(len(row) + len("".join(row)) for _, row in block))
         rows += _cells.tidied(block, options)
         # R's `write.table` numbers the rows, and has no cell above the numbers.
-        if text.separator in " \t" and rows[2:] and len(rows[0].cells) == len(rows[1].filled) - 1:
+        if rows[2:] and len(rows[0].cells) == len(rows[1].filled) - 1:
             counted = all(row.at(0) == str(i) for i, row in enumerate(rows[1:], start=1))
-            if counted and not rows[0].comment and all(map(is_text, rows[0].cells)):
+            numbered = text.has_quoted_numbers or (counted and text.separator in " \t")
+            if numbered and not rows[0].comment and all(map(is_text, rows[0].cells)):
                 rows[0].cells.insert(0, "")
         if not (options.ends or options.headers):
             _text_edges.refuse_adjacency_list(rows)

@@ -64,6 +64,10 @@ def read(rows: list[Row], rest: Text, numbers: Numbers, options: Options, not_ma
     width = _typical([len(row.filled) for row in body])
     if ends is None:
         margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in body)
+        # Under the empty corner of a header stand the numbers of the rows.
+        corner, *heads = body[0].filled
+        if not corner and len(heads) == width - 1 > 1 and all(map(is_text, heads)):
+            margin = max(margin, 1)
         ends = margin, margin + 1
     numeric = [i for i in range(len(header.filled) if header else width) if _mostly(body, i)]
     numeric = [i for i in numeric if i not in ends]
@@ -75,7 +79,7 @@ def read(rows: list[Row], rest: Text, numbers: Numbers, options: Options, not_ma
         raise ValueError(
             f"{not_matrix}. A matrix needs a row and a column for each region, and `headers=` "
             "says where labels stand that look like numbers. For a list of edges, pass its source "
-            "and target columns, as in `ends=(0, 1)`."
+            f"and target columns, as in `ends={ends}`."
         )
     if max(ends) >= (len(header.filled) if header else width):
         raise ValueError(f"`ends` is {ends}, but line {body[-1].line} has {width} cells.")
@@ -125,7 +129,9 @@ def named_header(rows: list[Row], ends: Sequence[str | int] | None, separator: s
         if any(map(is_number, words)) or re.search(r"(?i)\bfrom .+ to\b", " ".join(words)):
             continue
         pairs = [reading.find_ends(words[i : i + 2], ends) for i in range(len(words))]
-        if len(words) == width and (any(pairs) or not row.comment):
+        # One that is a name short is no title either, and the rows will not fit under it.
+        is_short = len(words) == width - 1 and any(pairs) and not row.comment
+        if is_short or (len(words) == width and (any(pairs) or not row.comment)):
             if reading.find_ends(words, ends) and not (found and not found.comment):
                 found = row._replace(cells=words)
         elif (1, 0) in pairs and row.line <= data[0].line and ends is None:
@@ -173,11 +179,13 @@ def _unnamed_header(
         above = above._replace(cells=re.split(r"\s*[\t,;|]\s*", "\t".join(above.cells)))
     if options.headers == "none":
         return None, body
-    if above and all(map(above.at, ends)) and width <= len(above.filled) <= len(body[0].cells):
+    # The cell above the numbers of the rows may be empty.
+    names = tuple(filter(None, above.cells[min(ends) :]))[:2] if above else ()
+    if above and len(names) == 2 and width <= len(above.filled) <= len(body[0].cells):
         if options.ends is None:
             raise ValueError(
                 f"its header, {above.filled}, does not say which column is the source and which "
-                f"the target. Pass them in that order, as in `ends={tuple(map(above.at, ends))}`."
+                f"the target. Pass them in that order, as in `ends={names}`."
             )
         return above, body
     if options.headers == "top":
@@ -191,12 +199,24 @@ def _unnamed_header(
     unlike = titled or not numeric or (has_text([*first]) and not has_text([*rest]))
     # Matrix Market without its banner starts with the size and the number of entries.
     sizes = len(first) == 1 and body[0].at(2) == str(len(body) - 1) and not has_text([*first])
-    if rest and (sizes or (unlike and not first & rest)):
+    if rest and (sizes or _counts_columns(body, ends) or (unlike and not first & rest)):
         raise ValueError(
             f"line {body[0].line} could be an edge, a header or a title. Pass `headers='none'` for "
             "an edge or `headers='top'` for a header, or put # before a title."
         )
     return None, body
+
+
+def _counts_columns(body: list[Row], ends: tuple[int, int]) -> bool:
+    """Whether the first row is the header `0,1,2` of pandas, and would be an odd edge."""
+    first, *rest = body
+    numbers = first.filled[not first.at(0) :]
+    if numbers != list(map(str, range(len(numbers)))):
+        return False
+    pairs = {tuple(map(row.at, ends)) for row in rest}
+    has_points = len(numbers) > 2 and all("." in row.at(len(first.filled) - 1) for row in rest)
+    is_odd = ("0", "1") in pairs or not any("0" in pair for pair in pairs)
+    return is_odd or has_points or bool(rest[0].at(0) and not first.at(0))
 
 
 def _could_be_edge(row: Row, ends: Sequence[int], numeric: list[int], width: int = 0) -> bool:
