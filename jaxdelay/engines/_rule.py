@@ -95,8 +95,7 @@ class Rule(NamedTuple):
         return {x: jnp.full_like(last[x], -time) if x == SINCE else state[x] for x in last}
 
     def _bounded(self, changes: EdgeValues) -> EdgeValues:
-        bounds = bounds_of(self.synapse.kind)
-        return {x: clipped(new, *bounds[x]) if x in bounds else new for x, new in changes.items()}
+        return self.synapse.map(_clipped, changes)
 
     def _seen(self, occasion: Occasion, event: Array | int) -> EdgeValues:
         """Each `event` that an edge has within a step draws with a key of its own."""
@@ -106,6 +105,11 @@ class Rule(NamedTuple):
             key = jnp.stack([first, second ^ jnp.asarray(event).astype(jnp.uint32)])
             seen[name] = draw(key, occasion.step, occasion.edges)
         return seen
+
+
+def _clipped(synapse: AbstractPlasticSynapse, changes: Values) -> Values:
+    bounds = bounds_of(synapse)
+    return {x: clipped(new, *bounds[x]) if x in bounds else new for x, new in changes.items()}
 
 
 def _on_pre(synapse: AbstractPlasticSynapse, state: Values) -> tuple[Values, Array]:

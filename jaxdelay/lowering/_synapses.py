@@ -1,7 +1,6 @@
 """Adds the projections that carry spikes to a plan."""
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import Numbers, array_module, is_traced, refusing, replace
@@ -43,28 +42,16 @@ def if_learnt_from(values: PyTree, name: str, net: Network, state: State) -> PyT
     if (first := getattr(memory, "first_weights", None)) is None:
         return values
     xp, given = array_module(weights, memory), _checksum(weights)
-    is_other = (xp.asarray(first) >= 0) & (xp.asarray(first) != given)
+    is_other = xp.asarray(first) != given
     if is_traced(is_other) or is_other:
         is_other &= xp.asarray(checksum(memory.variables["weight"])) != given
     return refusing(
         values,
         is_other,
         f"The `weights` of {name!r} have changed since `state` began, but edges that learn "
-        f"keep their weights in the state. Change them with `state.set({{'{name}.weight': "
-        "...})`, or start again from `net.init()`.",
+        f"keep their weights in the state. Leave the network's alone and use "
+        f"`state.set({{'{name}.weight': ...}})`, or start again from `net.init()`.",
     )
-
-
-def with_weights_noted(net: Network, state: State) -> State:
-    """After `State.set` any weights of the network will do, but from this run on only these."""
-    memories: PyTree = dict(state.memory)
-    for name, projection in net.projections.items():
-        first = getattr(memories.get(name), "first_weights", None)
-        if first is not None and (is_traced(first) or np.asarray(first) < 0):
-            given = _checksum(projection.edges.weights)
-            first = jnp.asarray(jnp.where(first < 0, given, first) if is_traced(first) else given)
-            memories[name] = replace(memories[name], first_weights=first)
-    return replace(state, memory=memories)
 
 
 @cached

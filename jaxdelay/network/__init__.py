@@ -3,7 +3,7 @@
 from jaxdelay.network._bounds import confine, confine_compensated
 from jaxdelay.network._cadence import Cadence as Cadence
 from jaxdelay.network._code import Code, code_of
-from jaxdelay.network._continuing import fitted_state
+from jaxdelay.network._continuing import fitted_state, with_wiring_noted
 from jaxdelay.network._coupling_memory import CouplingMemory
 from jaxdelay.network._delays import Interpolation, longest_lag, queue_slots
 from jaxdelay.network._description import Runner
@@ -74,4 +74,5 @@ __all__ = [
     "state_needs",
     "sum_exactly",
     "time_of",
+    "with_wiring_noted",
 ]

@@ -20,6 +20,7 @@ from jaxdelay.network._sizes import past_rows, queue_shape
 from jaxdelay.network._spike_memory import SpikeMemory, checksum
 from jaxdelay.network._state import Fields, State
 from jaxdelay.network._watches import Watch
+from jaxdelay.synapses import reads_at_arrival
 
 Memory = TypeVar("Memory", bound=AbstractMemory)
 
@@ -45,6 +46,30 @@ def fitted_state(net: AbstractNetwork, watches: Mapping[str, Watch], state: Stat
         known, size = state.past.get(owner, {}).get(variable), net.populations[owner].size
         past.setdefault(owner, {})[variable] = jnp.zeros((0, size)) if known is None else known
     return replace(state, past=past, memory=memories(net, watches, state.memory))
+
+
+def with_wiring_noted(net: AbstractNetwork, state: State) -> State:
+    """`state` for a run on the edges of `net`. What it keeps by edge must stem from the same."""
+    variables, memory = dict(state.variables), dict(state.memory)
+    for name, route in net._route_items:
+        old: PyTree = memory.get(name)
+        if (before := getattr(old, "wiring", None)) is None:
+            continue
+        before = before if is_traced(before) else np.asarray(before)
+        now = net.projections[name].edges.topology.checksum
+        if not is_traced(before) and before == now:
+            continue
+        is_other = (before >= 0) & (before != now)
+        if not old.variables and (is_traced(is_other) or is_other):
+            is_other = old.has_spikes & is_other
+        variables[route.target] = refusing(
+            variables[route.target],
+            is_other,
+            f"What `state` keeps for each edge of {name!r} belongs to other edges, or to another "
+            "order of them. Keep their `sources` and `targets`, or start again from `net.init()`.",
+        )
+        memory[name] = replace(old, wiring=jnp.full_like(old.wiring, now))
+    return replace(state, variables=variables, memory=memory)
 
 
 def memories(
@@ -101,9 +126,10 @@ def _without_strays(net: AbstractNetwork, state: State) -> State:
                 _check_none_unlearns(net, state, name, counts)
         if not isinstance(old, SpikeMemory):
             continue
-        onto, (_, columns) = queues.get(name, ("", (0, 0)))
-        if (onto, columns) == (old.onto, old.queue.shape[1]):
-            continue
+        if name in queues:
+            onto, (_, columns) = queues[name]
+            if old.layout == (onto, columns, reads_at_arrival(net.projections[name].coupling)):
+                continue
         if "weight" in old.synapses:
             _check_none_unlearns(net, state, name, queues)
         target = old.onto.partition(".")[0]
@@ -112,7 +138,8 @@ def _without_strays(net: AbstractNetwork, state: State) -> State:
             memory.pop(name).has_spikes,  # type: ignore[attr-defined]
             f"The spikes in flight in `state` belong to another projection named {name!r}, and "
             "would be lost. Keep its name, its target and its kind of synapse, with `weights=0` "
-            "to silence it, or start again from `net.init()`.",
+            "to silence it, or start again from `net.init()`. Plastic synapses are of one kind "
+            "with `Static(at_arrival=True)`.",
         )
     return replace(state, variables=variables, memory=memory)
 
@@ -126,7 +153,7 @@ def _if_kept(values: PyTree, name: str, projection: Projection, old: PyTree) -> 
     first, given, learnt = map(xp.asarray, sums)
     return refusing(
         values,
-        (given != learnt) & ((first < 0) | (first == given)),
+        (given != learnt) & (first == given),
         f"{name!r} no longer learns, so the weights that it has learnt in `state` would be lost. "
         f"Give them to the network: `net.set({{'{name}.weights': state['{name}.weight']}})`.",
     )

@@ -19,19 +19,21 @@ class CouplingMemory(AbstractMemory):
     Attributes:
         values: The weight, and the coupling's own variables.
         errors: What rounding has left out of each.
-        first_weights: The `checksum` of the weights from which learning started, or -1 if the
-            user has set others since the last run.
+        first_weights: The `checksum` of the weights from which learning started.
+        wiring: The checksum of the edges on which it was last run, or -1 before the first run.
     """
 
     values: dict[str, Float[Array, " edge"]]
     errors: dict[str, Float[Array, " edge"]]
     first_weights: Float[Array, ""]
+    wiring: Float[Array, ""]
 
     @classmethod
     def start(cls, projection: Projection, kept: Self | None) -> Self:
         """What is `kept`, and a fresh start for any other variable of the coupling."""
         weights = projection.edges.weights
-        old, values, errors = kept or cls({}, {}, jnp.asarray(checksum(weights))), {}, {}
+        old = kept or cls({}, {}, jnp.asarray(checksum(weights)), jnp.full((), -1, float))
+        values, errors = {}, {}
         for name, start in {**projection.coupling.initial, "weight": weights}.items():
             if name in old.values:
                 values[name], errors[name] = old.values[name], old.errors[name]
@@ -45,10 +47,8 @@ class CouplingMemory(AbstractMemory):
         return self.values
 
     def after_set(self, variable: str, values: Array) -> Self:
-        first = self.first_weights
         return replace(
             self,
             values=self.values | {variable: values},
             errors=self.errors | {variable: jnp.zeros_like(values)},
-            first_weights=jnp.full_like(first, -1) if variable == "weight" else first,
         )

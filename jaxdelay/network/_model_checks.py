@@ -141,7 +141,7 @@ def check_rule(synapse: AbstractPlasticSynapse) -> None:
                 f"`{title}.initial` has {start!r} for {name!r}. Give one number, and use "
                 "`state.set` for values that differ between edges."
             )
-    for name in set(bounds_of(type(synapse))) - set(known):
+    for name in set(bounds_of(synapse)) - set(known):
         raise ValueError(f"In `{title}.bounds`: {unknown('variable', name, known)}")
     names = (*known, *synapse.reads, *synapse.uniform, *synapse.normal)
     if twice := [name for name in names[len(known) :] if names.count(name) > 1]:

@@ -88,13 +88,13 @@ def _spiking_route(name: str, projection: Projection, populations: Populations) 
             f"{target!r} is a {kind}, and takes no spikes after it has fired. Give {name!r} "
             "another target, or a synapse with `before_threshold=True`."
         )
-    if onto and chosen and onto != chosen:
+    choices, inputs = spike_targets(model), _fed_by_output(name, projection, model)
+    named = [x for x in dict.fromkeys((onto, chosen)) if x]
+    if inputs and (fed := [x for x in named if x in model.inputs]):
+        inputs = (named.pop(named.index(fed[0])),)
+    if len(named) > 1 or (inputs and set(named) & set(model.inputs)):
         raise ValueError(f"{name!r} goes onto both {onto!r} and {chosen!r}. Name one variable.")
-    choices = spike_targets(model)
-    onto, inputs = onto or chosen or choices[0], _fed_by_output(name, projection, model)
-    if inputs and onto in model.inputs:
-        onto, inputs = choices[0], (onto,)
-    if onto not in choices:
+    if (onto := named[0] if named else choices[0]) not in choices:
         raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, choices)}")
     texts = _declared_reads(projection.coupling)
     if is_early and (texts or takes_every_step(type(projection.coupling))):

@@ -40,9 +40,11 @@ class SpikeMemory(AbstractMemory):
         synapses: The present variables of plastic synapses.
         at_last_event: The same as they were after each synapse's last event, from which a run
             decays them, and under `SINCE` the steps since then.
-        first_weights: The `checksum` of the weights from which learning started, or -1 if the
-            user has set others since the last run. It is `None` for synapses that do not learn.
+        first_weights: The `checksum` of the weights from which learning started. It is `None`
+            for synapses that do not learn.
         onto: The variable that the queue is for, as `"population.variable"`.
+        wiring: The checksum of the edges on which it was last run, or -1 before the first run. It
+            is `None` for a queue of targets, which fits any edges.
         sent: Further spikes in flight, as `_sent.py` describes them, with their `origins`. Only a
             large queue of edges has these. Its `queue` stays blank (zeros that take no memory)
             until a run needs `by_edge`.
@@ -54,6 +56,7 @@ class SpikeMemory(AbstractMemory):
     at_last_event: dict[str, Float[Array, " edge"]]
     first_weights: Float[Array, ""] | None
     onto: str = eqx.field(static=True)
+    wiring: Float[Array, ""] | None = None
     sent: Float[Array, "slot source"] | None = None
     origins: Int[Array, " edge"] | None = None
 
@@ -77,6 +80,8 @@ class SpikeMemory(AbstractMemory):
         if not reads_at_arrival(synapse):
             remainder = jnp.zeros(shape) if old.remainder is None else old.remainder
             remainder = _with_slots(remainder, slots)
+        elif old.wiring is None:
+            old = replace(old, wiring=jnp.full((), -1, float))
         old = replace(old, queue=_with_slots(old.queue, slots), remainder=remainder)
         if old.sent is not None:
             old = replace(old, sent=_with_slots(old.sent, slots))
@@ -95,6 +100,11 @@ class SpikeMemory(AbstractMemory):
             first = jnp.asarray(checksum(edges.weights))
         last = synapses | {SINCE: jnp.zeros(count)}
         return replace(old, synapses=synapses, at_last_event=last, first_weights=first)
+
+    @property
+    def layout(self) -> tuple[str, int, bool]:
+        """What its queue is for, how many columns that has, and whether they are edges."""
+        return self.onto, self.queue.shape[-1], self.remainder is None
 
     @property
     def has_spikes(self) -> Numbers:
@@ -151,11 +161,9 @@ class SpikeMemory(AbstractMemory):
         return self.synapses
 
     def after_set(self, variable: str, values: Array) -> Self:
-        synapses, first = self.synapses | {variable: values}, self.first_weights
-        if variable == "weight" and first is not None:
-            first = jnp.full_like(first, -1)
+        synapses = self.synapses | {variable: values}
         now = synapses | {SINCE: jnp.zeros_like(values)}
-        return replace(self, synapses=synapses, at_last_event=now, first_weights=first)
+        return replace(self, synapses=synapses, at_last_event=now)
 
     def retimed(self, ratio: float) -> Self:
         if self.sent is not None:

@@ -118,9 +118,7 @@ class State(PlainModule):
         labels = net.populations[dict(net._route_items)[projection].target]._labels
         total = as_node_values("total", by_label(total, labels), size := len(labels), minimum=0.0)
         scaled = _normalised(weights, targets, array_module(total).broadcast_to(total, (size,)))
-        before: PyTree = self.memory[projection]
-        # These are still the weights that were learnt from the network's.
-        memory = replace(before.after_set("weight", scaled), first_weights=before.first_weights)
+        memory = self.memory[projection].after_set("weight", scaled)
         return replace(self, memory=self.memory | {projection: memory})
 
     def pad(self, max_delay: float) -> "State":

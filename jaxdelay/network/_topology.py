@@ -51,6 +51,11 @@ class Topology:
         """The highest node among the `"sources"` and among the `"targets"`."""
         return {end: int(getattr(self, end).max(initial=0)) for end in ("sources", "targets")}
 
+    @property
+    def checksum(self) -> int:
+        """A number that any float can hold, and that changes with the edges and their order."""
+        return int.from_bytes(self._identity[0][:3])
+
     @functools.cached_property
     def _identity(self) -> tuple[bytes, tuple[int, int] | None, bool]:
         digest = hashlib.sha256(self.sources.data)

@@ -79,5 +79,5 @@ def _belongs(memory: AbstractMemory, fresh: AbstractMemory | None) -> bool:
     if isinstance(memory, MonitorMemory) and isinstance(fresh, MonitorMemory):
         return memory.identity == fresh.identity
     if isinstance(memory, SpikeMemory) and isinstance(fresh, SpikeMemory):
-        return (memory.onto, memory.queue.shape[-1]) == (fresh.onto, fresh.queue.shape[-1])
+        return memory.layout == fresh.layout
     return type(memory) is type(fresh)

@@ -113,7 +113,8 @@ def _measure(name: str | None, value: PyTree) -> tuple[Array, Layout]:
     except (TypeError, ValueError):
         raise TypeError(
             f"`fn` returned a {type(value).__name__}{'' if name is None else f' as {name!r}'}. "
-            "Return an array, a recording, or a dict of those."
+            "Return an array, a recording, or a dict of those. Of spikes, return their `counts` "
+            "or their `raster`."
         ) from None
     dims = tuple(f"{name or 'value'}_{axis}" for axis in range(array.ndim))
     return array, Layout(name, dims, {})

@@ -51,7 +51,8 @@ class AbstractPlasticSynapse(AbstractSynapse):
         learns: Whether the rule changes `"weight"`, which then lives in the state and only starts
             at the edges' weights.
         bounds: Optionally `{variable: (low, high)}`, within which the changes from `on_pre`,
-            `on_post` and `drift` are kept. `None` leaves a side open.
+            `on_post` and `drift` are kept. `None` leaves a side open. As a property, it can
+            depend on parameters.
         reads: Further entries of the state that `on_pre`, `on_post` and `drift` get: variables of
             the edge's ends, such as `"pre.v"` and `"post.v"`, or of a population of one node, such
             as `"dopamine.x"`. They have the values of this step, before any jump or reset.
@@ -88,6 +89,7 @@ class AbstractPlasticSynapse(AbstractSynapse):
         """What the synapse adds to an input of its target in each step.
 
         That is the input which `onto` or the projection's target names, or else the first.
+        The other of the two may name the variable that `on_pre` makes jump.
         """
         return 0.0
 
@@ -102,9 +104,9 @@ def defines(kind: type, method: str) -> bool:
     return issubclass(kind, AbstractPlasticSynapse) and getattr(kind, method) is not default
 
 
-def bounds_of(kind: type) -> Mapping[str, tuple[float | None, float | None]]:
-    """The `bounds` that a kind of synapse declares. A field of that name is not meant."""
-    bounds = getattr(kind, "bounds", None)
+def bounds_of(synapse: AbstractSynapse) -> Mapping[str, tuple[float | None, float | None]]:
+    """The `bounds` of a synapse. If they are no dict, they are a parameter that it uses itself."""
+    bounds = getattr(synapse, "bounds", None)
     return bounds if isinstance(bounds, Mapping) else {}
 
 

@@ -44,6 +44,51 @@ def test_weights_that_learn_are_neither_ignored_nor_overwritten(relay):
     assert run.state["cells.v"][0] == pytest.approx(0.75)
 
 
+def test_a_queue_of_edges_is_never_taken_for_one_of_targets(relay):
+    plastic = relay(synapse=jd.synapses.TsodyksMarkram())
+    for first, second in (plastic, relay()), (relay(), plastic):
+        flying = jd.simulate(first, 4.0).state
+        with pytest.raises(ValueError, match=r"spikes in flight.*at_arrival=True"):
+            jd.simulate(second, 4.0, state=flying)
+    flying = jd.simulate(relay(synapse=jd.synapses.STDP()), 4.0).state
+    frozen = relay(synapse=jd.synapses.Static(at_arrival=True))
+    assert jd.simulate(frozen, 4.0, state=flying).state["cells.v"][0] == 0.25
+
+
+class Hebb(jd.couplings.AbstractPlasticCoupling):
+    def drift(self, state):
+        return {"weight": state["source"] * state["target"]}
+
+
+def wired(order, coupling):
+    source = jd.models.Linear() if isinstance(coupling, Hebb) else jd.neurons.SpikeTimes([1.0], [0])
+    populations = {"input": jd.Population(source, 2), "cells": jd.Population(jd.models.Linear(), 2)}
+    feed = jd.Projection("input", "cells", jd.Edges(order, order, 0.5, 2.0), coupling)
+    return jd.Network(populations, {"feed": feed}, {})
+
+
+@pytest.mark.filterwarnings("ignore:.*xla")
+@pytest.mark.parametrize("coupling", [jd.synapses.STDP(), Hebb()], ids=["spikes", "continuous"])
+def test_what_is_kept_by_edge_never_passes_to_other_edges(coupling, tmp_path):
+    first, second = wired([0, 1], coupling), wired([1, 0], coupling)
+    state = jd.simulate(first, 2.0, engine="xla").state
+    jd.save(tmp_path / "net.h5", first, state)
+    for kept in state, jd.load(tmp_path / "net.h5", parts=[Hebb])[1]:
+        with pytest.raises(ValueError, match="another order"):
+            jd.simulate(second, 2.0, state=kept, engine="xla")
+    assert jd.simulate(wired([0, 1], coupling), 2.0, state=state, engine="xla").state.time == 4
+    assert jd.simulate(second, 2.0, state=first.init(), engine="xla").state.time == 2
+
+
+def test_edges_that_keep_only_spikes_may_change_once_those_have_arrived():
+    first, second = (wired(x, jd.synapses.Static(at_arrival=True)) for x in ([0, 1], [1, 0]))
+    flying = jd.simulate(first, 2.0, engine="xla").state
+    with pytest.raises(ValueError, match="another order"):
+        jd.simulate(second, 2.0, state=flying, engine="xla")
+    arrived = jd.simulate(first, 2.0, state=flying, engine="xla").state
+    assert jd.simulate(second, 2.0, state=arrived, engine="xla").state.time == 6
+
+
 def test_masked_entries_are_refused():
     hidden = np.ma.masked_equal([1.0, -9999.0], -9999.0)
     net = jd.Network({"cells": jd.Population(jd.models.Linear(), 2)})
@@ -142,7 +187,7 @@ def test_new_weights_of_the_network_are_refused_in_a_loop_of_trials_too(relay):
     net = relay(synapse=jd.synapses.STDP())
     normalised = net.init().normalise(net, "feed", total=0.5)
     after_set = jd.simulate(net, 7.0, state=net.init().set(weight=0.5)).state
-    for state in normalised, after_set:
+    for state in normalised, after_set, after_set.set(weight=0.5):
         assert jd.simulate(net, 7.0, state=state).state["weight"] == 0.5
         with pytest.raises(ValueError, match="have changed since"):
             jd.simulate(net.set(weights=0.0), 7.0, state=state)

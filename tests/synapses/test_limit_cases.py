@@ -68,6 +68,51 @@ def test_a_rule_keeps_its_bounds(counting, engine):
     assert (state["feed.weight"], state["feed.x"]) == (1, -2)
 
 
+def test_bounds_may_depend_on_the_parameters_of_each_edge(counting, engine):
+    class Growing(jd.synapses.AbstractPlasticSynapse):
+        limit: float = 1.5
+
+        learns = True
+
+        @property
+        def bounds(self):
+            return {"weight": (0.0, self.limit)}
+
+        def on_pre(self, state):
+            return {"weight": state["weight"] + 5}, state["weight"]
+
+    net = counting(jd.Edges([0, 0], [0, 0], 0.5, 1.0), synapse=Growing(limit=np.array([1.0, 2.0])))
+    np.testing.assert_array_equal(jd.simulate(net, 10.0, engine=engine).state["weight"], [1, 2])
+
+
+def test_a_rule_names_both_its_jump_and_the_input_of_its_output():
+    class Cell(jd.neurons.AbstractNeuron):
+        variables, inputs = ("v", "ampa"), ("drive", "nmda")
+
+        def drift(self, state, inputs):
+            return {"v": inputs["nmda"], "ampa": 0.0}
+
+        def threshold(self, state):
+            return state["v"] - 100
+
+        def reset(self, state):
+            return {}
+
+    class Both(jd.synapses.AbstractPlasticSynapse):
+        def on_pre(self, state):
+            return {}, state["weight"]
+
+        def output(self, state):
+            return 2 * state["weight"]
+
+    source = jd.Population(jd.neurons.SpikeTimes([1.0], [0]), 1)
+    for target, onto in ("cell.nmda", "ampa"), ("cell.ampa", "nmda"):
+        feed = jd.Projection("input", target, jd.Edges([0], [0], 0.5, 1.0), Both(onto))
+        net = jd.Network({"input": source, "cell": jd.Population(Cell(), 1)}, {"feed": feed}, {})
+        state = jd.simulate(net, 5.0, engine="xla").state
+        np.testing.assert_allclose([state["v"][0], state["ampa"][0]], [5.0, 0.5], rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("declared", "message"),
     [
