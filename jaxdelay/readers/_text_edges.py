@@ -1,6 +1,7 @@
 """A table of text with one edge on each row."""
 
 import dataclasses
+import itertools
 import re
 import statistics
 from collections.abc import Sequence
@@ -85,6 +86,8 @@ def read(rows: list[Row], rest: Text, numbers: Numbers, options: Options, not_ma
         raise ValueError(f"`ends` is {ends}, but line {body[-1].line} has {width} cells.")
     if header is None:
         header, body = _unnamed_header(body, ends, numeric, width, options)
+        if options.ends is None:
+            _check_ends(body, ends, width)
     else:
         names = list(filter(None, header.cells))
         square = 2 < len(names) == len(body) and not any(has_text(row.cells) for row in body)
@@ -205,6 +208,18 @@ def _unnamed_header(
             "an edge or `headers='top'` for a header, or put # before a title."
         )
     return None, body
+
+
+def _check_ends(body: list[Row], ends: tuple[int, int], width: int) -> None:
+    """Sources are mostly targets too. Numbers of rows or of animals may stand before them."""
+    columns = [{row.at(i) for row in body} - {""} for i in range(ends[0], width)]
+    overlaps = [len(a & b) / max(len(a | b), 1) for a, b in itertools.pairwise(columns)]
+    if len(body) > width and max(overlaps) > 2 * overlaps[0] + 0.1:
+        best = ends[0] + overlaps.index(max(overlaps))
+        raise ValueError(
+            "it has no header to say which columns are the source and the target. Pass their "
+            f"positions from 0: `ends={best, best + 1}`, which share most names, or `ends={ends}`."
+        )
 
 
 def _counts_columns(body: list[Row], ends: tuple[int, int]) -> bool:

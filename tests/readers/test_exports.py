@@ -49,6 +49,18 @@ def test_the_numbers_that_pandas_puts_above_columns_are_no_edge(write, edges):
     assert_array_equal(conn.weights, WEIGHTS)
 
 
+@pytest.mark.parametrize("before", ["{row},", "{row},monkey {row},"])
+@pytest.mark.parametrize("edges", [EDGES, NUMBERED])
+def test_columns_before_the_ends_are_no_nodes_without_a_header_either(write, before, edges):
+    rows = [before.format(row=i) + ",".join(map(str, edge)) for i, edge in enumerate(edges * 4)]
+    path, first = write("\n".join(rows)), before.count(",")
+    options = {"weights": f"column {first + 3}", "repeats": "mean"}
+    with pytest.raises(ValueError, match=f"`ends=.{first}, {first + 1}.`"):
+        load_connectome(path, 0.0, **options)
+    conn = load_connectome(path, 0.0, ends=(first, first + 1), **options)
+    assert_array_equal(conn.weights, WEIGHTS)
+
+
 def test_but_an_edge_from_0_to_1_may_weigh_2(write):
     conn = load_connectome(write("0,1,2\n1,0,4\n1,2,3\n2,0,6\n0,2,1\n"), 0.0)
     assert_array_equal(conn.weights, [[0, 4, 6], [2, 0, 0], [1, 3, 0]])
