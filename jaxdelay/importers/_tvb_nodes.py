@@ -62,6 +62,11 @@ def _model(sim: Tvb) -> models.AbstractModel:
 
 def _check_derived(model: Tvb) -> None:
     """Some of TVB's models run on numbers that `configure` has derived from their parameters."""
+    if "dfun" in vars(model):
+        refuse("a model whose `dfun` was replaced", "Write it as a `models.AbstractModel`.")
+    observer = getattr(getattr(model, "observe", None), "code", "")
+    if observer and f"[{','.join(model.variables_of_interest)}]" not in observer:
+        refuse("`variables_of_interest` that TVB has not heeded", "Call `sim.configure()` again.")
     fresh = copy.deepcopy(model)
     fresh.update_derived_parameters()
     for name, value in vars(fresh).items():
@@ -95,6 +100,10 @@ def _noise(sim: Tvb) -> dict[str, noise.AbstractNoise] | None:
     if not hasattr(sim.integrator, "noise"):
         return None
     source, slope, offset = sim.integrator.noise, 0.0, 1.0
+    dt = sim.integrator.dt
+    decay = np.exp(-dt / source.ntau) if source.ntau > 0 else None
+    if getattr(source, "dt", dt) != dt or (decay and getattr(source, "_E", decay) != decay):
+        refuse("noise that was set up for another `dt` or `ntau`", "Call `sim.configure()` again.")
     kinds = {"Additive": False, "Multiplicative": True}
     if look_up("noise", source, kinds, "Write others as a `noise.AbstractNoise`."):
         look_up("noise equation", source.b, {"Linear": None}, "Write a `noise.AbstractNoise`.")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -125,6 +126,9 @@ SPOILED = {
     "kernel `Gamma`": lambda sim: renamed(sim.monitors[6].hrf_kernel, "Gamma"),
     "multiple of 4 ms": lambda sim: setattr(sim.monitors[6], "istep", 50),
     "obsnoise": lambda sim: setattr(sim.monitors[-1], "obsnoise", object()),
+    "`dfun` was replaced": lambda sim: setattr(sim.model, "dfun", max),
+    "variables_of_interest": lambda sim: setattr(sim.model, "observe", SimpleNamespace(code="[W]")),
+    "another `dt`": lambda sim: setattr(sim.integrator.noise, "dt", 1.0),
     "newest row": lambda sim: sim.current_state.fill(0.5),
     "NaN": lambda sim: sim.current_state.fill(np.nan),
 }
