@@ -9,12 +9,15 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from jaxdelay._base import Numbers, array_module
+from jaxdelay._base import Numbers, array_module, by_label, columns_by_label, has_labels
 from jaxdelay.connectome import _geodesics
 from jaxdelay.connectome._connectome import Connectome
 from jaxdelay.connectome._edge_list import MAX_EDGES
 from jaxdelay.connectome._labels import Names, as_names, places
 from jaxdelay.connectome._points import as_indices, as_points, icosphere
+
+# The share of its area by which a mesh may be open and still count as closed.
+_MOST_HOLES = 0.05
 
 
 @final
@@ -25,7 +28,7 @@ class Surface:
     Args:
         vertices: Positions in mm, [vertex, 3].
         triangles: The three vertices of each triangle, all going round the same way. The outside
-            of a flat mesh is the side from which that is anticlockwise.
+            of an open mesh is the side from which that is anticlockwise.
         regions: The index of each vertex's region in a connectome, or -1 where it has none, as
             on the medial wall. By default all are in region 0.
         labels: A name for each region, by default "0", "1", ... Some may have no vertex.
@@ -166,6 +169,8 @@ class Surface:
         count = len(self.labels)
         # The entry after the regions' is the one that an index of -1 finds.
         places, chosen = np.full(count + 1, -1), np.arange(count)
+        if has_labels(values) and not hasattr(values, "keys"):
+            values = columns_by_label(by_label(values, self.labels), self.labels)
         if hasattr(values, "keys"):
             chosen = self._region_indices(list(values.keys()))
             values = [value for _, value in values.items()]  # type: ignore[union-attr]
@@ -182,8 +187,14 @@ class Surface:
     def in_order_of(self, labels: Iterable[object]) -> "Surface":
         """The surface with its regions numbered as in `labels`, such as a connectome's."""
         names = as_names(labels)
+        if names == self.labels:
+            return self
         order = np.array([*places(self.labels, names), -1])
         used = np.unique(self.regions[self.regions >= 0])
+        if twice := [self.labels[i] for i in used if names.count(self.labels[i]) > 1]:
+            raise ValueError(
+                f"`labels` has {twice[0]!r} twice. Give each hemisphere's regions their own names."
+            )
         if absent := [self.labels[i] for i in used if order[i] < 0]:
             raise ValueError(
                 f"`labels` lacks {absent[:3]}, and has names like {list(names[:3])}. Rename them "
@@ -210,9 +221,11 @@ class Surface:
             (self.vertices - centres[pieces])[self.triangles],
             pieces[self.triangles[:, 0]],
         )
-        volumes = np.bincount(piece, np.linalg.det(corners))
-        # A flat piece has no volume but for rounding.
-        inverted = volumes < -1e-6 * np.bincount(piece, abs(corners[:, 0] ** 3).sum(axis=1))
+        # Only a piece that is closed, but for small holes, has an inside. Its faces cancel.
+        faces = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        holes = np.linalg.norm([np.bincount(piece, x) for x in faces.T], axis=0)
+        is_closed = holes < _MOST_HOLES * np.bincount(piece, np.linalg.norm(faces, axis=1))
+        inverted = is_closed & (np.bincount(piece, np.linalg.det(corners)) < 0)
         return np.where(inverted[piece, None], self.triangles[:, ::-1], self.triangles)
 
     def _area_vectors(self) -> np.ndarray:

@@ -57,9 +57,10 @@ def read_positions(data: bytes, options: Options) -> tuple[Names, np.ndarray]:
     if {*"xyz"} < {*heads} and all(len(row.filled) <= len(heads) for row in rows):
         axes = [heads.index(axis) for axis in "xyz"]
         names = _names(header, rows, [i for i in range(len(heads)) if i not in axes])
+        # An orientation has names like `nx` or `ori_x`.
+        axes += [i for i in range(max(axes) + 1, len(heads)) if heads[i].endswith(("x", "y", "z"))]
         rows = [
-            Row(row.line, [name, *map(row.at, axes), *row.cells[max(axes) + 1 :]])
-            for name, row in zip(names, rows, strict=True)
+            Row(row.line, [name, *map(row.at, axes)]) for name, row in zip(names, rows, strict=True)
         ]
     ends = []
     for row in rows:

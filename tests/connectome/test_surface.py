@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import spatial
 
@@ -130,3 +131,14 @@ MISTAKES = {
 def test_mistakes(message):
     with pytest.raises(ValueError, match=message):
         MISTAKES[message]()
+
+
+def test_a_sulcus_keeps_the_side_that_its_triangles_give_it():
+    is_low = (SPHERE.vertices[SPHERE.triangles, 2] < 0).all(axis=1)
+    bowl = Surface(SPHERE.vertices, SPHERE.triangles[is_low, ::-1])
+    assert bowl.normals[SPHERE.vertices[:, 2].argmin(), 2] > 0.9
+
+
+def test_values_of_xarray_go_to_vertices_by_their_labels():
+    cortex = Surface(SPHERE.vertices, SPHERE.triangles, np.arange(SPHERE.size) % 2, ["a", "b"])
+    assert cortex.by_vertex(xr.DataArray([2, 1], {"region": ["b", "a"]}))[:2].tolist() == [1, 2]

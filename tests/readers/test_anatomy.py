@@ -143,3 +143,11 @@ def test_mne_forward_solution(tmp_path):
     assert_allclose(eeg.gain, normal, atol=0.02 * abs(normal).max())
     meg = load_sensors(tmp_path / "s-info.fif", kind="mag")
     assert_allclose([*meg.positions, *meg.orientations], [[0, 20, 110], [0, 0, 1]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("heads", "expected"), [("nx ny nz", [[0, 0, 1]]), ("size group z_ohm", None)]
+)
+def test_further_columns_are_an_orientation_only_if_they_are_called_so(write, heads, expected):
+    found = load_sensors(write(f"name x y z {heads}\nA1 1 2 3 0 0 1\n")).orientations
+    assert (found if found is None else found.tolist()) == expected
