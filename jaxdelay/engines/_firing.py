@@ -70,7 +70,7 @@ def fire(
     late = _by_target(plan, queues.deliver(spikes, variables | unreset))
     for owner, jumps in add_fields(early, late).items():
         if owner not in plan.spiking:
-            model = parts.models[owner].first
+            model = parts.models[owner].whole
             variables[owner], memory[owner] = moved(model, variables[owner], memory[owner], jumps)
     for owner, tested in neurons.items():
         variables[owner], errors = parts.models[owner].map(_finish, tested, late.get(owner, {}))

@@ -67,9 +67,9 @@ def step(
         inputs = add_fields(coupling.inputs, forces)
         slopes.append(_slopes(parts, {owner: value[owner] for owner in rates}, inputs))
         changes = _changes(plan, rates, slopes, pushes)
-        value = start | {o: _stage(parts.models[o].first, rates[o], changes[o]) for o in rates}
+        value = start | {o: _stage(parts.models[o].whole, rates[o], changes[o]) for o in rates}
     for owner in rates:
-        model = parts.models[owner].first
+        model = parts.models[owner].whole
         value[owner], memory[owner] = moved(model, start[owner], memory[owner], changes[owner])
     synaptic = synaptic_inputs(plan, wires)
     inputs, given = add_fields(held, synaptic), add_fields(given, synaptic)

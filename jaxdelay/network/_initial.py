@@ -16,6 +16,7 @@ from jaxdelay._base import (
     check_fits,
     columns_by_label,
     compiled,
+    is_traced,
     on_the_host,
     replace,
 )
@@ -181,7 +182,10 @@ def _draw(
     start = model.initial.get(variable, 0.0)
     if isinstance(start, str):
         return jnp.broadcast_to(jnp.asarray(getattr(model, start), float), shape)
-    low, high = np.broadcast_to(start, 2).tolist()
-    if key is None or low == high:
+    if is_traced(start):  # A property has made it of parameters.
+        low, high = start if isinstance(start, tuple | list) else (start, start)
+    else:
+        low, high = np.broadcast_to(start, 2).tolist()
+    if key is None or (not is_traced(start) and low == high):
         return jnp.full(shape, (low + high) / 2, float)
     return low + (high - low) * uniform_array(key, purpose, shape)

@@ -1,6 +1,5 @@
 """Tries a model on one abstract node, so that mistakes show before anything is compiled."""
 
-import dataclasses
 from collections.abc import Mapping
 
 import equinox as eqx
@@ -12,6 +11,7 @@ from jaxtyping import PyTree
 from jaxdelay._base import Module, Numbers, arguments_read, parameter_names, replace, unknown
 from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.models import AbstractModel
+from jaxdelay.network._field_checks import check_settings
 from jaxdelay.neurons import AbstractNeuron, AbstractStepper
 from jaxdelay.synapses import AbstractPlasticSynapse, bounds_of
 
@@ -35,16 +35,6 @@ def scalars(names: tuple[str, ...]) -> dict[str, jax.ShapeDtypeStruct]:
     return dict.fromkeys(names, jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(float)))
 
 
-def check_settings(part: eqx.Module) -> None:
-    """A field that is declared as `int` or `bool` is the same for all nodes."""
-    for field in dataclasses.fields(part):
-        if field.type in (int, bool, "int", "bool") and np.ndim(getattr(part, field.name)):
-            raise ValueError(
-                f"`{type(part).__name__}.{field.name}` has several values, but its type makes it "
-                f"one setting for all nodes. Declare it as `{field.name}: float`."
-            )
-
-
 def check_model(model: AbstractModel) -> tuple[str, ...]:
     """Checks the declarations and results of `model`, and gives its derived quantities' names."""
     title = type(model).__name__
@@ -53,6 +43,13 @@ def check_model(model: AbstractModel) -> tuple[str, ...]:
     for group in ("variables", "inputs", "outputs"):
         if isinstance(getattr(model, group), str):
             raise TypeError(f"`{title}.{group}` is a string. Write a tuple, such as `('x',)`.")
+        if isinstance(declared := getattr(model, group), set | frozenset) and len(declared) > 1:
+            raise TypeError(f"`{title}.{group}` is a set, which has no order. Write a tuple.")
+    if any(map(np.ndim, jax.tree.leaves(dict(first_node(model).bounds)))):
+        raise ValueError(
+            f"`{title}.bounds` holds an array. Put values that differ between nodes in a field, "
+            "and make `bounds` a property that uses it."
+        )
     drift, derived = eqx.filter_eval_shape(
         lambda node, *args: (node.drift(*args), node.derived(*args)),
         first_node(model),

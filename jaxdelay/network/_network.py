@@ -27,6 +27,7 @@ from jaxdelay.network._code import code_of
 from jaxdelay.network._delays import Interpolation
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._edges import Edges
+from jaxdelay.network._field_checks import check_defaults
 from jaxdelay.network._initial import initial_state
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
@@ -92,6 +93,7 @@ class Network(AbstractNetwork):
         monitors = _every_variable(populations) if monitors is None else monitors
         self.monitors = by_name("monitors", monitors, Monitor)
         for name, watch in self._watches().items():
+            check_defaults(self.monitors[name])
             self.monitors[name] = without_labels(self.monitors[name], watch.signal)
 
     def __check_init__(self) -> None:

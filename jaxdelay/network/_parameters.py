@@ -21,10 +21,12 @@ from jaxdelay._base import (
     with_node_parameters,
 )
 from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._field_checks import check_nothing_is_derived
 from jaxdelay.network._names import find
 from jaxdelay.network._population import Population, as_noise, as_stimulus, is_several
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._soundness import check_values
+from jaxdelay.network._surfaces import spread_over_surface
 from jaxdelay.network._watches import in_order, watch
 from jaxdelay.neurons import SpikeTimes
 from jaxdelay.noise import AbstractNoise
@@ -37,7 +39,8 @@ def names(net: AbstractNetwork) -> dict[str, tuple[str, ...]]:
     """The parameters of each owner."""
     found = {}
     for owner, population in net.populations.items():
-        found[owner] = (*_fields(_holder(population.model)), "noise", *_noise_paths(population))
+        noise = ("noise", *_noise_paths(population)) if population.model.variables else ()
+        found[owner] = (*_fields(_holder(population.model)), *noise)
         found |= {name: _fields(stimulus) for name, stimulus in population.stimuli.items()}
     for owner, projection in net.projections.items():
         found[owner] = (*_fields(projection.coupling), *projection.edges._names(), "max_delay")
@@ -92,7 +95,7 @@ def update(net: Net, values: Mapping[str, PyTree]) -> Net:
         owner, item = _resolve(net, known, name)
         if item in changes.setdefault(owner, {}):
             raise ValueError(f"'{owner}.{item}' is set twice, under two names. Keep one of them.")
-        changes[owner][item] = value
+        changes[owner][item] = spread_over_surface(net, owner, item, value)
 
     populations, projections = dict(net.populations), dict(net.projections)
     monitors = dict(net.monitors)
@@ -140,6 +143,7 @@ def _with_spikes(model: SpikeTimes, items: Mapping[str, PyTree]) -> SpikeTimes:
 
 
 def _with_fields(module: Module, items: Mapping[str, PyTree]) -> Module:
+    check_nothing_is_derived(module, items)
     numeric = parameter_names(module)
     checked = {name: as_numbers(name, v) if name in numeric else v for name, v in items.items()}
     return rechecked(replace(module, **checked))

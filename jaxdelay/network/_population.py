@@ -19,7 +19,8 @@ from jaxdelay._base import (
     with_node_parameters,
 )
 from jaxdelay.models import AbstractModel
-from jaxdelay.network._model_checks import check_model, check_settings
+from jaxdelay.network._field_checks import check_defaults, check_settings
+from jaxdelay.network._model_checks import check_model
 from jaxdelay.neurons import AbstractSource, AbstractStepper, Spiking, check_stepper
 from jaxdelay.noise import AbstractNoise, Additive
 from jaxdelay.stimuli import AbstractStimulus
@@ -163,6 +164,7 @@ def as_stimulus(
     """Checks a stimulus, and settles what it goes onto."""
     if not isinstance(stimulus, AbstractStimulus):
         raise TypeError(f"Stimulus {name!r} is {stimulus!r}. Pass one from `jaxdelay.stimuli`.")
+    check_defaults(stimulus)
     choices = (*model.inputs, *model.variables)
     onto = (model.default_onto or choices[0]) if stimulus.onto is None else stimulus.onto
     if onto not in choices:

@@ -14,10 +14,10 @@ from jaxdelay._base import Module, is_traced, parameter_names, replace
 from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling, Sine, Wire
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._field_checks import check_settings
 from jaxdelay.network._model_checks import (
     check_plastic_coupling,
     check_rule,
-    check_settings,
     seen_by_drift,
     variables_behind,
 )

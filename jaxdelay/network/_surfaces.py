@@ -13,12 +13,13 @@ from jaxdelay._base import Labels, by_label, is_traced, parameter_names, replace
 from jaxdelay.connectome import Connectome, Surface
 from jaxdelay.couplings import Linear
 from jaxdelay.models import AbstractModel, Relay
+from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._edges import Edges
 from jaxdelay.network._population import Population
 from jaxdelay.network._projection import Projection
 from jaxdelay.network._routes import Route
 from jaxdelay.network._topology import Topology
-from jaxdelay.stimuli import AbstractStimulus
+from jaxdelay.stimuli import AbstractStimulus, Chosen, node_indices
 
 
 class RegionMap(NamedTuple):
@@ -67,7 +68,10 @@ class RegionMap(NamedTuple):
         if isinstance(part, Mapping):
             return {name: self.by_node(item) for name, item in part.items()}
         if isinstance(part, AbstractStimulus):
-            return replace(part, weights=self._weights(part))
+            if part.nodes is not None:
+                has_regions = set(part.nodes) & set(self.labels)
+                return self._with_whole_regions(part, part.nodes) if has_regions else part
+            return replace(part, weights=self.weights_by_node(part.weights))
         if isinstance(part, eqx.Module):
             return replace(
                 part, **{x: self.by_node(getattr(part, x)) for x in parameter_names(part)}
@@ -83,15 +87,49 @@ class RegionMap(NamedTuple):
             )
         return (jnp.asarray if is_traced(part) else np.asanyarray)(part)[self.regions]
 
-    def _weights(self, stimulus: AbstractStimulus) -> PyTree:
-        """A node that the weights leave out gets none of the stimulus."""
-        weights, size = stimulus.weights, len(self.regions)
-        if stimulus.nodes is None and np.shape(weights) in ((self.vertices,), (len(self.labels),)):
+    def weights_by_node(self, weights: PyTree) -> PyTree:
+        """A node that the weights of a stimulus leave out gets none of it."""
+        size = len(self.regions)
+        if np.shape(weights) in ((self.vertices,), (len(self.labels),)):
             padded = (jnp if is_traced(weights) else np.ma).append(weights, np.zeros(size + 1))
             return (
                 padded[:size] if len(padded) == self.vertices + size + 1 else padded[self.regions]
             )
         return weights
+
+    def _with_whole_regions(self, stimulus: AbstractStimulus, nodes: Chosen) -> AbstractStimulus:
+        """Among a stimulus's `nodes`, the label of a region stands for all of its nodes."""
+        groups = [
+            np.flatnonzero(self.regions == node_indices([x], self.labels, "regions")[0]).tolist()
+            if isinstance(x, str) and x in self.labels
+            else [x]
+            for x in nodes
+        ]
+        weights: PyTree = stimulus.weights
+        if np.shape(weights) == (len(nodes),):
+            weights = by_label(weights, list(map(str, nodes)))
+            owners = np.repeat(np.arange(len(nodes)), list(map(len, groups)))
+            weights = (jnp.asarray if is_traced(weights) else np.asanyarray)(weights)[owners]
+        return replace(stimulus, nodes=tuple(x for group in groups for x in group), weights=weights)
+
+
+def spread_over_surface(net: AbstractNetwork, owner: str, item: str, value: PyTree) -> PyTree:
+    """What `set` was given for a parameter, by node if it is one of a surface's and by region."""
+    if not (down := [(name, route) for name, route in net._route_items if leads_down(route)]):
+        return value
+    name, route = down[0]
+    nodes, edges = net.populations[route.target], net.projections[name].edges
+    is_stimulus = owner in nodes.stimuli and item == "weights" and not nodes.stimuli[owner].nodes
+    local = net.projections.get("local")
+    is_local = local and owner == "local" and item in parameter_names(local.coupling)
+    is_of_nodes = is_stimulus or is_local or owner == route.target
+    if not is_of_nodes or np.shape(value) in ((), (nodes.size,)):
+        return value
+    regions, labels = np.full(nodes.size, -1), net.populations[route.source]._labels
+    regions[edges.targets] = edges.sources
+    mapping = RegionMap(regions, np.ones(nodes.size), labels, sum(map(str.isdigit, nodes._labels)))
+    value = by_label(value, labels)
+    return mapping.weights_by_node(value) if is_stimulus else mapping.by_node(value)
 
 
 def region_relay(model: AbstractModel, labels: Labels) -> Population:

@@ -9,6 +9,7 @@ RNG = np.random.default_rng(0)
 CORTEX = jd.Surface.sphere(1, regions=3)
 BRAIN = jd.Connectome(RNG.random((4, 4)), RNG.integers(0, 4, (4, 4)) * 0.3, labels=list("abcT"))
 LOCAL = CORTEX.local_connectome(45.0, lambda mm: 1e-4 * np.exp(-mm / 30))
+PULSE = jd.stimuli.Pulse(1.0, 0.0, 1.0)
 
 
 @pytest.mark.usefixtures("x64")
@@ -40,6 +41,37 @@ def test_a_surface_follows_a_plain_loop(engine):
         second = gamma[regions] * (x + 0.1 * first) + 0.4 * local @ (x + 0.1 * first) + held
         expected.append(x := x + 0.05 * (first + second))
     np.testing.assert_allclose(run["x"].values, expected, atol=1e-12)
+
+
+def test_set_takes_values_by_region_in_the_connectomes_order():
+    cortex = jd.Surface(CORTEX.vertices, CORTEX.triangles, CORTEX.regions, list("cab"))
+    values, regions = np.arange(1.0, 5.0), np.append(np.array([2, 0, 1])[CORTEX.regions], 3)
+    parts = jd.models.Linear(), jd.couplings.Linear(0.1)
+    net = jd.Network.from_surface(BRAIN, cortex, *parts, local=LOCAL, stimuli=PULSE, noise=0.1)
+    for name in "gamma", "noise", "local.gain", "stimulus.weights":
+        np.testing.assert_array_equal(net.set({name: values}).get(name), values[regions])
+        traced = jax.jit(lambda x, name=name: net.set({name: x}).get(name))(values)
+        np.testing.assert_array_equal(traced, values[regions])
+    by_vertex = net.set({"stimulus.weights": np.ones(CORTEX.size)}).get("stimulus.weights")
+    np.testing.assert_array_equal(by_vertex, regions < 3)
+    np.testing.assert_array_equal(net.set({"edges.gain": values}).get("edges.gain"), values)
+
+
+def test_a_stimulus_takes_a_label_for_a_whole_region_and_a_number_for_a_vertex():
+    brain = jd.Connectome(BRAIN.weights, 1.0, labels=[11, 12, 13, 14])
+    vertex = int(CORTEX.vertices_in(0)[0])
+    pulse = jd.stimuli.Pulse(1.0, 0.0, 1.0, nodes=["12", vertex, "14"], weights=[2.0, 3.0, 4.0])
+    parts = jd.models.Linear(), jd.couplings.Linear(0.1)
+    expected = np.append(2.0 * (CORTEX.regions == 1) + 3 * (np.arange(CORTEX.size) == vertex), 4)
+    net = jd.Network.from_surface(brain, CORTEX, *parts, stimuli=pulse)
+    np.testing.assert_array_equal(net.get("stimulus.weights"), expected)
+
+
+def test_regions_of_one_name_are_never_merged():
+    cortex = jd.Surface(CORTEX.vertices, CORTEX.triangles, CORTEX.regions, list("aab"))
+    np.testing.assert_array_equal(cortex.in_order_of(list("aab")).regions, CORTEX.regions)
+    with pytest.raises(ValueError, match="'a' twice"):
+        cortex.in_order_of(list("aabT"))
 
 
 def test_a_surface_is_saved_with_its_state(tmp_path, key):
