@@ -39,6 +39,12 @@ def usable_cores() -> int:
     return min(limits)
 
 
+def spare_mappings() -> float:
+    """How many more regions of memory Linux will map. Compiled code takes some for each loop."""
+    limit = min(_numbers(Path("/proc/sys/vm/max_map_count")), default=math.inf)
+    return limit - _read(_PROCESS / "maps").count("\n")
+
+
 @functools.cache
 def _control_groups(process: Path) -> list[Path]:
     """The folders of the process's cgroups, v1 and v2, and of those above, which bind it too."""

@@ -19,7 +19,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
 
 from jaxdelay._base._constants import on_device
-from jaxdelay._base._hardware import default_device
+from jaxdelay._base._hardware import default_device, spare_mappings
 from jaxdelay._base._tracing import is_eager
 
 MOST_PROGRAMS = 100
@@ -28,6 +28,8 @@ MOST_PROGRAMS = 100
 trace_context = jax.make_user_context(None)
 # Counts the programs, since after so many JAX's own traces are freed as well.
 _made = itertools.count(1)
+# How many memory mappings were spare before the first program, or after all were last freed.
+_spare_mappings = spare_mappings()
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -85,10 +87,24 @@ def _program(function: Callable[..., PyTree], frame: _Frame) -> Callable[..., Py
         return _split(function(*frame.filled(arrays)))
 
     flat.__name__ = flat.__qualname__ = function.__name__
+    _make_room()
     program = jax.jit(flat)
     if next(_made) % MOST_PROGRAMS == 0:
         _forget_traces_of_jax(type(program))
     return program
+
+
+def _make_room() -> None:
+    """Frees all programs, the user's too, once they take half of the spare memory mappings.
+
+    A large one takes thousands, and XLA aborts the process when none is left.
+    """
+    global _spare_mappings
+    if spare_mappings() < _spare_mappings / 2:
+        _program.cache_clear()
+        jax.clear_caches()
+        gc.collect()
+        _spare_mappings = spare_mappings()
 
 
 def _forget_traces_of_jax(jitted: type) -> None:

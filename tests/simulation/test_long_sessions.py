@@ -70,6 +70,22 @@ def test_jaxs_own_traces_are_freed_now_and_then_but_no_function_of_the_users(mon
     assert len(traces) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits its memory mappings")
+def test_large_programs_are_freed_before_the_memory_mappings_run_out(monkeypatch):
+    jax.clear_caches()
+    spare, found = _programs.spare_mappings, []
+    taken = spare() - 1000
+    monkeypatch.setattr(_programs, "spare_mappings", lambda: spare() - taken)
+    monkeypatch.setattr(_programs, "_spare_mappings", 1000)
+    for size in range(5, 17):
+        net = drawn(0, jd.couplings.Difference(0.1), jd.models.Epileptor(Ks=1.0), size, 20)
+        jd.simulate(net, 0.2, engine="xla")
+        found.append(spare() - taken)
+    assert np.diff(found).clip(max=0).sum() < -1000
+    assert min(found) > 0
+
+
 def test_a_long_run_is_cut_into_pieces_that_change_no_bit(net, key, monkeypatch):
     whole, lengths = jd.simulate(net, 20.0, key=key, transient=20.0), []
     piece = _pieces.Course.piece
