@@ -68,11 +68,12 @@ class Events(NamedTuple):
         """The events with `places` and `amounts` that count the spikes on each edge, if any do."""
         if self.arrivals is None:
             return self
-        count = len(self.places)
+        # On several devices, `places` is padded to the length of the longest.
+        count = len(self.arrivals.targets)
         # The barrier keeps XLA from spending minutes on folding the edges of a constant network.
         lags, edges = jax.lax.optimization_barrier((self.places, self.arrivals.by_source))
         edges = jnp.arange(count, dtype=jnp.int32) if edges is None else edges
-        return self._replace(places=lags * count + edges, amounts=jnp.ones(count))
+        return self._replace(places=lags[:count] * count + edges, amounts=jnp.ones(count))
 
 
 def draws_of(kind: type) -> dict[str, Callable[..., Array]]:

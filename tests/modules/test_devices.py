@@ -47,7 +47,10 @@ def test_in_one_process_and_in_two(launch, task, setup):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "task",
-    ["continuing", "delays", "spike_delays", "guards", "horizon", "neurons", "parts", "memory"],
+    [
+        *("continuing", "delays", "spike_delays", "guards", "horizon"),
+        *("neurons", "plasticity", "parts", "memory"),
+    ],
 )
 def test_on_four_devices(launch, task):
     codes, logs = launch(task, **FOUR_DEVICES)

@@ -63,6 +63,27 @@ def neurons():
     assert_close(*((run["v"].values, run.state.variables) for run in (found, expected)))
 
 
+def plasticity():
+    """The device with fewer synapses has them padded to the other's number."""
+
+    def module(count):
+        rng = np.random.default_rng(count)
+        edges = jd.Edges(*rng.integers(5, size=(2, count)), 0.2, rng.uniform(1, 6, count))
+        cells = jd.neurons.LIF(v_rest=rng.uniform(1, 2, 5), tau=5.0, v_reset=0.0, v_threshold=1.0)
+        loop = jd.Projection("cells", "cells", edges, jd.synapses.STDP())
+        net = jd.Network({"cells": jd.Population(cells, 5)}, {"loop": loop}, {}, dt=1.0)
+        return jd.modules.Module(net)
+
+    system = jd.modules.connect({"a": module(9), "b": module(15)}, {})
+    whole, placed = (
+        jd.simulate(net, 60.0, engine="xla").state
+        for net in (system, place(system, {"a": 0, "b": 1}))
+    )
+    for name in "a/loop.weight", "b/loop.weight":
+        assert np.ptp(whole[name]) > 0.01
+        np.testing.assert_allclose(placed[name], whole[name], rtol=1e-5)
+
+
 def memory():
     """Four equal modules need a quarter of the memory on each device, by XLA's analysis."""
     rng, size, count = np.random.default_rng(0), 2000, 100_000
