@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay import tuning
-from jaxdelay._base import Numbers, array_module, as_numbers
+from jaxdelay._base import Numbers, array_module, as_numbers, by_label
 from jaxdelay.fitting._constraints import Constraint, Positive
-from jaxdelay.network import Edges, Network
+from jaxdelay.network import Edges, Network, RegionMap
 
 
 @final
@@ -38,7 +38,12 @@ class Quantity:
             net = net if start is None else net.set({name: start})
             if tuning.is_on_edges(net, place):
                 self.edges = net.projections[place[0]].edges
-            start = net.get(name) if self.edges is None else getattr(self.edges, place[1])
+                start = getattr(self.edges, place[1])
+            elif (surface := RegionMap.within(net)) and np.shape(start) == (len(surface.labels),):
+                # A region's vertices move together.
+                start = by_label(start, surface.labels)
+            else:
+                start = net.get(name)
         start, self._rest = eqx.partition(_as_arrays(name, start), eqx.is_inexact_array)
         if not any(leaf.size for leaf in jax.tree.leaves(start)):
             raise ValueError(f"{name!r} holds no real numbers to fit. Take it out of `free`.")

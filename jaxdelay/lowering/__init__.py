@@ -12,7 +12,7 @@ from jaxdelay.lowering._lower import lower
 from jaxdelay.lowering._nodewise import Nodewise
 from jaxdelay.lowering._plan import Parts, Plan
 from jaxdelay.lowering._sums import Grids, bounds_above, summed_weights, total_of
-from jaxdelay.lowering._synapses import with_weights_on_device
+from jaxdelay.lowering._synapses import with_weights_noted, with_weights_on_device
 
 __all__ = [
     "Arrivals",
@@ -41,5 +41,6 @@ __all__ = [
     "total_of",
     "wired_ports",
     "with_spikes_passed",
+    "with_weights_noted",
     "with_weights_on_device",
 ]

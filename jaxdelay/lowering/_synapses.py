@@ -1,6 +1,7 @@
 """Adds the projections that carry spikes to a plan."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PyTree
 
 from jaxdelay._base import Numbers, array_module, is_traced, refusing, replace
@@ -52,6 +53,17 @@ def if_learnt_from(values: PyTree, name: str, net: Network, state: State) -> PyT
         f"keep their weights in the state. Leave the network's alone and use "
         f"`state.set({{'{name}.weight': ...}})`, or start again from `net.init()`.",
     )
+
+
+def with_weights_noted(net: Network, state: State) -> State:
+    """Weights that have passed `if_learnt_from` count from now on as the first."""
+    memories: PyTree = dict(state.memory)
+    for name, projection in net.projections.items():
+        if (first := getattr(memories.get(name), "first_weights", None)) is not None:
+            given = _checksum(projection.edges.weights)
+            if is_traced((first, given)) or np.asarray(first) != np.asarray(given):
+                memories[name] = replace(memories[name], first_weights=jnp.asarray(given))
+    return replace(state, memory=memories)
 
 
 @cached

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import NamedTuple, final
 
 import numpy as np
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
-from jaxdelay._base import unknown
+from jaxdelay._base import Labels, unknown
 from jaxdelay.modules._identifiers import chained, numbered, repeated
 from jaxdelay.modules._pattern import as_indices
 from jaxdelay.modules._selectors import selected
 from jaxdelay.network import Network, find
 from jaxdelay.neurons import sends_spikes, spike_targets
+from jaxdelay.stimuli import node_indices
 
 Ports = Mapping[str, str | tuple[str, ArrayLike]]
 
@@ -65,13 +67,15 @@ class Module:
                 raise TypeError(f"`{argument}` is {ports!r}. Pass `{{selector: name}}`.")
             for selector, where in (ports or {}).items():
                 name: object
+                chosen: PyTree
                 name, chosen = (
                     where if isinstance(where, tuple) and len(where) == 2 else (where, None)
                 )
                 self._sockets.append(_socket(network, argument, name))
-                size = network.populations[self._sockets[-1].population].size
-                chosen = np.arange(size) if chosen is None else chosen
-                nodes.append(as_indices(f"The nodes of {selector!r}", chosen, size))
+                labels = network.populations[owner := self._sockets[-1].population]._labels
+                if chosen is None or labels != Labels(len(labels)):
+                    chosen = node_indices(chosen, labels, owner)
+                nodes.append(as_indices(f"The nodes of {selector!r}", chosen, len(labels)))
                 parts.append(selected(selector))
                 if len(parts[-1]) != len(nodes[-1]):
                     raise ValueError(

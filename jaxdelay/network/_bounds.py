@@ -1,15 +1,24 @@
 """Keeps a variable within its bounds, and a phase within one turn."""
 
 import math
+from collections.abc import Mapping
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.models import AbstractModel
+from jaxdelay.network._one_node import node_by_node
 
 _TURN = 2 * math.pi
+
+
+def bounds_by_node(model: AbstractModel | AbstractPlasticCoupling, variable: str) -> PyTree:
+    """The two bounds of a variable. A property may make them of each node's own parameters."""
+    if isinstance(getattr(type(model), "bounds", None), Mapping):
+        return model.bounds.get(variable, (None, None))
+    return node_by_node(model, lambda node: node.bounds.get(variable, (None, None)))
 
 
 def confine(model: AbstractModel, variable: str, value: Array, *, wrap: bool = True) -> Array:
@@ -26,7 +35,7 @@ def confine_compensated(
     wrap: bool = True,
 ) -> tuple[Array, Array]:
     """`confine`, for a value and what rounding has left out of it."""
-    low, high = model.bounds.get(variable, (None, None))
+    low, high = bounds_by_node(model, variable)
     for bound, is_past in ((low, jnp.less), (high, jnp.greater)):
         if bound is not None:
             is_out = is_past(value, bound)

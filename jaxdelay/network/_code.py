@@ -30,6 +30,7 @@ from jaxdelay._base import (
 )
 from jaxdelay.network import _methods as methods
 from jaxdelay.network._description import AbstractNetwork
+from jaxdelay.network._one_node import first_node
 from jaxdelay.network._routes import route
 from jaxdelay.network._watches import Watch
 
@@ -69,7 +70,7 @@ def code_of(
     users: Calls = []
     for part, call in methods.of_network(net, net._watches() if watches is None else watches):
         ours, is_complete = own_methods(part)
-        code += ours, repr([getattr(part, name) for name in _declared(type(part))])
+        code += ours, repr([_declaration(part, name) for name in _declared(type(part))])
         if not is_complete:
             users.append((part, call))
     closures = []
@@ -97,6 +98,12 @@ def _code_for(parts: tuple[Hashable, ...]) -> Code:
 def _declared(kind: type) -> list[str]:
     """What the library reads of a part without calling it, such as `bounds`."""
     return [name for name in methods.DECLARED if name in _names_in(kind)]
+
+
+def _declaration(part: eqx.Module, name: str) -> object:
+    """A property that uses parameters is written for one node, like a method."""
+    is_computed = name in ("bounds", "initial") and isinstance(getattr(type(part), name), property)
+    return getattr(first_node(part) if is_computed else part, name)
 
 
 @functools.lru_cache(256)

@@ -42,10 +42,10 @@ def check_nothing_is_derived(part: eqx.Module, changed: Collection[str]) -> None
     """Refuses to change a field from which the constructor has worked out another."""
     kind, fields = type(part), vars(part)
     arguments = _constructor_arguments(kind)
-    derived = [name for name in parameter_names(part) if name not in (*arguments, *changed)]
-    if not derived or not set(arguments) <= set(fields) or is_traced(part):
+    if not (derived := [name for name in fields if name not in (*arguments, *changed)]):
         return
-    given = {name: fields[name] for name in arguments}
+    given = {name: fields[name] for name in arguments if name in fields}
+    given = jax.tree.map(lambda x: np.full(x.shape, 0.5) if is_traced(x) else x, given)
     for name in set(changed) & set(arguments) & set(parameter_names(part)):
         try:
             with jax.ensure_compile_time_eval():

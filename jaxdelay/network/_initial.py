@@ -27,6 +27,7 @@ from jaxdelay.network._continuing import memories
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._memory import MissingPast
 from jaxdelay.network._names import find
+from jaxdelay.network._one_node import first_node, node_by_node
 from jaxdelay.network._sent import blank, is_blank
 from jaxdelay.network._sizes import past_rows, state_needs
 from jaxdelay.network._state import State
@@ -179,11 +180,11 @@ def _draw(
     purpose: str,
     shape: tuple[int, ...],
 ) -> Array:
-    start = model.initial.get(variable, 0.0)
+    start = first_node(model).initial.get(variable, 0.0)
     if isinstance(start, str):
         return jnp.broadcast_to(jnp.asarray(getattr(model, start), float), shape)
     if is_traced(start):  # A property has made it of parameters.
-        low, high = start if isinstance(start, tuple | list) else (start, start)
+        low, high = node_by_node(model, lambda x: list(jnp.full(2, jnp.array(x.initial[variable]))))
     else:
         low, high = np.broadcast_to(start, 2).tolist()
     if key is None or (not is_traced(start) and low == high):

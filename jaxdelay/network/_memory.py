@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxdelay._base import PlainModule, parameter_names, replace
 from jaxdelay.monitors import AbstractPool, Monitor, source_of
-from jaxdelay.network._model_checks import first_node
+from jaxdelay.network._one_node import first_node, node_by_node
 from jaxdelay.network._population import Population
 from jaxdelay.network._watches import Watch
 from jaxdelay.neurons import LONG_AGO, AbstractNeuron, AbstractSource, AbstractStepper, SpikeTimes
@@ -67,8 +67,10 @@ class PopulationMemory(AbstractMemory):
         noise = {}
         for variable, kind in population._noise_by_variable().items():
             if jax.tree.leaves(start := first_node(kind).start()):
-                is_known = _is_like(old.noise.get(variable), start)
-                noise[variable] = old.noise[variable] if is_known else _for_each(start, size)
+                if _is_like(old.noise.get(variable), start):
+                    noise[variable] = old.noise[variable]
+                else:
+                    noise[variable] = _for_each(node_by_node(kind, lambda x: x.start()), size)
         spikes = since = None
         if isinstance(model, AbstractNeuron):
             fresh = old.spikes is None
@@ -130,7 +132,8 @@ class MonitorMemory(AbstractMemory):
         pool = None
         if isinstance(monitor, AbstractPool):
             pool = jax.tree.map(jnp.asarray, monitor.start(jnp.zeros(jax.eval_shape(record).shape)))
-        return cls(_for_each(start, size), pool, _identity(monitor, watch))
+        starts = node_by_node(source, lambda x: x.start(signal))
+        return cls(_for_each(starts, size), pool, _identity(monitor, watch))
 
     def belongs_to(self, monitor: Monitor, watch: Watch) -> bool:
         """Whether a monitor of that class, with those settings, has made this memory."""

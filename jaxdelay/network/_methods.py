@@ -14,7 +14,8 @@ from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupli
 from jaxdelay.models import AbstractModel
 from jaxdelay.monitors import AbstractPool, Monitor, Signal, source_of
 from jaxdelay.network._description import AbstractNetwork
-from jaxdelay.network._model_checks import first_node, seen_by_drift
+from jaxdelay.network._model_checks import seen_by_drift
+from jaxdelay.network._one_node import first_node
 from jaxdelay.network._watches import Watch
 from jaxdelay.neurons import AbstractNeuron, AbstractSource, AbstractStepper
 from jaxdelay.noise import AbstractNoise

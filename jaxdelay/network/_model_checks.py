@@ -8,26 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from jaxdelay._base import Module, Numbers, arguments_read, parameter_names, replace, unknown
+from jaxdelay._base import Module, arguments_read, parameter_names, replace, unknown
 from jaxdelay.couplings import AbstractPlasticCoupling
 from jaxdelay.models import AbstractModel
 from jaxdelay.network._field_checks import check_settings
+from jaxdelay.network._one_node import first_node
 from jaxdelay.neurons import AbstractNeuron, AbstractStepper
 from jaxdelay.synapses import AbstractPlasticSynapse, bounds_of
-
-
-def first_node(module: Module) -> Module:
-    """`module` with the parameters of its first node."""
-    values = {name: getattr(module, name) for name in parameter_names(module)}
-    each = {name: x for name, x in values.items() if getattr(x, "ndim", 0) == 1}
-    return replace(module, **{name: _first(x) for name, x in each.items()})
-
-
-def _first(values: Numbers) -> Numbers:
-    """`values[0]`, which takes JAX several times as long to trace."""
-    if isinstance(values, np.ndarray):
-        return values[0]
-    return jax.lax.index_in_dim(values, 0, keepdims=False)
 
 
 def scalars(names: tuple[str, ...]) -> dict[str, jax.ShapeDtypeStruct]:
@@ -79,7 +66,7 @@ def check_model(model: AbstractModel) -> tuple[str, ...]:
         ("initial", model.variables),
         ("phases", model.variables),
     ):
-        for name in getattr(model, group):
+        for name in getattr(first_node(model), group):
             if name not in known:
                 raise ValueError(f"In `{title}.{group}`: {unknown('variable', name, known)}")
     if isinstance(model, AbstractNeuron):
@@ -138,7 +125,7 @@ def check_rule(synapse: AbstractPlasticSynapse) -> None:
                 f"`{title}.initial` has {start!r} for {name!r}. Give one number, and use "
                 "`state.set` for values that differ between edges."
             )
-    for name in set(bounds_of(synapse)) - set(known):
+    for name in set(bounds_of(first_node(synapse))) - set(known):
         raise ValueError(f"In `{title}.bounds`: {unknown('variable', name, known)}")
     names = (*known, *synapse.reads, *synapse.uniform, *synapse.normal)
     if twice := [name for name in names[len(known) :] if names.count(name) > 1]:
@@ -206,7 +193,7 @@ def check_plastic_coupling(coupling: AbstractPlasticCoupling) -> None:
             "`{'weight': state['source'] * state['target']}`."
         )
     known = (*coupling.initial, "weight")
-    for group, given in {"drift": slopes, "bounds": coupling.bounds}.items():
+    for group, given in {"drift": slopes, "bounds": first_node(coupling).bounds}.items():
         for name in given:
             if name not in known:
                 raise ValueError(f"In `{title}.{group}`: {unknown('variable', name, known)}")

@@ -13,6 +13,7 @@ from jaxtyping import Array
 from jaxdelay._base import Module, is_traced, parameter_names, replace
 from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling, Sine, Wire
 from jaxdelay.models import AbstractModel
+from jaxdelay.network._bounds import bounds_by_node
 from jaxdelay.network._description import AbstractNetwork
 from jaxdelay.network._field_checks import check_settings
 from jaxdelay.network._model_checks import (
@@ -110,13 +111,21 @@ def _acts_without_weight(synapse: AbstractPlasticSynapse) -> bool:
 
 
 def _check_bounds(name: str, projection: Projection) -> None:
-    weights, bounds = projection.edges.weights, projection.coupling.bounds.get("weight")
-    if bounds in (None, (None, None)) or is_traced(weights):
-        return
-    if (outside := weights[~np.isclose(weights, np.clip(weights, *bounds), 1e-6, 0)]).size:
+    coupling, weights = projection.coupling, projection.edges.weights
+    if any(map(np.ndim, coupling.initial.values())):
         raise ValueError(
-            f"A weight of {name!r} is {outside[0]:g}, beyond the `bounds` of {bounds} that "
-            f"`{type(projection.coupling).__name__}` keeps. Start within them, or widen them."
+            f"`{type(coupling).__name__}.initial` holds an array. Give one number, and use "
+            "`state.set` for values that differ between edges."
+        )
+    bounds = bounds_by_node(coupling, "weight")
+    if not jax.tree.leaves(bounds) or is_traced((weights, bounds)):
+        return
+    low, high = (np.asarray(x)[projection.edges.targets] if np.ndim(x) else x for x in bounds)
+    nearest = np.clip(weights, low, high)
+    for edge in np.flatnonzero(~np.isclose(weights, nearest, 1e-6, 0))[:1]:
+        raise ValueError(
+            f"A weight of {name!r} is {weights[edge]:g}, beyond the `bounds` of "
+            f"`{type(coupling).__name__}` at {nearest[edge]:g}. Start within them, or widen them."
         )
 
 

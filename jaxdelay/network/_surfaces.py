@@ -55,6 +55,18 @@ class RegionMap(NamedTuple):
             np.append(surface.regions, others), shares, Labels(connectome.labels), surface.size
         )
 
+    @classmethod
+    def within(cls, net: AbstractNetwork) -> "RegionMap | None":
+        """That of a network which was built on a surface, but without its `shares`."""
+        down = [name for name, route in net._route_items if leads_down(route)]
+        if not down or "nodes" not in net.populations:
+            return None
+        labels, edges = net.populations["nodes"]._labels, net.projections[down[0]].edges
+        regions, names = np.full(len(labels), -1), net.populations["regions"]._labels
+        regions[edges.targets] = edges.sources
+        lone = sum(not label.isdigit() for label in labels[-len(names) :])
+        return cls(regions, np.zeros(0), names, len(labels) - lone)
+
     @property
     def node_labels(self) -> Iterable[object]:
         """A vertex goes by its number, and any other node by the name of its region."""
@@ -64,7 +76,6 @@ class RegionMap(NamedTuple):
 
     def by_node(self, part: PyTree) -> PyTree:
         """`part`, with each parameter that has a value for each region given one for each node."""
-        part = by_label(part, self.labels)
         if isinstance(part, Mapping):
             return {name: self.by_node(item) for name, item in part.items()}
         if isinstance(part, AbstractStimulus):
@@ -72,24 +83,26 @@ class RegionMap(NamedTuple):
                 has_regions = set(part.nodes) & set(self.labels)
                 return self._with_whole_regions(part, part.nodes) if has_regions else part
             return replace(part, weights=self.weights_by_node(part.weights))
+        if isinstance(part, list | tuple) and any(isinstance(x, eqx.Module) for x in part):
+            return list(map(self.by_node, part))
+        part = by_label(part, self.labels)
         if isinstance(part, eqx.Module):
             return replace(
                 part, **{x: self.by_node(getattr(part, x)) for x in parameter_names(part)}
             )
-        if isinstance(part, list | tuple) and any(isinstance(x, eqx.Module) for x in part):
-            return list(map(self.by_node, part))
         if np.shape(part) != (len(self.labels),) or len(self.labels) == len(self.regions):
             return part
         if (self.regions < 0).any():
             raise ValueError(
                 "A parameter has a value for each region, but some vertices are in none. Give it "
-                "one for each node, such as by `surface.by_vertex(values, default)`."
+                "one for each node: `surface.by_vertex(values, default)`, followed by those of "
+                "any regions that have no vertex."
             )
         return (jnp.asarray if is_traced(part) else np.asanyarray)(part)[self.regions]
 
     def weights_by_node(self, weights: PyTree) -> PyTree:
         """A node that the weights of a stimulus leave out gets none of it."""
-        size = len(self.regions)
+        weights, size = by_label(weights, self.labels), len(self.regions)
         if np.shape(weights) in ((self.vertices,), (len(self.labels),)):
             padded = (jnp if is_traced(weights) else np.ma).append(weights, np.zeros(size + 1))
             return (
@@ -115,21 +128,15 @@ class RegionMap(NamedTuple):
 
 def spread_over_surface(net: AbstractNetwork, owner: str, item: str, value: PyTree) -> PyTree:
     """What `set` was given for a parameter, by node if it is one of a surface's and by region."""
-    if not (down := [(name, route) for name, route in net._route_items if leads_down(route)]):
+    if (regions := RegionMap.within(net)) is None:
         return value
-    name, route = down[0]
-    nodes, edges = net.populations[route.target], net.projections[name].edges
-    is_stimulus = owner in nodes.stimuli and item == "weights" and not nodes.stimuli[owner].nodes
-    local = net.projections.get("local")
+    nodes, local = net.populations["nodes"], net.projections.get("local")
+    if np.shape(value) == (nodes.size,):
+        return value
+    if owner in nodes.stimuli and item == "weights" and not nodes.stimuli[owner].nodes:
+        return regions.weights_by_node(value)
     is_local = local and owner == "local" and item in parameter_names(local.coupling)
-    is_of_nodes = is_stimulus or is_local or owner == route.target
-    if not is_of_nodes or np.shape(value) in ((), (nodes.size,)):
-        return value
-    regions, labels = np.full(nodes.size, -1), net.populations[route.source]._labels
-    regions[edges.targets] = edges.sources
-    mapping = RegionMap(regions, np.ones(nodes.size), labels, sum(map(str.isdigit, nodes._labels)))
-    value = by_label(value, labels)
-    return mapping.weights_by_node(value) if is_stimulus else mapping.by_node(value)
+    return regions.by_node(value) if is_local or owner == "nodes" else value
 
 
 def region_relay(model: AbstractModel, labels: Labels) -> Population:

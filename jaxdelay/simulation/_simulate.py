@@ -28,7 +28,7 @@ from jaxdelay.engines import (
     prepare,
     with_resting_inputs,
 )
-from jaxdelay.lowering import lower, with_spikes_passed, with_weights_on_device
+from jaxdelay.lowering import lower, with_spikes_passed, with_weights_noted, with_weights_on_device
 from jaxdelay.monitors import Spikes
 from jaxdelay.network import (
     Network,
@@ -113,7 +113,7 @@ def simulate(
     feeds = checks.checked_feeds(net, skipped + steps, inputs, draws)
     checks.check_noise_has_key(net, state, feeds)
     plan = lower(net, state, watches, code)
-    state = with_resting_inputs(plan, with_wiring_noted(net, state))
+    state = with_resting_inputs(plan, with_weights_noted(net, with_wiring_noted(net, state)))
     job = Job(plan, state, feeds, engine, _platform(state))
     study, prepared = current_study(), _prepared(net, job)
     used = prepared.engine

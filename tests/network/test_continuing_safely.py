@@ -9,6 +9,16 @@ import scipy
 import jaxdelay as jd
 
 
+class Growing(jd.synapses.AbstractPlasticSynapse):
+    learns = True
+
+    def on_pre(self, state):
+        return {}, state["weight"]
+
+    def drift(self, state):
+        return {"weight": 1.0}
+
+
 @pytest.fixture
 def relay(counting):
     def relay(name="feed", synapse=None, weight=0.25, onto="cells"):
@@ -42,6 +52,16 @@ def test_weights_that_learn_are_neither_ignored_nor_overwritten(relay):
         net.set(weights=0.75), 7.0, state=state.set({"feed.weight": 0.75}), engine="xla"
     )
     assert run.state["cells.v"][0] == pytest.approx(0.75)
+
+
+def test_a_network_that_was_given_the_learnt_weights_goes_on_learning(relay):
+    net = relay(synapse=Growing())
+    state = jd.simulate(net, 7.0, engine="xla").state
+    net = net.set(weights=state["weight"])
+    state = jd.simulate(net, 7.0, state=state, engine="xla").state
+    assert jd.simulate(net, 7.0, state=state, engine="xla").state["weight"] == pytest.approx(
+        21.25, 1e-5
+    )
 
 
 def test_a_queue_of_edges_is_never_taken_for_one_of_targets(relay):

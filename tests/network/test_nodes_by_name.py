@@ -91,3 +91,15 @@ def test_mistakes(labels, nodes, message):
         jd.Population(
             jd.models.Linear(), 4, labels=labels, stimuli=jd.stimuli.Sinusoid(1, 1, nodes=nodes)
         )
+
+
+def test_the_ports_of_a_module_take_ids():
+    ids = 720575940621039145 + np.arange(3)
+    cells = jd.Population(jd.neurons.LIF(v_rest=np.array([-70.0, -70.0, 0.0])), 3, labels=ids)
+    net = jd.Network({"cells": cells})
+    sender = jd.modules.Module(net, spike_outputs={"/a/out": ("cells", ids[2:])})
+    alone = jd.Network({"cells": jd.Population(jd.neurons.LeakyIntegrator(), 1)})
+    receiver = jd.modules.Module(alone, spike_inputs={"/b/in": "cells.v"})
+    link = jd.modules.Pattern("/a/out", "/b/in", weights=1.0, delays=1.0)
+    system = jd.modules.connect({"a": sender, "b": receiver}, {"link": link})
+    assert [x.edges.sources.tolist() for x in system.projections.values()] == [[2]]

@@ -52,6 +52,7 @@ def test_set_takes_values_by_region_in_the_connectomes_order():
         np.testing.assert_array_equal(net.set({name: values}).get(name), values[regions])
         traced = jax.jit(lambda x, name=name: net.set({name: x}).get(name))(values)
         np.testing.assert_array_equal(traced, values[regions])
+    np.testing.assert_array_equal(net.set(noise={"x": values}).get("noise.x"), values[regions])
     by_vertex = net.set({"stimulus.weights": np.ones(CORTEX.size)}).get("stimulus.weights")
     np.testing.assert_array_equal(by_vertex, regions < 3)
     np.testing.assert_array_equal(net.set({"edges.gain": values}).get("edges.gain"), values)
@@ -65,6 +66,15 @@ def test_a_stimulus_takes_a_label_for_a_whole_region_and_a_number_for_a_vertex()
     expected = np.append(2.0 * (CORTEX.regions == 1) + 3 * (np.arange(CORTEX.size) == vertex), 4)
     net = jd.Network.from_surface(brain, CORTEX, *parts, stimuli=pulse)
     np.testing.assert_array_equal(net.get("stimulus.weights"), expected)
+
+
+def test_a_fit_that_starts_by_region_moves_each_region_as_one():
+    net = jd.Network.from_surface(BRAIN, CORTEX, jd.models.Linear(), jd.couplings.Linear(0.1))
+    goal, regions = np.random.default_rng(0).normal(size=43), np.append(CORTEX.regions, 3)
+    free = {"gamma": jd.Unbounded(start=np.zeros(4))}
+    result = jd.fit(lambda x: ((x.get("gamma") - goal) ** 2).sum(), net, free, steps=500)
+    means = np.bincount(regions, goal) / np.bincount(regions)
+    np.testing.assert_allclose(result.values["gamma"], means, atol=0.02)
 
 
 def test_regions_of_one_name_are_never_merged():
