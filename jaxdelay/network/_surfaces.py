@@ -128,7 +128,8 @@ class RegionMap(NamedTuple):
 
 def spread_over_surface(net: AbstractNetwork, owner: str, item: str, value: PyTree) -> PyTree:
     """What `set` was given for a parameter, by node if it is one of a surface's and by region."""
-    if (regions := RegionMap.within(net)) is None:
+    is_scalar = np.isscalar(value) or getattr(value, "shape", None) == ()
+    if is_scalar or (regions := RegionMap.within(net)) is None:
         return value
     nodes, local = net.populations["nodes"], net.projections.get("local")
     if np.shape(value) == (nodes.size,):
