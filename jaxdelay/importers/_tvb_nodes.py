@@ -62,7 +62,8 @@ def _model(sim: Tvb) -> models.AbstractModel:
 
 def _check_derived(model: Tvb) -> None:
     """Some of TVB's models run on numbers that `configure` has derived from their parameters."""
-    if "dfun" in vars(model):
+    # `Hopfield` replaces its own.
+    if "dfun" in vars(model) and model.dfun != getattr(model, "dfunDyn", None):
         refuse("a model whose `dfun` was replaced", "Write it as a `models.AbstractModel`.")
     observer = getattr(getattr(model, "observe", None), "code", "")
     if observer and f"[{','.join(model.variables_of_interest)}]" not in observer:
