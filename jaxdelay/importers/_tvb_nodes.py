@@ -38,7 +38,7 @@ def population_of(sim: Tvb, labels: Iterable[object] | None = None) -> Populatio
 
 def _model(sim: Tvb) -> models.AbstractModel:
     kind = look_up("model", sim.model, _MODELS, "Write others as a `models.AbstractModel`.")
-    _check_derived(sim.model)
+    _check_as_configured(sim.model)
     values: dict[str, object] = {}
     for field in dataclasses.fields(kind):
         name, title = field.name, f"{kind.__name__}.{field.name}"
@@ -60,9 +60,9 @@ def _model(sim: Tvb) -> models.AbstractModel:
     return model
 
 
-def _check_derived(model: Tvb) -> None:
-    """Some of TVB's models run on numbers that `configure` has derived from their parameters."""
-    # `Hopfield` replaces its own.
+def _check_as_configured(model: Tvb) -> None:
+    """Refuses a model that TVB would run otherwise than its class and its attributes say."""
+    # A dynamic `Hopfield` model replaces its own `dfun`, and is known here.
     if "dfun" in vars(model) and model.dfun != getattr(model, "dfunDyn", None):
         refuse("a model whose `dfun` was replaced", "Write it as a `models.AbstractModel`.")
     observer = getattr(getattr(model, "observe", None), "code", "")

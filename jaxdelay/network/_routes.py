@@ -89,12 +89,12 @@ def _spiking_route(name: str, projection: Projection, populations: Populations) 
             "another target, or a synapse with `before_threshold=True`."
         )
     choices, inputs = spike_targets(model), _fed_by_output(name, projection, model)
-    named = [x for x in dict.fromkeys((onto, chosen)) if x]
-    if inputs and (fed := [x for x in named if x in model.inputs]):
-        inputs = (named.pop(named.index(fed[0])),)
-    if len(named) > 1 or (inputs and set(named) & set(model.inputs)):
+    named = {onto, chosen} - {"", None}
+    fed = named & set(model.inputs) if inputs else set()
+    if len(fed) > 1 or len(named - fed) > 1:
         raise ValueError(f"{name!r} goes onto both {onto!r} and {chosen!r}. Name one variable.")
-    if (onto := named[0] if named else choices[0]) not in choices:
+    onto, inputs = next(iter(named - fed), choices[0]), tuple(fed) or inputs
+    if onto not in choices:
         raise ValueError(f"In the target of {name!r}: {unknown('variable', onto, choices)}")
     texts = _declared_reads(projection.coupling)
     if is_early and (texts or takes_every_step(type(projection.coupling))):

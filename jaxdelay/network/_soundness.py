@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxdelay._base import Module, is_traced, parameter_names, replace
 from jaxdelay.couplings import AbstractCoupling, AbstractPlasticCoupling, Coupling, Sine, Wire
@@ -55,6 +55,11 @@ def check_values(
         for pair in zip(route.reads, route.compares, strict=True):
             _check_periodic(name, coupling, (source, target), pair, _input_from_one_edge)
     if isinstance(coupling, AbstractPlasticCoupling):
+        if any(map(np.ndim, coupling.initial.values())):
+            raise ValueError(
+                f"`{type(coupling).__name__}.initial` holds an array. Give one number, and use "
+                "`state.set` for values that differ between edges."
+            )
         _check_bounds(name, projection)
         for variable in (*coupling.initial, "weight"):
             slope, pair = functools.partial(_slope, variable), (route.reads[0], route.compares[0])
@@ -112,36 +117,34 @@ def _acts_without_weight(synapse: AbstractPlasticSynapse) -> bool:
 
 def _check_bounds(name: str, projection: Projection) -> None:
     coupling, weights = projection.coupling, projection.edges.weights
-    if any(map(np.ndim, coupling.initial.values())):
-        raise ValueError(
-            f"`{type(coupling).__name__}.initial` holds an array. Give one number, and use "
-            "`state.set` for values that differ between edges."
-        )
     bounds = bounds_by_node(coupling, "weight")
     if not jax.tree.leaves(bounds) or is_traced((weights, bounds)):
         return
     low, high = (np.asarray(x)[projection.edges.targets] if np.ndim(x) else x for x in bounds)
-    nearest = np.clip(weights, low, high)
-    for edge in np.flatnonzero(~np.isclose(weights, nearest, 1e-6, 0))[:1]:
+    if found := _first_beyond(weights, low, high):
         raise ValueError(
-            f"A weight of {name!r} is {weights[edge]:g}, beyond the `bounds` of "
-            f"`{type(coupling).__name__}` at {nearest[edge]:g}. Start within them, or widen them."
+            f"A weight of {name!r} is {found[0]:g}, beyond the `bounds` of "
+            f"`{type(coupling).__name__}` at {found[1]:g}. Start within them, or widen them."
         )
+
+
+def _first_beyond(weights: PyTree, low: PyTree, high: PyTree) -> tuple[float, float] | None:
+    """A weight and the limit that it passes, by more than a float32 run may have rounded it."""
+    nearest = np.clip(weights, low, high)
+    outside = np.flatnonzero(~np.isclose(weights, nearest, 1e-6, 0))
+    return (weights[outside[0]], nearest[outside[0]]) if outside.size else None
 
 
 def _check_weights(name: str, projection: Projection, onto: str, target: AbstractModel) -> None:
     synapse, weights, limits = projection.coupling, projection.edges.weights, None
     if isinstance(synapse, AbstractPlasticSynapse):
         limits = synapse._weight_range()
-    if limits is not None and not is_traced((weights, limits)):
-        # Weights that come back from a float32 run may lie a rounding error beyond a limit.
-        nearest = np.clip(weights, *limits)
-        if (outside := np.flatnonzero(~np.isclose(weights, nearest, 1e-6, 0))).size:
-            raise ValueError(
-                f"A weight of {name!r} is {weights[outside[0]]:g}, beyond the limit of "
-                f"{nearest[outside[0]]:g} that `{type(synapse).__name__}` keeps. Start within "
-                "`w_min` and `w_max`. For inhibition, give `w_max` a negative value."
-            )
+    if limits and not is_traced((weights, limits)) and (found := _first_beyond(weights, *limits)):
+        raise ValueError(
+            f"A weight of {name!r} is {found[0]:g}, beyond the limit of {found[1]:g} that "
+            f"`{type(synapse).__name__}` keeps. Start within `w_min` and `w_max`. For inhibition, "
+            "give `w_max` a negative value."
+        )
     if onto in getattr(target, "conductances", ()):
         known = [x for x in (weights, *(limits or ())) if not is_traced(x)]
         if (least := min((np.min(x, initial=0.0) for x in known), default=0.0)) < 0:
